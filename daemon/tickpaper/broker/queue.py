@@ -1,46 +1,226 @@
-"""Queue models: how much of a real print reaches a resting paper order."""
+"""Queue models: how much of a real print reaches a resting paper order.
+
+A paper order is not in the book, so its place is inferred from the displayed size at its price and from the
+prints there. Prints take from the front in every model. The models differ on the two things a feed does not
+tell: whether a cancel was ahead of the order, and whether size shown just after it joined came before it.
+"""
 
 import math
+from collections import deque
 from typing import Self
 
 import msgspec
 
+LevelChange = list[float]
+"""`[age_ns, book_ms, book_seq, size]`. The size is NaN while the price is outside the visible depth."""
+
+BOOK_PERIOD_NS = 20_000_000
+DUST = 1e-9  # Relative: sizes closer than this differ only by float rounding.
+MAX_HELD_CHANGES = 64  # Over a second of book messages, which is how late a print may arrive.
+MAX_UNSHOWN_PRINTS = 64
+MAX_ADDITIONS = 8
+FLEETING_NS = 1_000_000_000
+ORDINARY_ORDER_IN_PRINTS = 3.0  # The largest ordinary order, as a multiple of the typical print.
+
+
+def book_shows_trade(book_ms: float, book_seq: float, trade_ms: float, trade_seq: float) -> bool:
+    """Whether a book message was made after a trade, whichever of the two was received first."""
+    return trade_seq <= book_seq if trade_seq and book_seq else trade_ms <= book_ms
+
 
 class _Queue(msgspec.Struct):
-    ahead: float
-    book_ms: int
+    """Merges level changes and prints back into the exchange's order, so that no trade counts twice."""
+
+    ahead: float  # Infinite, like `level`, until the price has been seen.
+    level: float  # The displayed size, less the prints that it does not show yet.
+    book_ms: int  # With `book_seq`, the last book message applied.
     book_seq: int
+    blind_ns: int  # The age of the book that the order joined; 0 once that no longer matters.
+    book_period_ns: int
+    ordinary_size: float
+    largest_size: float  # The scale of the rounding error in `ahead`.
+    held_changes: list[LevelChange] = []  # Not applied yet, because an earlier print may still arrive.
+    unshown_prints: list[tuple[int, int, float]] = []  # (trade_ms, trade_seq, size)
 
     @classmethod
-    def join(cls, now_ns: int, size: float, book_ns: int, book_ms: int, book_seq: int) -> Self:
-        return cls(math.inf if math.isnan(size) else size, book_ms, book_seq)
+    def join(
+        cls,
+        now_ns: int,
+        size: float,
+        book_ns: int,
+        book_ms: int,
+        book_seq: int,
+        typical_print_size: float = 0.0,
+        book_period_ns: int = BOOK_PERIOD_NS,
+    ) -> Self:
+        """Join behind `size`, as shown by the last book message (NaN: beyond the visible depth).
+
+        `typical_print_size` is the median of the symbol's recent prints, or 0 if there were none.
+        """
+        visible = not math.isnan(size)
+        return cls(
+            ahead=size if visible else math.inf,
+            level=size if visible else math.inf,
+            book_ms=book_ms,
+            book_seq=book_seq,
+            blind_ns=max(0, now_ns - book_ns),
+            book_period_ns=book_period_ns,
+            ordinary_size=ORDINARY_ORDER_IN_PRINTS * typical_print_size,
+            largest_size=size if visible else 0.0,
+        )
 
     def traded_before_joining(self, size: float, price_through: bool, trade_ms: int, trade_seq: int) -> None:
-        self.ahead = 0.0 if price_through else max(0.0, self.ahead - size)
+        """Shorten the queue by a print that came before the order but after the book it joined."""
+        if not book_shows_trade(self.book_ms, self.book_seq, trade_ms, trade_seq):
+            self._take_from_front(math.inf if price_through else size, trade_ms, trade_seq)
 
-    def on_levels(self, changes: list[list[float]]) -> None:
-        for change in changes:
-            if change[3] < self.ahead:
-                self.ahead = change[3]
+    def on_levels(self, changes: list[LevelChange]) -> None:
+        """Take the level's changes, oldest first, in batches of any size. The rows are kept, not copied."""
+        held = self.held_changes
+        held += changes
+        if len(held) > MAX_HELD_CHANGES:
+            self._apply_held(len(held) - MAX_HELD_CHANGES)
 
     def on_trade(self, age_ns: int, size: float, price_through: bool, trade_ms: int, trade_seq: int) -> float:
-        if trade_seq <= self.book_seq if trade_seq and self.book_seq else trade_ms < self.book_ms:
+        """Return how much of a print at or through the order's price reaches the order."""
+        if book_shows_trade(self.book_ms, self.book_seq, trade_ms, trade_seq):
+            return 0.0  # Older than the order, or so late that it has already been counted as a cancel.
+        held = self.held_changes
+        earlier = len(held)
+        while earlier and book_shows_trade(held[earlier - 1][1], held[earlier - 1][2], trade_ms, trade_seq):
+            earlier -= 1
+        if earlier:
+            self._apply_held(earlier)
+
+        self.largest_size = max(self.largest_size, size, self.level if self.level < math.inf else 0.0)
+        dust = DUST * self.largest_size
+        ahead = 0.0 if price_through or self.ahead <= dust else self.ahead
+        self._take_from_front(math.inf if price_through else size, trade_ms, trade_seq)
+        if ahead and size - ahead <= dust:
             return 0.0
-        consumed = 0.0 if price_through else min(size, self.ahead)
-        self.ahead = 0.0 if price_through else self.ahead - consumed
-        return size - consumed
+        self.blind_ns = 0  # The order is at the front, whatever the next book message shows.
+        return size - ahead
+
+    def _take_from_front(self, size: float, trade_ms: int, trade_seq: int) -> None:
+        self.ahead = self.ahead - size if self.ahead > size else 0.0
+        self.level = self.level - size if self.level > size else 0.0
+        unshown = self.unshown_prints
+        if len(unshown) == MAX_UNSHOWN_PRINTS or (unshown and unshown[-1][:2] == (trade_ms, trade_seq)):
+            trade_ms, trade_seq, earlier_size = unshown.pop()
+            size += earlier_size
+        unshown.append((trade_ms, trade_seq, size))
+
+    def _apply_held(self, count: int) -> None:
+        changes = self.held_changes[:count]
+        del self.held_changes[:count]
+        self.book_ms, self.book_seq = int(changes[-1][1]), int(changes[-1][2])
+        if self.unshown_prints:
+            self._deduct_unshown_prints(changes)
+        if self.level == math.inf:
+            # Nothing says who came first, so all that is there when the price comes into view is ahead.
+            changes = [change for change in changes if not math.isnan(change[3])]
+            self.blind_ns = 0
+            if not changes:
+                return
+            self.ahead = self.level = changes[0][3]
+        if self.blind_ns:
+            # The first message after the join also covers the moments just before it.
+            age_ns, _, _, size = changes[0]
+            before_ns = min(self.blind_ns, self.book_period_ns - age_ns)
+            if before_ns > 0 and size > self.level:
+                self.ahead += self._added_ahead(size - self.level, before_ns / (before_ns + max(0, age_ns)))
+            self.blind_ns = 0
+        self._follow(changes)
+
+    def _deduct_unshown_prints(self, changes: list[LevelChange]) -> None:
+        unshown = self.unshown_prints
+        for index, (age_ns, book_ms, book_seq, size) in enumerate(changes):
+            while unshown and book_shows_trade(book_ms, book_seq, unshown[0][0], unshown[0][1]):
+                del unshown[0]
+            if not unshown:
+                return
+            if size > 0.0:
+                traded = sum(print_size for _, _, print_size in unshown)
+                changes[index] = [age_ns, book_ms, book_seq, max(0.0, size - traded)]
+
+    def _added_ahead(self, added: float, share_before: float) -> float:
+        """How much is ahead, of size added over a period of which `share_before` preceded the join."""
+        raise NotImplementedError
+
+    def _follow(self, changes: list[LevelChange]) -> None:
+        """Update `ahead` and `level`. Prints are already deducted, so every decrease is a cancel."""
+        raise NotImplementedError
 
 
 class PessimisticQueue(_Queue, tag="pessimistic"):
-    pass
+    """Whoever may have come first did, and cancels are behind the order for as long as they can be."""
+
+    def _added_ahead(self, added: float, share_before: float) -> float:
+        return added
+
+    def _follow(self, changes: list[LevelChange]) -> None:
+        ahead, level = self.ahead, self.level
+        for _, _, _, size in changes:
+            if size >= 0.0:  # Not NaN.
+                level = size
+                if size < ahead:
+                    ahead = size
+        self.ahead, self.level = ahead, level
 
 
 class OptimisticQueue(_Queue, tag="optimistic"):
-    pass
+    """Only the size displayed at the join is ahead of the order, and every cancel comes out of it."""
+
+    def _added_ahead(self, added: float, share_before: float) -> float:
+        return 0.0
+
+    def _follow(self, changes: list[LevelChange]) -> None:
+        ahead, level = self.ahead, self.level
+        for _, _, _, size in changes:
+            if size >= 0.0:  # Not NaN.
+                if size < level:
+                    ahead -= level - size
+                level = size
+        self.ahead, self.level = max(0.0, ahead), level
 
 
 class EstimatedQueue(_Queue, tag="estimate"):
-    pass
+    """Gives each cancel whole to its likeliest owner.
+
+    Sharing every cancel pro rata would let the churn at the back of a queue wear away its front.
+    """
+
+    additions: list[tuple[float, float]] = []  # (size, age_ns) of the latest increases, newest last.
+
+    def _added_ahead(self, added: float, share_before: float) -> float:
+        # A crowd straddles the join. An order or two cannot be split, and are taken to have come later.
+        return share_before * max(0.0, added - self.ordinary_size)
+
+    def _follow(self, changes: list[LevelChange]) -> None:
+        ahead, level, ordinary_size = self.ahead, self.level, self.ordinary_size
+        additions = deque(self.additions, MAX_ADDITIONS)
+        for age_ns, _, _, size in changes:
+            cancelled = level - size
+            dust = DUST * level
+            if cancelled < -dust:
+                additions.append((-cancelled, age_ns))
+                level = size
+            elif cancelled > dust:  # NaN fails both tests.
+                if (
+                    additions
+                    and -dust <= cancelled - additions[-1][0] <= dust
+                    # Many orders share an ordinary size, so such a match only counts while it is fresh.
+                    and (cancelled > ordinary_size + dust or age_ns - additions[-1][1] < FLEETING_NS)
+                ):
+                    additions.pop()
+                elif cancelled > ahead + dust and size < ahead - dust:
+                    ahead *= size / level  # Too large for either side alone.
+                elif ahead + ahead + dust >= level:
+                    ahead = ahead - cancelled if ahead > cancelled else 0.0  # The longer side is ahead.
+                if ahead > size:
+                    ahead = size
+                level = size
+        self.ahead, self.level, self.additions = ahead, level, list(additions)
 
 
 Queue = PessimisticQueue | OptimisticQueue | EstimatedQueue
