@@ -156,7 +156,7 @@ def test_an_ordinary_size_identifies_an_order_only_briefly(cancel_ms, expected):
     ("shown_ms", "options", "expected"),
     [
         (5, {}, [30, 25, 10]),
-        (5, {"typical_print_size": 4.0}, [30, 16, 10]),
+        (5, {"typical_print_size": 6.0}, [30, 16, 10]),
         (20, {}, [10, 10, 10]),
         (50, {"book_period_ns": 100 * MS}, [30, 20, 10]),
     ],

@@ -20,7 +20,7 @@ MAX_HELD_CHANGES = 64  # Over a second of book messages, which is how late a pri
 MAX_UNSHOWN_PRINTS = 64
 MAX_ADDITIONS = 8
 FLEETING_NS = 1_000_000_000
-ORDINARY_ORDER_IN_PRINTS = 3.0  # The largest ordinary order, as a multiple of the typical print.
+ORDINARY_ORDER_IN_PRINTS = 2.0  # The largest ordinary order, as a multiple of the typical print.
 
 
 def book_shows_trade(book_ms: float, book_seq: float, trade_ms: float, trade_seq: float) -> bool:
@@ -55,7 +55,8 @@ class _Queue(msgspec.Struct):
     ) -> Self:
         """Join behind `size`, as shown by the last book message (NaN: beyond the visible depth).
 
-        `typical_print_size` is the median of the symbol's recent prints, or 0 if there were none.
+        `typical_print_size` is the upper quartile of the symbol's recent print sizes, or 0 if there were
+        none. Many prints are fragments of an order, so their median understates an order's size.
         """
         visible = not math.isnan(size)
         return cls(
