@@ -1,0 +1,57 @@
+"""The API for authors of strategies and gates. docs/strategies.md shows how to use it."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from tickpaper.errors import InputError
+from tickpaper.events import Print, Trades
+from tickpaper.instruments import Instrument
+from tickpaper.rows import Fill
+from tickpaper.settings import Seconds
+from tickpaper.strategy import BarNeed, Gate, Params, Signal, State, Strategy
+from tickpaper.units import nanoseconds
+
+if TYPE_CHECKING:
+    from tickpaper.arrays import Array
+    from tickpaper.kernels import bind, kernel
+    from tickpaper.market.features import FEATURE_NAMES, STANDARD_FEATURE_COUNT
+    from tickpaper.market.market import Market
+
+__all__ = [
+    "FEATURE_NAMES",
+    "STANDARD_FEATURE_COUNT",
+    "Array",
+    "BarNeed",
+    "Fill",
+    "Gate",
+    "InputError",
+    "Instrument",
+    "Market",
+    "Params",
+    "Print",
+    "Seconds",
+    "Signal",
+    "State",
+    "Strategy",
+    "Trades",
+    "bind",
+    "kernel",
+    "nanoseconds",
+]
+
+# These load numpy and numba, which `tickpaper --help` and `status` should not wait for.
+_ON_FIRST_USE = {
+    "Array": "tickpaper.arrays",
+    "bind": "tickpaper.kernels",
+    "kernel": "tickpaper.kernels",
+    "FEATURE_NAMES": "tickpaper.market.features",
+    "STANDARD_FEATURE_COUNT": "tickpaper.market.features",
+    "Market": "tickpaper.market.market",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name not in _ON_FIRST_USE:
+            raise AttributeError(f"module 'tickpaper' has no attribute {name!r}")
+        return getattr(import_module(_ON_FIRST_USE[name]), name)

@@ -1,0 +1,40 @@
+"""Saving state that holds numpy arrays, as MessagePack with .npy inside. Never a pickle."""
+
+import io
+from functools import lru_cache
+from typing import Any, TypeVar
+
+import msgspec
+import numpy as np
+from numpy.lib import format as npy
+
+Array = np.ndarray[Any, Any]
+State = TypeVar("State")
+
+
+@lru_cache(maxsize=256)
+def _npy_header(dtype: np.dtype[Any], shape: tuple[int, ...]) -> bytes:
+    # Writing the header takes far longer than copying a small array, and most arrays share one.
+    header = io.BytesIO()
+    description = {"descr": npy.dtype_to_descr(dtype), "fortran_order": False, "shape": shape}
+    npy.write_array_header_2_0(header, description)
+    return header.getvalue()
+
+
+def _encode_array(value: object) -> object:
+    if isinstance(value, np.generic):
+        return value.item()
+    if isinstance(value, np.ndarray) and not value.dtype.hasobject:
+        return _npy_header(value.dtype, value.shape) + value.tobytes()
+    raise TypeError(f"a {type(value).__name__} cannot be saved")
+
+
+def _decode_array(_wanted: type, saved: bytes) -> object:
+    return np.load(io.BytesIO(saved), allow_pickle=False)
+
+
+pack_state = msgspec.msgpack.Encoder(enc_hook=_encode_array).encode
+
+
+def unpack_state(saved: bytes, state_type: type[State]) -> State:
+    return msgspec.msgpack.decode(saved, type=state_type, dec_hook=_decode_array)

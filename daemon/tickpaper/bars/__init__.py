@@ -1,0 +1,1 @@
+"""Closed bars: how they are built and kept, and their features."""

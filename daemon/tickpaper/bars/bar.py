@@ -1,0 +1,52 @@
+"""What a closed bar holds, and Bybit's intervals."""
+
+from datetime import UTC, datetime
+
+import numpy as np
+
+from tickpaper.arrays import Array
+from tickpaper.units import DAY, MINUTE, SECOND
+
+PRICE_COLUMNS = ("open", "high", "low", "close", "volume")
+# NaN where the source lacks them. Each is what was known when the bar closed.
+OPTIONAL_COLUMNS = (
+    "taker_buy_volume",
+    "funding_rate",  # the latest rate, not a payment
+    "open_interest",
+    "long_short_ratio",
+    "long_liquidations",
+    "short_liquidations",
+)
+BAR = np.dtype([("open_ns", "i8")] + [(name, "f8") for name in PRICE_COLUMNS + OPTIONAL_COLUMNS])
+
+MONTH = "1M"
+INTERVALS_NS = {
+    **{f"{minutes}m": minutes * MINUTE for minutes in (1, 3, 5, 15, 30)},
+    **{f"{hours}h": hours * 60 * MINUTE for hours in (1, 2, 4, 6, 12)},
+    "1d": DAY,
+    "1w": 7 * DAY,
+    MONTH: 30 * DAY,  # nominal: a month's bar follows the calendar
+}
+_MONDAY_NS = 4 * DAY
+
+
+def empty_bars(count: int) -> Array:
+    bars = np.zeros(count, BAR)
+    for name in OPTIONAL_COLUMNS:
+        bars[name] = np.nan
+    return bars
+
+
+def bar_open_ns(time_ns: int, interval: str) -> int:
+    """When the bar that holds this moment opened. Weeks start on Monday, and all of it is UTC."""
+    if interval == MONTH:
+        moment = datetime.fromtimestamp(time_ns // SECOND, UTC)
+        return int(datetime(moment.year, moment.month, 1, tzinfo=UTC).timestamp()) * SECOND
+    origin_ns = _MONDAY_NS if interval == "1w" else 0
+    return time_ns - (time_ns - origin_ns) % INTERVALS_NS[interval]
+
+
+def bar_close_ns(open_ns: int, interval: str) -> int:
+    if interval == MONTH:
+        return bar_open_ns(open_ns + 35 * DAY, MONTH)
+    return open_ns + INTERVALS_NS[interval]

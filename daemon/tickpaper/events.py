@@ -1,0 +1,192 @@
+"""Everything the engine can be told. Its state is a function of these, in order."""
+
+import struct
+from collections.abc import Iterable, Sequence
+from decimal import Decimal
+from functools import cache, reduce
+from operator import iadd
+from typing import Literal, NamedTuple
+
+from msgspec import Struct
+
+from tickpaper.instruments import Instrument
+from tickpaper.settings import Settings
+
+# A packed book message is these 64-bit integers, then (price, size) doubles: the bids, then the asks.
+TIME_NS, EXCHANGE_MS, SEQUENCE, UPDATE_ID, DEPTH, IS_SNAPSHOT, BID_COUNT, ASK_COUNT = range(8)
+BOOK_HEADER = 8
+
+# A packed trade message is one row of these doubles for each print.
+PRINT_MS, PRINT_SEQUENCE, PRINT_PRICE, PRINT_SIZE, PRINT_OFF_BOOK = range(5)
+PRINT_WIDTH = 5
+_PRINT = struct.Struct(f"{PRINT_WIDTH}d")
+pack_print = _PRINT.pack
+
+Level = tuple[float, float]
+
+
+class Event(Struct, frozen=True, gc=False, tag_field="tickpaper"):
+    time_ns: int
+
+
+class BookUpdate(Event, frozen=True, tag="book"):
+    symbol: str
+    exchange_ms: int
+    message: bytes
+
+
+class Print(NamedTuple):
+    """One trade. `size` is positive when the taker bought. An off-book print took no visible order."""
+
+    exchange_ms: float
+    sequence: float
+    price: float
+    size: float
+    off_book: float
+
+
+class Trades(Event, frozen=True, tag="trades"):
+    """The prints of one frame, oldest first. Block trades are not among them."""
+
+    symbol: str
+    first_ms: int
+    exchange_ms: int
+    ids: list[str]
+    message: bytes
+
+    def prints(self) -> Iterable[Print]:
+        return map(Print._make, _PRINT.iter_unpack(self.message))
+
+
+class Ticker(Event, frozen=True, tag="ticker"):
+    """None means unchanged."""
+
+    symbol: str
+    exchange_ms: int
+    mark: float | None = None
+    index: float | None = None
+    funding_rate: float | None = None
+    next_funding_ms: int | None = None
+
+
+class Carryover(Event, frozen=True, tag="carryover"):
+    """A market as it stood when the tape moved to a new file, so that the file can be replayed alone."""
+
+    symbol: str
+    book: BookUpdate | None
+    ticker: Ticker | None
+
+
+class Timer(Event, frozen=True, tag="timer"):
+    """Time passed while the feed was quiet."""
+
+
+class Started(Event, frozen=True, tag="started"):
+    """The daemon started. Whatever happened since the previous record was missed."""
+
+
+class TapeHeader(Event, frozen=True, tag="header"):
+    """The first record of each tape file."""
+
+    format: int
+    versions: dict[str, str]
+
+
+class Connected(Event, frozen=True, tag="connected"):
+    symbols: tuple[str, ...]
+
+
+class Disconnected(Event, frozen=True, tag="disconnected"):
+    symbols: tuple[str, ...]
+    reason: str
+
+
+class BadFrame(Event, frozen=True, tag="bad_frame"):
+    """A frame that could not be read. It is kept in this wrapper so that the tape stays readable."""
+
+    problem: str
+    frame: bytes
+
+
+class Instruments(Event, frozen=True, tag="instruments"):
+    instruments: tuple[Instrument, ...]
+
+
+class Settlement(Struct, frozen=True):
+    exchange_ms: int
+    rate: Decimal
+    mark: Decimal
+
+
+class FundingHistory(Event, frozen=True, tag="funding_history"):
+    """Every settlement after `after_ms`, up to and including `until_ms`."""
+
+    symbol: str
+    after_ms: int
+    until_ms: int
+    settlements: tuple[Settlement, ...]
+
+
+class Brake(Event, frozen=True, tag="brake"):
+    """While a brake is on, no position is opened or enlarged."""
+
+    cause: Literal["backlog", "disk_full"]
+    on: bool
+
+
+class Configure(Event, frozen=True, tag="configure"):
+    settings: Settings
+
+
+Action = Literal["pause", "resume", "flatten", "reset"]
+
+
+class Command(Event, frozen=True, tag="command"):
+    action: Action
+    strategy: str | None = None  # None: all of them
+
+
+class Restate(Event, frozen=True, tag="restate"):
+    """The journal's word on each account, as JSON. It replaces the engine's when recovery disagrees."""
+
+    accounts: dict[str, str]
+
+
+OwnRecord = (
+    Carryover
+    | Timer
+    | Started
+    | TapeHeader
+    | Connected
+    | Disconnected
+    | BadFrame
+    | Instruments
+    | FundingHistory
+    | Brake
+    | Configure
+    | Command
+    | Restate
+)
+
+
+@cache
+def _book_layout(level_count: int) -> struct.Struct:
+    return struct.Struct(f"{BOOK_HEADER}q{2 * level_count}d")
+
+
+def book_update(
+    time_ns: int,
+    symbol: str,
+    bids: Sequence[Level],
+    asks: Sequence[Level],
+    snapshot: bool,
+    depth: int,
+    update_id: int,
+    exchange_ms: int,
+    sequence: int,
+) -> BookUpdate:
+    bid_count, ask_count = len(bids), len(asks)
+    header = [time_ns, exchange_ms, sequence, update_id, depth, snapshot, bid_count, ask_count]
+    # Extending one list in place is the quickest way to flatten pairs.
+    values = reduce(iadd, asks, reduce(iadd, bids, header))
+    return BookUpdate(time_ns, symbol, exchange_ms, _book_layout(bid_count + ask_count).pack(*values))

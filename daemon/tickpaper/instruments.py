@@ -1,0 +1,56 @@
+"""A contract's trading rules."""
+
+from decimal import Decimal
+
+from msgspec import Struct
+
+from tickpaper.units import ZERO
+
+
+class RiskTier(Struct, frozen=True):
+    max_value: Decimal
+    maintenance_rate: Decimal
+    maintenance_deduction: Decimal
+    max_leverage: Decimal
+
+
+class Instrument(Struct, frozen=True):
+    symbol: str
+    tick_size: Decimal
+    lot_size: Decimal
+    min_qty: Decimal
+    min_notional: Decimal
+    max_limit_qty: Decimal
+    max_market_qty: Decimal
+    max_leverage: Decimal
+    # How far from the mark an order may trade: the usual bound and the hard one.
+    band_ratio: Decimal
+    band_cap_ratio: Decimal
+    maker_fee_rate: Decimal
+    taker_fee_rate: Decimal
+    trading: bool = True
+    tiers: tuple[RiskTier, ...] = ()
+
+    def round_qty(self, qty: Decimal) -> Decimal:
+        """Round toward zero, so that rounding never adds risk."""
+        return qty // self.lot_size * self.lot_size
+
+    def floor_price(self, price: Decimal) -> Decimal:
+        return price // self.tick_size * self.tick_size
+
+    def ceil_price(self, price: Decimal) -> Decimal:
+        floor = self.floor_price(price)
+        return floor if floor >= price else floor + self.tick_size
+
+    def round_price(self, price: Decimal, side: int) -> Decimal:
+        """Round to the tick in the order's favour: buys down and sells up."""
+        return self.floor_price(price) if side > 0 else self.ceil_price(price)
+
+    def tier(self, value: Decimal) -> RiskTier:
+        """The risk tier of a position worth `value`."""
+        for tier in self.tiers:
+            if value <= tier.max_value:
+                return tier
+        if self.tiers:
+            return self.tiers[-1]
+        return RiskTier(Decimal("Infinity"), 1 / self.max_leverage / 2, ZERO, self.max_leverage)

@@ -1,0 +1,84 @@
+"""What the engine is told about a config. It goes on the tape, so it holds no address or outside path."""
+
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct, field
+
+Seconds = Annotated[float, Meta(gt=0, le=1e8)]
+SecondsOrZero = Annotated[float, Meta(ge=0, le=1e8)]
+Milliseconds = Annotated[float, Meta(ge=0, le=60_000)]
+Usdt = Annotated[float, Meta(gt=0, le=1e10)]
+Percent = Annotated[float, Meta(gt=0, le=100)]
+Multiple = Annotated[float, Meta(gt=0, le=1000)]
+FeeBps = Annotated[float, Meta(ge=-10, le=1000)]
+TakerFeeBps = Annotated[float, Meta(ge=0, le=1000)]
+QueueModel = Literal["estimate", "pessimistic", "optimistic"]
+
+
+class Fees(Struct, frozen=True):
+    taker_fee_bps: TakerFeeBps | None = None
+    maker_fee_bps: FeeBps | None = None
+
+
+class BrokerSettings(Fees, frozen=True):
+    latency_ms: Milliseconds = 250
+    jitter_ms: Milliseconds = 0
+    seed: int = 0
+    queue_model: QueueModel = "estimate"
+    symbols: dict[str, Fees] = field(default_factory=dict)
+
+
+class Sizing(Struct, frozen=True):
+    method: Literal["notional", "equity_fraction", "volatility_target", "risk_to_stop", "kelly"] = "notional"
+    equity_pct: Annotated[float, Meta(gt=0, le=100_000)] = 10
+    annual_volatility_pct: Annotated[float, Meta(gt=0, le=1000)] = 10
+    risk_pct: Percent = 0.5
+    kelly_fraction: Annotated[float, Meta(gt=0, le=1)] = 0.25
+    kelly_cap_pct: Annotated[float, Meta(gt=0, le=100_000)] = 20
+
+
+class Execution(Struct, frozen=True):
+    style: Literal["market", "post_only"] = "market"
+    reprice_every_s: Seconds = 1
+    timeout_s: Seconds | None = None
+    dead_band_pct: Annotated[float, Meta(ge=0, lt=100)] = 5
+    min_interval_s: SecondsOrZero = 0.2
+
+
+class Limits(Struct, frozen=True):
+    max_position_leverage: Multiple = 2
+    max_position_usdt: Usdt | None = None
+    max_gross_leverage: Multiple = 5
+    max_depth_share_pct: Percent = 25
+    max_spread_bps: Annotated[float, Meta(gt=0, le=20_000)] = 50
+    max_orders_per_minute: Annotated[int, Meta(ge=1, le=100_000)] = 120
+    max_daily_loss_pct: Percent = 10
+    max_drawdown_pct: Percent = 25
+
+
+class PluginSettings(Struct, frozen=True):
+    """A strategy's or gate's class, and its own parameters with every default filled in."""
+
+    kind: str
+    params: dict[str, Any] = field(default_factory=dict)
+
+
+class StrategySettings(PluginSettings, frozen=True):
+    balance: Usdt = 10_000
+    notional: Usdt = 1_000
+    leverage: Annotated[float, Meta(ge=1, le=1000)] = 10
+    symbols: tuple[str, ...] | None = None
+    gates: tuple[str, ...] = ()
+    sizing: Sizing = Sizing()
+    execution: Execution = Execution()
+    limits: Limits = Limits()
+    broker: BrokerSettings = field(default_factory=BrokerSettings)
+
+
+class Settings(Struct, frozen=True):
+    symbols: tuple[str, ...] | None = None  # None: whatever the input holds
+    depth: int = 50
+    stale_after_s: float = 10
+    equity_every_s: float = 5
+    gates: dict[str, PluginSettings] = field(default_factory=dict)
+    strategies: dict[str, StrategySettings] = field(default_factory=dict)

@@ -1,0 +1,106 @@
+"""What a strategy or a gate is."""
+
+from typing import TYPE_CHECKING, Any
+
+from msgspec import Struct
+
+from tickpaper.events import Trades
+from tickpaper.instruments import Instrument
+from tickpaper.rows import Fill
+
+if TYPE_CHECKING:
+    from tickpaper.arrays import Array
+    from tickpaper.market.market import Market
+
+
+class Signal(Struct, frozen=True, gc=False):
+    """A wish, not an order: the exposure a strategy wants, from -1 (fully short) to 1 (fully long).
+
+    It stands until the next one, or until it expires. Giving the same signal again renews it.
+    """
+
+    exposure: float
+    confidence: float = 1.0
+    reason: str = ""
+    stop_price: float | None = None
+    take_profit_price: float | None = None
+    trailing_distance: float | None = None
+    expires_after_s: float | None = None
+
+
+class Params(Struct, frozen=True, kw_only=True):
+    """Base for a plug-in's own config keys. Types and `msgspec.Meta` bounds are checked at load."""
+
+
+class State(Struct, kw_only=True):
+    """Base for all that a plug-in remembers. It is saved in checkpoints, so every field needs a default."""
+
+
+class BarNeed(Struct, frozen=True):
+    """Which closed bars a plug-in wants: `warm_up` of them at this interval, such as "15m" or "1h".
+
+    `columns` names the optional columns that it cannot do without, such as "open_interest".
+    """
+
+    interval: str
+    warm_up: int
+    columns: tuple[str, ...] = ()
+
+
+class Plugin:
+    """What strategies and gates share. There is one instance for each symbol.
+
+    A plug-in must be deterministic: no clock, no network, no unseeded randomness.
+    """
+
+    Params: type[Any] = Params
+    State: type[Any] = State
+    bars: BarNeed | None = None  # set it on the class, or in `setup`
+
+    def __init__(self, params: Any, instrument: Instrument, state: Any = None) -> None:
+        self.params = params
+        self.instrument = instrument
+        self.state = self.State() if state is None else state
+        self.setup()
+
+    def setup(self) -> None:
+        """Build what follows from `params` and `state`, such as a model. Also runs after a restore."""
+
+    def on_gap(self) -> None:
+        """The feed missed something. The next book does not follow from the last."""
+
+    def health(self) -> dict[str, float]:
+        """Figures for monitoring. Known names: `log_loss`, `prior_log_loss`, `confidence`, `edge_bps`."""
+        return {}
+
+
+class Strategy(Plugin):
+    """Override the hooks you need. Returning None leaves the last signal standing."""
+
+    def on_book(self, market: "Market") -> Signal | None:
+        """A book message was applied, and the book is valid."""
+        return None
+
+    def on_trades(self, market: "Market", trades: Trades) -> Signal | None:
+        return None
+
+    def on_bar(self, market: "Market", bars: "Array") -> Signal | None:
+        """A bar closed. `bars` holds the latest `warm_up` of them, oldest first, and is read-only."""
+        return None
+
+    def on_fill(self, fill: Fill) -> None:
+        """One of this strategy's own orders in this symbol was filled, in whole or in part."""
+
+
+class Gate(Plugin):
+    """Scales the new exposure of every strategy that lists it. It never blocks reducing a position."""
+
+    def on_book(self, market: "Market") -> None:
+        """A book message was applied, and the book is valid. Runs before the strategies see it."""
+
+    def on_bar(self, market: "Market", bars: "Array") -> None:
+        """A bar closed. Runs before the strategies see it."""
+
+    def verdict(self) -> tuple[float, str]:
+        """A scale from 0 (block) to 1 (let through), and the reason if it is below 1."""
+        raise NotImplementedError

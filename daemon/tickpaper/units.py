@@ -1,0 +1,31 @@
+"""Time units, and the one way between floats, Decimals and text."""
+
+from datetime import UTC, datetime
+from decimal import Decimal
+
+MILLISECOND = 1_000_000
+SECOND = 1_000_000_000
+MINUTE = 60 * SECOND
+HOUR = 60 * MINUTE
+DAY = 24 * HOUR
+NEVER = 2**63 - 1
+
+ZERO = Decimal(0)
+
+
+def nanoseconds(seconds: float) -> int:
+    return round(seconds * SECOND)
+
+
+def exact(number: float) -> Decimal:
+    """The decimal a float was parsed from. Exact up to 15 digits, which covers Bybit's prices and sizes."""
+    return Decimal(repr(number))
+
+
+def plain(number: Decimal) -> str:
+    """A Decimal as text, with no exponent and no trailing zeros."""
+    return f"{number.normalize():f}" if number else "0"
+
+
+def iso_time(time_ns: int) -> str:
+    return datetime.fromtimestamp(time_ns // SECOND, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
