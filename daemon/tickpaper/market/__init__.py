@@ -1,0 +1,1 @@
+"""One symbol's book, features and normaliser, computed once for all strategies."""

@@ -1,0 +1,128 @@
+"""The order book, as two sorted arrays of (price, size), best first."""
+
+from typing import Any
+
+import numpy as np
+
+from tickpaper.arrays import Array
+from tickpaper.events import (
+    ASK_COUNT,
+    BID_COUNT,
+    BOOK_HEADER,
+    DEPTH,
+    EXCHANGE_MS,
+    IS_SNAPSHOT,
+    SEQUENCE,
+    TIME_NS,
+    UPDATE_ID,
+)
+from tickpaper.kernels import kernel
+
+BIDS, ASKS = 0, 1
+MAX_LEVELS = 4096  # a side; four times Bybit's deepest stream. Levels beyond it are dropped.
+
+# What a message did to the book.
+APPLIED, IGNORED, GAP, CROSSED, ONE_SIDED = range(5)
+
+BOOK = np.dtype(
+    [
+        ("in_sync", "i8"),
+        ("preferred_depth", "i8"),
+        ("stale_after_ns", "i8"),
+        ("depth", "i8"),
+        ("update_id", "i8"),
+        ("time_ns", "i8"),
+        ("exchange_ms", "i8"),
+        ("sequence", "i8"),
+        ("count", "i8", 2),
+        ("deepest", "f8", 2),
+    ]
+)
+
+
+def empty_levels() -> Array:
+    return np.zeros((2, MAX_LEVELS, 2))
+
+
+@kernel
+def find_level(levels: Array, side: int, count: int, price: float) -> int:
+    """Where the price is, or would be inserted."""
+    low, high = 0, count
+    direction = 2.0 * side - 1.0
+    while low < high:
+        middle = (low + high) >> 1
+        if direction * levels[side, middle, 0] < direction * price:
+            low = middle + 1
+        else:
+            high = middle
+    return low
+
+
+@kernel
+def _apply_side(levels: Array, side: int, count: int, values: Array, start: int, changes: int) -> int:
+    for change in range(start, start + 2 * changes, 2):
+        price, size = values[change], values[change + 1]
+        at = find_level(levels, side, count, price)
+        if at < count and levels[side, at, 0] == price:
+            if size > 0:
+                levels[side, at, 1] = size
+                continue
+            count -= 1
+            for level in range(at, count):
+                levels[side, level, 0] = levels[side, level + 1, 0]
+                levels[side, level, 1] = levels[side, level + 1, 1]
+        elif size > 0 and at < MAX_LEVELS:
+            count = min(count + 1, MAX_LEVELS)
+            for level in range(count - 1, at, -1):
+                levels[side, level, 0] = levels[side, level - 1, 0]
+                levels[side, level, 1] = levels[side, level - 1, 1]
+            levels[side, at, 0] = price
+            levels[side, at, 1] = size
+    return count
+
+
+@kernel
+def _follows(book: Any, header: Array) -> bool:
+    """A recording may hold several depths of one book: follow the preferred one, else the deepest."""
+    depth = header[DEPTH]
+    if depth == book.depth:
+        return True
+    if not header[IS_SNAPSHOT]:
+        return False
+    if depth == book.preferred_depth or header[TIME_NS] - book.time_ns > book.stale_after_ns:
+        return True
+    return bool(book.depth != book.preferred_depth and depth > book.depth)
+
+
+@kernel
+def apply_message(book: Any, levels: Array, header: Array, values: Array) -> int:
+    """Apply one packed message, seen as integers (`header`) and as doubles (`values`)."""
+    if not _follows(book, header):
+        return IGNORED
+    if header[IS_SNAPSHOT]:
+        book.count[BIDS] = book.count[ASKS] = 0
+        book.depth = header[DEPTH]
+        book.in_sync = 1
+    elif not book.in_sync or header[UPDATE_ID] <= book.update_id:
+        return IGNORED
+    elif header[UPDATE_ID] != book.update_id + 1 and book.depth > 1:
+        book.in_sync = 0
+        return GAP
+    book.update_id = header[UPDATE_ID]
+    book.time_ns = header[TIME_NS]
+    book.exchange_ms = header[EXCHANGE_MS]
+    book.sequence = header[SEQUENCE]
+
+    first_ask = BOOK_HEADER + 2 * header[BID_COUNT]
+    bids = _apply_side(levels, BIDS, book.count[BIDS], values, BOOK_HEADER, header[BID_COUNT])
+    asks = _apply_side(levels, ASKS, book.count[ASKS], values, first_ask, header[ASK_COUNT])
+    book.count[BIDS], book.count[ASKS] = bids, asks
+    book.deepest[BIDS] = levels[BIDS, bids - 1, 0] if bids else np.inf
+    book.deepest[ASKS] = levels[ASKS, asks - 1, 0] if asks else 0.0
+    if bids == 0 or asks == 0:
+        return ONE_SIDED
+    # Only the whole message counts: half-way through, a sound delta can look crossed.
+    if levels[BIDS, 0, 0] >= levels[ASKS, 0, 0]:
+        book.in_sync = 0
+        return CROSSED
+    return APPLIED

@@ -1,0 +1,50 @@
+"""The latest trade frames of a symbol: to drop repeats, and to know what the book does not show yet."""
+
+from collections import deque
+from collections.abc import Iterable
+
+from tickpaper.events import Print, Trades, pack_print
+
+FRAMES_KEPT = 128
+
+
+class RecentTrades:
+    def __init__(self, frames: Iterable[Trades] = ()) -> None:
+        self.frames = deque(frames, maxlen=FRAMES_KEPT)
+
+    def admit(self, trades: Trades) -> Trades | None:
+        """The frame without the prints already seen, or None if that leaves nothing."""
+        frames = self.frames
+        if frames and trades.first_ms <= frames[-1].exchange_ms:
+            seen: set[str] = set()
+            for earlier in reversed(frames):
+                if earlier.exchange_ms < trades.first_ms:
+                    break
+                seen.update(earlier.ids)
+            seen.discard("")
+            if not seen.isdisjoint(trades.ids):
+                new = [pair for pair in zip(trades.ids, trades.prints(), strict=True) if pair[0] not in seen]
+                if not new:
+                    return None
+                ids = [trade_id for trade_id, _ in new]
+                message = b"".join(pack_print(*trade) for _, trade in new)
+                first_ms = int(new[0][1].exchange_ms)
+                trades = Trades(trades.time_ns, trades.symbol, first_ms, trades.exchange_ms, ids, message)
+        frames.append(trades)
+        return trades
+
+    def not_in_book(self, book_ns: int, book_ms: int, book_sequence: int) -> list[Print]:
+        """Prints that took visible orders after the book's last message was made, oldest first."""
+        found: list[Print] = []
+        for frame in reversed(self.frames):
+            arrived_later = frame.time_ns >= book_ns
+            if frame.exchange_ms < book_ms and not arrived_later:
+                break
+            for trade in reversed(list(frame.prints())):
+                if trade.sequence and book_sequence:
+                    later = trade.sequence > book_sequence
+                else:
+                    later = trade.exchange_ms > book_ms or (trade.exchange_ms == book_ms and arrived_later)
+                if later and not trade.off_book:
+                    found.append(trade)
+        return found[::-1]
