@@ -1,0 +1,1 @@
+"""Money: balances, positions, margin and funding. All of it is Decimal."""

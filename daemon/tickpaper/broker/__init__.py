@@ -1,0 +1,1 @@
+"""The paper exchange: what becomes of an order once it is sent."""

@@ -1,0 +1,1 @@
+"""From a signal to orders: how large, whether allowed, and how worked."""
