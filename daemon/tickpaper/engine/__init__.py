@@ -1,0 +1,1 @@
+"""The deterministic core: events in, journal rows out. No I/O, no clock, no unseeded randomness."""
