@@ -1,0 +1,1 @@
+"""The Bybit adapter. Its field names and addresses appear nowhere else."""

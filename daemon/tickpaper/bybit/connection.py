@@ -1,0 +1,191 @@
+"""One WebSocket to Bybit: its subscriptions, its heartbeat, and coming back after a drop."""
+
+import asyncio
+import time
+import urllib.request
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from http import HTTPStatus
+from itertools import count
+from typing import Literal, Protocol
+from urllib.parse import urlsplit
+
+import structlog
+from python_socks import ProxyError
+from websockets.asyncio.client import ClientConnection, connect
+from websockets.exceptions import InvalidStatus, WebSocketException
+
+from tickpaper.bybit import backoff, frames
+from tickpaper.bybit.frames import MAX_FRAME_BYTES, Reply
+
+PING_EVERY_S = 20.0
+STABLE_AFTER_S = 10.0  # a connection that lasted this long earns a quick reconnection
+CHECK_EVERY_S = 0.25
+
+log = structlog.get_logger()
+
+
+class Sink(Protocol):
+    def frame(self, frame: bytes) -> bool:
+        """False if there is no room for it."""
+
+    def connected(self, symbols: tuple[str, ...]) -> None: ...
+
+    def disconnected(self, symbols: tuple[str, ...], reason: str) -> None: ...
+
+
+class _DropError(Exception):
+    """We gave up on a socket that is still open."""
+
+
+@dataclass
+class _Unconfirmed:
+    request_id: str
+    retry_at: float
+    waits: Iterator[float] = field(default_factory=backoff.waits)
+
+
+def _proxy(url: str) -> str | Literal[True]:
+    """True lets websockets read the proxy variables. ALL_PROXY is the one that it overlooks."""
+    proxies = urllib.request.getproxies()
+    if proxies.keys() - {"no"} == {"all"} and not urllib.request.proxy_bypass(urlsplit(url).netloc):
+        return proxies["all"]
+    return True
+
+
+class Connection:
+    _request_ids = count(1)  # shared, so that a reply matches one connection only
+
+    def __init__(self, url: str, depth: int, timeout_s: float, sink: Sink) -> None:
+        self.symbols: list[str] = []
+        self.open = False
+        self.timeout_s = timeout_s
+        self._url, self._depth, self._sink = url, depth, sink
+        self._outbox: asyncio.Queue[str] = asyncio.Queue()
+        self._unconfirmed: dict[str, _Unconfirmed] = {}
+        self._frames = 0
+
+    def add(self, symbol: str) -> None:
+        self.symbols.append(symbol)
+        for topic in frames.topics(symbol, self._depth):
+            self._subscribe(topic)
+
+    def remove(self, symbol: str) -> None:
+        self.symbols.remove(symbol)
+        for topic in frames.topics(symbol, self._depth):
+            self._unsubscribe(topic)
+
+    def set_depth(self, depth: int) -> None:
+        old_depth, self._depth = self._depth, depth
+        for symbol in self.symbols if depth != old_depth else ():
+            self._subscribe(frames.topics(symbol, depth)[0])
+            self._unsubscribe(frames.topics(symbol, old_depth)[0])
+
+    def resubscribe(self, symbol: str, book_only: bool) -> None:
+        """A fresh subscription brings a snapshot. Bybit refuses a second one, so the first must go."""
+        for topic in frames.topics(symbol, self._depth)[: 1 if book_only else None]:
+            if topic not in self._unconfirmed:
+                self._unsubscribe(topic)
+                self._subscribe(topic)
+
+    def on_reply(self, reply: Reply) -> None:
+        answered = [item for item in self._unconfirmed.items() if item[1].request_id == str(reply.req_id)]
+        if not answered or not reply.req_id:
+            return
+        topic, waiting = answered[0]
+        if reply.success or frames.is_duplicate_subscription(reply):
+            del self._unconfirmed[topic]
+        else:
+            wait_s = next(waiting.waits)
+            waiting.request_id, waiting.retry_at = "", time.monotonic() + wait_s
+            log.error("subscription_rejected", topic=topic, reason=reply.ret_msg, retry_in_s=round(wait_s, 1))
+
+    async def run(self) -> None:
+        waits = backoff.waits()
+        while True:
+            opened_at, wait_s = time.monotonic(), next(waits)
+            try:
+                await self._connect_and_serve()
+            except* (OSError, WebSocketException, ProxyError, EOFError, _DropError) as errors:
+                error = errors.exceptions[0]
+                reason = str(error) or type(error).__name__
+                if isinstance(error, InvalidStatus) and error.response.status_code == HTTPStatus.FORBIDDEN:
+                    reason, wait_s = backoff.FORBIDDEN, backoff.BAN_WAIT_S
+            if self.open:
+                self.open = False
+                self._sink.disconnected(tuple(self.symbols), reason)
+                if time.monotonic() - opened_at > STABLE_AFTER_S:
+                    waits = backoff.waits()
+                    wait_s = next(waits)
+            else:
+                host = urlsplit(self._url).hostname
+                log.warning("cannot_reach_stream", host=host, reason=reason, retry_in_s=round(wait_s, 1))
+            await asyncio.sleep(wait_s)
+
+    async def _connect_and_serve(self) -> None:
+        socket = await connect(
+            self._url,
+            proxy=_proxy(self._url),
+            compression=None,
+            max_size=MAX_FRAME_BYTES,
+            max_queue=1024,
+            open_timeout=self.timeout_s,
+            ping_interval=None,  # Bybit wants its own JSON ping
+        )
+        try:
+            self.open, self._outbox = True, asyncio.Queue()
+            self._unconfirmed.clear()
+            self._sink.connected(tuple(self.symbols))
+            for symbol in self.symbols:
+                for topic in frames.topics(symbol, self._depth):
+                    self._subscribe(topic)
+            async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(self._write(socket))
+                tasks.create_task(self._keep_alive())
+                await self._read(socket)
+        finally:
+            socket.transport.abort()  # a closing handshake would hang on a dead link
+
+    async def _read(self, socket: ClientConnection) -> None:
+        receive, deliver = socket.recv, self._sink.frame
+        while deliver(await receive(False)):
+            self._frames += 1
+        raise _DropError("the event bus is full")
+
+    async def _write(self, socket: ClientConnection) -> None:
+        while True:
+            await socket.send(await self._outbox.get())
+
+    async def _keep_alive(self) -> None:
+        """Any frame shows that the link is up. A quiet one is pinged early, and dropped if still quiet."""
+        frames_seen, quiet_s, pinged_at = self._frames, 0.0, time.monotonic()
+        while True:
+            await asyncio.sleep(CHECK_EVERY_S)
+            now = time.monotonic()
+            # Counted in checks, not by the clock, so that a stall of our own is not blamed on the link.
+            quiet_s = quiet_s + CHECK_EVERY_S if self._frames == frames_seen else 0.0
+            frames_seen = self._frames
+            if quiet_s >= self.timeout_s:
+                raise _DropError(f"no frame and no pong for {self.timeout_s:g} s")
+            if now - pinged_at >= (self.timeout_s / 2 if quiet_s >= self.timeout_s / 2 else PING_EVERY_S):
+                pinged_at = now
+                self._outbox.put_nowait(frames.request("ping", "ping"))
+            for topic, waiting in list(self._unconfirmed.items()):
+                if now >= waiting.retry_at:
+                    if waiting.request_id:
+                        log.warning("subscription_unanswered", topic=topic)
+                    self._subscribe(topic)
+
+    def _subscribe(self, topic: str) -> None:
+        """One topic a request, since one bad topic fails all that come with it."""
+        if not self.open:
+            return
+        waiting = self._unconfirmed.setdefault(topic, _Unconfirmed("", 0.0))
+        waiting.request_id = str(next(self._request_ids))
+        waiting.retry_at = time.monotonic() + self.timeout_s
+        self._outbox.put_nowait(frames.request("subscribe", waiting.request_id, topic))
+
+    def _unsubscribe(self, topic: str) -> None:
+        if self.open:
+            self._unconfirmed.pop(topic, None)
+            self._outbox.put_nowait(frames.request("unsubscribe", str(next(self._request_ids)), topic))

@@ -1,0 +1,173 @@
+"""Bybit's public stream frames, as events."""
+
+from functools import lru_cache
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec import Meta, Struct
+
+from tickpaper.events import BookUpdate, Event, Ticker, Trades, book_update, pack_print
+
+MAX_FRAME_BYTES = 4 * 1024 * 1024  # a depth-1000 snapshot is about 50 kB
+
+# The bounds also keep out "nan" and "inf".
+Positive = Annotated[float, Meta(ge=1e-15, le=1e18)]
+Size = Annotated[float, Meta(ge=0, le=1e18)]
+Count = Annotated[int, Meta(ge=0, le=2**53)]
+Milliseconds = Annotated[int, Meta(ge=0, le=9 * 10**12)]
+Rate = Annotated[float, Meta(ge=-1, le=1)]
+
+
+class Reply(Struct):
+    """The answer to a subscribe, unsubscribe or ping."""
+
+    op: str = ""
+    success: bool = True
+    ret_msg: str = ""
+    req_id: str | int | None = None
+
+
+class _Envelope(Reply):
+    topic: str = ""
+    ts: Milliseconds | None = None
+
+
+class _Levels(Struct, gc=False):
+    b: list[tuple[Positive, Size]]
+    a: list[tuple[Positive, Size]]
+    u: Count
+    seq: Count = 0
+
+
+class _BookFrame(Struct, gc=False):
+    topic: str
+    type: Literal["snapshot", "delta"]
+    ts: Milliseconds
+    data: _Levels
+    cts: Milliseconds = 0
+
+
+class _Trade(Struct, gc=False):
+    T: Milliseconds
+    S: Literal["Buy", "Sell"]
+    v: Positive
+    p: Positive
+    i: str = ""
+    BT: bool = False
+    RPI: bool = False
+    seq: Count = 0
+
+
+class _TradeFrame(Struct, gc=False):
+    topic: str
+    data: list[_Trade]
+
+
+class _Quote(Struct, gc=False, rename="camel"):
+    """Text, because "" stands for "does not apply"."""
+
+    mark_price: str = ""
+    index_price: str = ""
+    funding_rate: str = ""
+    next_funding_time: str | int = ""
+
+
+class _TickerFrame(Struct, gc=False):
+    topic: str
+    ts: Milliseconds
+    data: _Quote
+
+
+_decode_envelope = msgspec.json.Decoder(_Envelope, strict=False).decode
+_decode_book = msgspec.json.Decoder(_BookFrame, strict=False).decode
+_decode_trades = msgspec.json.Decoder(_TradeFrame, strict=False).decode
+_decode_ticker = msgspec.json.Decoder(_TickerFrame, strict=False).decode
+_TickerNumbers = tuple[Size | None, Size | None, Rate | None, Milliseconds | None]
+
+
+def topics(symbol: str, depth: int) -> tuple[str, str, str]:
+    """The book's topic comes first."""
+    return f"orderbook.{depth}.{symbol}", f"publicTrade.{symbol}", f"tickers.{symbol}"
+
+
+@lru_cache(maxsize=8192)
+def _symbol_and_depth(topic: str) -> tuple[str, int]:
+    """The depth is 0 unless the topic is a book of plain levels."""
+    parts = topic.split(".")
+    return parts[-1], int(parts[1]) if len(parts) == 3 and parts[1].isdecimal() and len(parts[1]) < 7 else 0
+
+
+def _book(time_ns: int, frame: bytes) -> BookUpdate:
+    message = _decode_book(frame)
+    levels = message.data
+    symbol, depth = _symbol_and_depth(message.topic)
+    snapshot = message.type == "snapshot" or levels.u == 1
+    exchange_ms = message.cts or message.ts
+    return book_update(
+        time_ns, symbol, levels.b, levels.a, snapshot, depth, levels.u, exchange_ms, levels.seq
+    )
+
+
+def _trades(time_ns: int, frame: bytes) -> Trades | None:
+    message = _decode_trades(frame)
+    ids, prints = [], []
+    for trade in message.data:
+        if not trade.BT:
+            ids.append(trade.i)
+            size = trade.v if trade.S == "Buy" else -trade.v
+            prints.append(pack_print(trade.T, trade.seq, trade.p, size, trade.RPI))
+    if not ids:
+        return None
+    symbol = _symbol_and_depth(message.topic)[0]
+    return Trades(time_ns, symbol, message.data[0].T, trade.T, ids, b"".join(prints))
+
+
+def _ticker(time_ns: int, frame: bytes) -> Ticker:
+    message = _decode_ticker(frame)
+    quote, symbol = message.data, _symbol_and_depth(message.topic)[0]
+    fields = (quote.mark_price, quote.index_price, quote.funding_rate, quote.next_funding_time)
+    if not any(fields):
+        return Ticker(time_ns, symbol, message.ts)
+    numbers = msgspec.convert([text or None for text in fields], _TickerNumbers, strict=False)
+    return Ticker(time_ns, symbol, message.ts, *numbers)
+
+
+def decode_frame(time_ns: int, frame: bytes) -> Event | Reply | None:
+    """None for a topic we have no use for. Raises ValueError for anything that is not a Bybit frame."""
+    # Bybit puts the topic first, which saves parsing the frame once just to find it.
+    start = frame[:21]
+    if start == b'{"topic":"publicTrade':
+        return _trades(time_ns, frame)
+    if start[:20] == b'{"topic":"orderbook.' and start[20:].isdigit():
+        return _book(time_ns, frame)
+    if start[:18] == b'{"topic":"tickers.':
+        return _ticker(time_ns, frame)
+    envelope = _decode_envelope(frame)
+    name = envelope.topic.partition(".")[0]
+    if name == "orderbook" and _symbol_and_depth(envelope.topic)[1]:
+        return _book(time_ns, frame)
+    if name == "publicTrade":
+        return _trades(time_ns, frame)
+    if name == "tickers":
+        return _ticker(time_ns, frame)
+    if name:
+        return None
+    if envelope.op or envelope.ret_msg:
+        return envelope
+    raise msgspec.ValidationError("it has no `topic` or `op`, so it is not a frame of Bybit's stream")
+
+
+def sent_ms(frame: bytes) -> int | None:
+    """When Bybit made the frame. Replies do not say."""
+    return _decode_envelope(frame).ts
+
+
+def request(
+    op: Literal["subscribe", "unsubscribe", "ping"], request_id: str, topic: str | None = None
+) -> str:
+    arguments = {"args": [topic]} if topic else {}
+    return msgspec.json.encode({"req_id": request_id, "op": op, **arguments}).decode()
+
+
+def is_duplicate_subscription(reply: Reply) -> bool:
+    return "already subscribed" in reply.ret_msg
