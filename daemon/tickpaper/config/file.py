@@ -1,0 +1,43 @@
+"""The TOML file itself. Light enough for commands that only need to find the daemon."""
+
+import tomllib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from tickpaper.config.tables import Table, read_value
+from tickpaper.errors import InputError
+
+MAX_CONFIG_BYTES = 1024 * 1024
+
+
+@contextmanager
+def blamed_on(culprit: object) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{culprit}: {error}") from None
+
+
+def read_toml(path: Path) -> Table:
+    try:
+        if path.stat().st_size > MAX_CONFIG_BYTES:
+            raise InputError(f"{path} is larger than 1 MiB, so it is not a config")
+        return tomllib.loads(path.read_text("utf-8-sig"))
+    except FileNotFoundError:
+        raise InputError(
+            f"{path} does not exist; `tickpaper init` writes one, and -c names another"
+        ) from None
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path} is not valid TOML: {error}") from None
+
+
+def state_dir_of(document: Table, path: Path) -> Path:
+    state_dir: Path = read_value(
+        document.get("state_dir", "state"), Path, "state_dir", path.absolute().parent
+    )
+    return state_dir

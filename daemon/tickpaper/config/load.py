@@ -1,0 +1,170 @@
+"""Loads a config and refuses it whole if any part is wrong."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+from decimal import Decimal
+from pathlib import Path
+from typing import Any, TypeVar
+from urllib.parse import urlsplit
+
+from msgspec import structs
+
+from tickpaper.config.file import blamed_on, read_toml, state_dir_of
+from tickpaper.config.plugins import find_class, params_as_builtins, split_file_kind
+from tickpaper.config.schema import Config, Feed, Log, Metrics, Storage
+from tickpaper.config.tables import Table, as_table, keys_of, read_table, read_value, refuse_unknown, suggest
+from tickpaper.engine.plugins import describe
+from tickpaper.errors import InputError
+from tickpaper.instruments import Instrument
+from tickpaper.settings import BrokerSettings, Limits, PluginSettings, Settings, StrategySettings
+from tickpaper.strategy import Gate, Plugin, Strategy
+
+TOP_LEVEL = ("state_dir", "feed", "metrics", "log", "storage", "broker", "limits", "gates", "strategies")
+MAX_NAME_LENGTH = 64
+MAX_PLUGINS = 1000
+
+# Plug-ins are started once on this, so that a bad model is found at load and not at the first frame.
+TRIAL_INSTRUMENT = Instrument(
+    "BTCUSDT",
+    *map(Decimal, ["0.1", "0.001", "0.001", "5", "1000", "100", "100", "0.01", "0.02", "0.0002", "0.00055"]),  # type: ignore[arg-type]
+)
+
+Configured = TypeVar("Configured", bound=PluginSettings)
+
+
+def load_config(path: Path) -> Config:
+    return build_config(read_toml(path), path)
+
+
+def build_config(document: Table, path: Path) -> Config:
+    """`path` names the file in errors, and relative paths start from its folder."""
+    folder = path.absolute().parent
+    with blamed_on(path):
+        refuse_unknown(document, TOP_LEVEL, "")
+        feed = read_table(document.get("feed", {}), Feed, "feed", folder)
+        metrics = read_table(document.get("metrics", {}), Metrics, "metrics", folder)
+        log = read_table(document.get("log", {}), Log, "log", folder)
+        storage = read_table(document.get("storage", {}), Storage, "storage", folder)
+        broker = read_table(document.get("broker", {}), BrokerSettings, "broker", folder)
+        _check_addresses(feed, metrics)
+        check_symbols(feed.symbols or (), "feed.symbols")
+        _check_followed(broker.symbols, feed, "broker.symbols")
+
+        gates = {
+            name: _read_plugin(table, Gate, PluginSettings, f"gates.{name}", folder)
+            for name, table in _named_tables(document, "gates").items()
+        }
+        read_table(document.get("limits", {}), Limits, "limits", folder)
+        strategies = {}
+        for name, table in _named_tables(document, "strategies").items():
+            key = f"strategies.{name}"
+            inherited = {
+                part: document.get(part, {}) | as_table(table.get(part, {}), f"{key}.{part}")
+                for part in ("limits", "broker")
+            }
+            strategy = _read_plugin(table | inherited, Strategy, StrategySettings, key, folder)
+            _check_references(strategy, feed, gates, key)
+            strategies[name] = strategy
+
+        settings = Settings(
+            feed.symbols, feed.depth, feed.stale_after_s, storage.equity_every_s, gates, strategies
+        )
+        return Config(path, state_dir_of(document, path), feed, metrics, log, storage, settings)
+
+
+def check_symbols(symbols: Iterable[str], key: str) -> None:
+    for symbol, times in Counter(symbols).items():
+        if not re.fullmatch(r"[A-Z0-9]{1,26}USDT", symbol):
+            tidied = re.sub(r"[^A-Z0-9]", "", symbol.upper().partition(":")[0])
+            mend = f"did you mean {tidied}?" if re.fullmatch(r".+USDT", tidied) else "such as BTCUSDT"
+            raise InputError(f"{key}: {symbol!r} is not a USDT perpetual, the only kind traded; {mend}")
+        if times > 1:
+            raise InputError(f"{key} lists {symbol} more than once")
+
+
+def _check_followed(symbols: Iterable[str], feed: Feed, key: str) -> None:
+    check_symbols(symbols, key)
+    for symbol in symbols:
+        if feed.symbols and symbol not in feed.symbols:
+            raise InputError(f"{key}: {symbol} is not in feed.symbols; {suggest(symbol, feed.symbols)}")
+
+
+def _check_addresses(feed: Feed, metrics: Metrics) -> None:
+    for key, url, scheme in (("ws_url", feed.ws_url, "ws"), ("rest_url", feed.rest_url, "http")):
+        try:
+            parts = urlsplit(url)
+            valid = parts.scheme in (scheme, f"{scheme}s") and bool(parts.hostname) and parts.port != 0
+        except ValueError:
+            valid = False
+        if not valid:
+            raise InputError(f"feed.{key} must be an address that starts with {scheme}:// or {scheme}s://")
+    if urlsplit(feed.ws_url).path.rstrip("/").endswith(("/spot", "/inverse", "/option")):
+        raise InputError("feed.ws_url must be the `linear` stream, since only USDT perpetuals are traded")
+    listen = re.fullmatch(r".+:(\d{1,5})", metrics.listen)
+    if not listen or int(listen[1]) > 65_535:
+        raise InputError(
+            f'metrics.listen cannot be {metrics.listen!r}; write "host:port", as "127.0.0.1:9464"'
+        )
+
+
+def _check_references(strategy: StrategySettings, feed: Feed, gates: dict[str, Any], key: str) -> None:
+    if strategy.symbols == ():
+        raise InputError(f"{key}.symbols is empty; leave it out to trade every symbol")
+    _check_followed(strategy.symbols or (), feed, f"{key}.symbols")
+    _check_followed(strategy.broker.symbols, feed, f"{key}.broker.symbols")
+    for gate in strategy.gates:
+        if gate not in gates:
+            raise InputError(f"{key}.gates: there is no [gates.{gate}]; {suggest(gate, gates)}")
+        if strategy.gates.count(gate) > 1:
+            raise InputError(f"{key}.gates lists {gate} more than once")
+    if strategy.execution.timeout_s is not None and strategy.execution.style == "market":
+        raise InputError(f'{key}.execution.timeout_s needs style = "post_only"')
+
+
+def _named_tables(document: Table, key: str) -> dict[str, Table]:
+    tables = as_table(document.get(key, {}), key)
+    if len(tables) > MAX_PLUGINS:
+        raise InputError(f"{key} has {len(tables)} tables, and the limit is {MAX_PLUGINS}")
+    for name, table in tables.items():
+        if not isinstance(table, dict):
+            raise InputError(f"{key}.{name} must be a table; give each one a name, as in [{key}.mine]")
+        if not 0 < len(name) <= MAX_NAME_LENGTH or not name.isprintable():
+            raise InputError(f"{key}: a name has 1 to {MAX_NAME_LENGTH} printable characters, not {name!r}")
+    return tables
+
+
+def _read_plugin(
+    table: Table, base: type[Plugin], settings_type: type[Configured], key: str, folder: Path
+) -> Configured:
+    """The keys that every strategy has share a table with those of its own kind."""
+    if "kind" not in table:
+        misspelt = [name for name in table if suggest(name, ["kind"]).startswith("did")]
+        refuse_unknown(misspelt, ["kind"], key)
+        raise InputError(f"{key}.kind is missing")
+    kind = read_value(table["kind"], str, f"{key}.kind", folder)
+    with blamed_on(f"{key}.kind"):
+        plugin = find_class(kind, base, folder)
+    common_keys = [name for name in keys_of(settings_type) if name != "params"]
+    own_keys = keys_of(plugin.Params)
+    if clash := set(common_keys) & set(own_keys):
+        raise InputError(f"{key}: {kind} cannot have a parameter named {min(clash)}, which tickpaper uses")
+    refuse_unknown(table, common_keys + own_keys, key)
+    common = read_table(
+        {name: table[name] for name in common_keys if name in table}, settings_type, key, folder
+    )
+    params = read_table({name: table[name] for name in own_keys if name in table}, plugin.Params, key, folder)
+    with blamed_on(key):
+        _try_out(plugin, params)
+    if in_file := split_file_kind(kind):
+        kind = f"{folder / Path(in_file[0]).expanduser()}:{in_file[1]}"
+    return structs.replace(common, kind=kind, params=params_as_builtins(params, str))
+
+
+def _try_out(plugin: type[Plugin], params: object) -> None:
+    try:
+        plugin(params, TRIAL_INSTRUMENT)
+    except InputError:
+        raise
+    except Exception as error:
+        raise InputError(f"it fails to start: {describe(error)}") from None
