@@ -1,0 +1,1 @@
+"""The state folder: tape, journal, checkpoints and models. docs/formats.md describes each."""

@@ -1,0 +1,58 @@
+"""The journal's tables as CSV."""
+
+import csv
+from collections.abc import Iterable
+from decimal import Decimal
+from typing import TextIO
+
+from msgspec import Struct, structs
+
+from tickpaper.rows import ROW_TYPES, AccountSummary, MidsRow
+from tickpaper.storage.journal import Journal
+
+# An order's row never changes. What became of it is in its latest update.
+_ORDERS = """
+    SELECT o.*, coalesce(u.status, 'pending') AS status, coalesce(u.filled_qty, '0') AS filled_qty,
+        u.time_ns AS updated_ns, u.reason
+    FROM orders o LEFT JOIN (
+        SELECT order_id, status, filled_qty, time_ns, reason, max(rowid) FROM order_updates GROUP BY order_id
+    ) u USING (order_id) ORDER BY o.rowid
+"""
+_ACCOUNT_COLUMNS = ", ".join(name for name in AccountSummary.__struct_fields__ if name != "state")
+
+QUERIES = {
+    row.table: f"SELECT * FROM {row.table} ORDER BY rowid" for row in ROW_TYPES if row is not MidsRow
+} | {
+    "orders": _ORDERS,
+    "accounts": f"SELECT {_ACCOUNT_COLUMNS} FROM accounts ORDER BY strategy",
+}
+
+_EXPORTED: tuple[type[Struct], ...] = (*ROW_TYPES, AccountSummary)
+_MONEY_COLUMNS = {
+    field.name
+    for row_type in _EXPORTED
+    for field in structs.fields(row_type)
+    if field.type in (Decimal, Decimal | None)
+}
+
+
+def as_text(cell: object) -> object:
+    """Keep a spreadsheet from running text as a formula."""
+    return f"'{cell}" if isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell
+
+
+def write_csv(out: TextIO, header: Iterable[str], rows: Iterable[Iterable[object]]) -> None:
+    writer = csv.writer(out, lineterminator="\n")
+    writer.writerow(header)
+    writer.writerows(rows)
+
+
+def export_table(journal: Journal, table: str, out: TextIO) -> None:
+    cursor = journal.db.execute(QUERIES[table])
+    header = [column[0] for column in cursor.description]
+    is_money = [name in _MONEY_COLUMNS for name in header]
+    rows = (
+        [cell if money else as_text(cell) for cell, money in zip(row, is_money, strict=True)]
+        for row in cursor
+    )
+    write_csv(out, header, rows)

@@ -1,0 +1,46 @@
+"""Copies of the model and plug-in files that a run used, by hash, so that it can be proved later."""
+
+from hashlib import sha256
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+from msgspec import structs
+
+from tickpaper.config.plugins import PluginLoader, params_as_builtins, split_file_kind
+from tickpaper.errors import InputError
+from tickpaper.settings import PluginSettings, Settings
+from tickpaper.storage.folder import StateFolder, sync, write_atomically
+from tickpaper.strategy import Gate, Plugin, Strategy
+
+MAX_MODEL_BYTES = 512 * 1024 * 1024
+
+Configured = TypeVar("Configured", bound=PluginSettings)
+
+
+def pin_files(settings: Settings, folder: StateFolder) -> Settings:
+    """The same settings, naming copies inside the state folder. An edited file thus changes them."""
+    loader = PluginLoader(Path())
+
+    def keep(path: Path) -> str:
+        if path.stat().st_size > MAX_MODEL_BYTES:
+            raise InputError(f"{path} is larger than the limit of {MAX_MODEL_BYTES >> 20} MiB")
+        content = path.read_bytes()
+        copy = folder.models / sha256(content).hexdigest() / path.name
+        if not copy.exists():
+            write_atomically(copy, content)
+            sync(folder.models)
+        return str(copy.relative_to(folder.path))
+
+    def pin(base: type[Plugin], plugin: Configured) -> Configured:
+        params = params_as_builtins(loader.prepare(base, plugin)[1], keep)
+        in_file = split_file_kind(plugin.kind)
+        kind = f"{keep(Path(in_file[0]))}:{in_file[1]}" if in_file else plugin.kind
+        return structs.replace(plugin, kind=kind, params=params)
+
+    pinned = structs.replace(
+        settings,
+        gates={name: pin(Gate, gate) for name, gate in settings.gates.items()},
+        strategies={name: pin(Strategy, strategy) for name, strategy in settings.strategies.items()},
+    )
+    return msgspec.json.decode(msgspec.json.encode(pinned), type=Settings)

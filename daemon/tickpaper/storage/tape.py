@@ -1,0 +1,132 @@
+"""The tape: every input the engine had, a line each, in numbered zstd files."""
+
+import os
+import platform
+import re
+import zlib
+from collections.abc import Iterator
+from functools import cache
+from importlib import metadata
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+import zstandard
+
+from tickpaper.bybit.frames import Reply, decode_frame
+from tickpaper.config.plugins import GROUPS, installed
+from tickpaper.errors import InputError
+from tickpaper.events import Event, OwnRecord, TapeHeader
+from tickpaper.storage.folder import NewerFormatError, sync
+from tickpaper.storage.lines import read_blocks
+from tickpaper.units import iso_time
+
+TAPE_FORMAT = 1
+OWN_RECORD = b'{"tickpaper"'
+COMPRESSION_LEVEL = 3
+_SEGMENT_NAME = re.compile(r"(\d{14})-\w+\.tape\.zst")
+
+encode_record = msgspec.json.Encoder().encode
+_decode_own_record = msgspec.json.Decoder(OwnRecord).decode
+
+
+def decode_record(time_ns: int, payload: bytes) -> Event | Reply | None:
+    if not payload.startswith(OWN_RECORD):
+        return decode_frame(time_ns, payload)
+    record: Event = _decode_own_record(payload)
+    if type(record) is TapeHeader and record.format > TAPE_FORMAT:
+        raise NewerFormatError("the tape", record.format, TAPE_FORMAT)
+    return record if record.time_ns == time_ns else msgspec.structs.replace(record, time_ns=time_ns)
+
+
+@cache
+def versions() -> dict[str, str]:
+    """Of everything installed that can change a result. Model and plug-in files are named by hash instead."""
+    found = {"python": platform.python_version(), "machine": platform.machine()}
+    plugins = {entry.dist.name for base in GROUPS for entry in installed(base).values() if entry.dist}
+    for name in sorted({"tickpaper", "numpy", "numba", "msgspec"} | plugins):
+        found[name] = metadata.version(name)
+    return found
+
+
+class Segment(NamedTuple):
+    """One file of the tape. Records are numbered from 0 across all files."""
+
+    first_record: int
+    path: Path
+
+
+def list_segments(folder: Path) -> list[Segment]:
+    names = (_SEGMENT_NAME.fullmatch(path.name) for path in folder.glob("*.tape.zst"))
+    return sorted(Segment(int(name[1]), folder / name[0]) for name in names if name)
+
+
+def read_tape(folder: Path, start: int, needed: int) -> Iterator[tuple[Segment, int, list[bytes]]]:
+    """Blocks of whole lines from record `start` on, each with its file and its first record's number.
+
+    Records before `needed` must be there. After it, what a crash tore off the end was never shown to
+    anyone, and is passed over.
+    """
+    segments = list_segments(folder)
+    position = start
+    for segment, following in zip(segments, [*segments[1:], None], strict=False):
+        end = following.first_record if following else None
+        if end is not None and end <= position:
+            continue
+        if segment.first_record > position:
+            break
+        at = segment.first_record
+        try:
+            for lines in read_blocks(segment.path):
+                if lines and not lines[-1].endswith(b"\n"):
+                    lines.pop()
+                wanted = lines[max(position - at, 0) : None if end is None else max(end - at, 0)]
+                at += len(lines)
+                if wanted:
+                    yield segment, position, wanted
+                    position += len(wanted)
+        except NewerFormatError:
+            raise
+        except InputError:
+            if position < (needed if end is None else end):
+                raise
+    if position < needed:
+        raise InputError(f"the tape in {folder} lacks record {position}, though the journal reaches {needed}")
+
+
+def decode_line(line: bytes) -> Event | None:
+    """One of our own tape's lines, which are known to be well formed."""
+    stamp, _, payload = line.partition(b" ")
+    record = decode_record(int(stamp), payload)
+    return record if isinstance(record, Event) else None
+
+
+class TapeWriter:
+    """One new file. A restart never appends to an old one, whose end may be torn."""
+
+    def __init__(self, folder: Path, first_record: int, time_ns: int) -> None:
+        folder.mkdir(exist_ok=True)
+        started = re.sub("[-:]", "", iso_time(time_ns))
+        self.segment = Segment(first_record, folder / f"{first_record:014d}-{started}.tape.zst")
+        self.records = self.checksum = 0
+        self._file = self.segment.path.open("wb")
+        self._compressor = zstandard.ZstdCompressor(COMPRESSION_LEVEL, write_checksum=True).compressobj()
+        sync(folder)
+
+    def append(self, lines: list[bytes]) -> None:
+        """On return the lines are on disk, and a reader can decompress them."""
+        text = b"".join(lines)
+        self._write(
+            self._compressor.compress(text) + self._compressor.flush(zstandard.COMPRESSOBJ_FLUSH_BLOCK)
+        )
+        self.records += len(lines)
+        self.checksum = zlib.crc32(text, self.checksum)
+
+    def close(self) -> None:
+        with self._file:
+            self._write(self._compressor.flush())
+
+    def _write(self, compressed: bytes) -> None:
+        self._file.write(compressed)
+        self._file.flush()
+        os.fsync(self._file.fileno())
