@@ -1,0 +1,1 @@
+"""Running the engine over files: replay, datasets, shadow orders and verification."""

@@ -1,0 +1,81 @@
+"""One recording as events: a tape, bare JSON Lines, or one of Bybit's archives."""
+
+import codecs
+from collections.abc import Callable, Iterator
+from itertools import chain
+from pathlib import Path
+
+import msgspec
+
+from tickpaper.bybit.frames import sent_ms
+from tickpaper.bybit.trade_archive import read_trade_archive
+from tickpaper.errors import InputError
+from tickpaper.events import Event
+from tickpaper.storage.lines import CutShortError, read_blocks
+from tickpaper.storage.tape import decode_record
+from tickpaper.units import MILLISECOND, SECOND
+
+Warn = Callable[[str], None]
+Progress = Callable[[int], None]
+
+# Receive times are nanoseconds, from 2001 to 2255.
+EARLIEST_NS, LATEST_NS = 10**18, 9 * 10**18
+STEP_BACK_NS = 10 * SECOND  # bare frames of different topics are up to 3 s out of order
+
+
+def read_recording(path: Path, warn: Warn, on_progress: Progress | None = None) -> Iterator[Event]:
+    """Events in order. A time that goes back is raised to the one before it."""
+    lines = chain.from_iterable(_blocks(path, warn, on_progress))
+    if ".csv" in (suffix.lower() for suffix in path.suffixes[-2:]):
+        return read_trade_archive(lines, str(path), warn)
+    return _read_frames(lines, path, warn)
+
+
+def _blocks(path: Path, warn: Warn, on_progress: Progress | None) -> Iterator[list[bytes]]:
+    try:
+        yield from read_blocks(path, on_progress)
+    except CutShortError as error:
+        warn(f"{error}; this torn last line is skipped")
+
+
+def _stamp_and_payload(line: bytes) -> tuple[int | None, bytes]:
+    """The slow way, for any line but `<receive time> <frame>` in order."""
+    line = line.removeprefix(codecs.BOM_UTF8).strip()
+    if not line or line.startswith(b"{"):
+        time_ms = sent_ms(line) if line else None
+        return None if time_ms is None else time_ms * MILLISECOND, line
+    stamp, *payload = line.split(maxsplit=1)
+    if not payload or not stamp.isdigit():
+        raise ValueError("expected `<receive time, ns> <frame>`, or a frame alone")
+    if not EARLIEST_NS <= int(stamp) <= LATEST_NS:
+        raise msgspec.ValidationError(f"the receive time {int(stamp)} is not in nanoseconds since 1970")
+    return int(stamp), payload[0]
+
+
+def _read_frames(lines: Iterator[bytes], path: Path, warn: Warn) -> Iterator[Event]:
+    last_ns, warned = EARLIEST_NS, False
+    for number, line in enumerate(lines, 1):
+        try:
+            stamp, payload = line[:19], line[20:]
+            if not (
+                line[19:21] == b" {" and stamp.isdigit() and last_ns <= (time_ns := int(stamp)) <= LATEST_NS
+            ):
+                found_ns, payload = _stamp_and_payload(line)
+                if not payload:
+                    continue
+                if found_ns is not None and found_ns < last_ns - STEP_BACK_NS and not warned:
+                    warned = True
+                    step = f"time goes back by {(last_ns - found_ns) / SECOND:.0f} s"
+                    warn(f"{path}, line {number}: {step}, and is held still until it catches up")
+                time_ns = max(last_ns, found_ns or 0)
+            record = decode_record(time_ns, payload)
+        except (ValueError, RecursionError) as error:
+            problem = f"{path}, line {number}: {error}"
+            whole = isinstance(error, msgspec.ValidationError)
+            if whole or number == 1 or any(later.strip() for later in lines):
+                raise InputError(problem) from None
+            warn(f"{problem}; this torn last line is skipped")
+            return
+        last_ns = time_ns
+        if isinstance(record, Event):
+            yield record
