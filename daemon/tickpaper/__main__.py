@@ -1,0 +1,3 @@
+from tickpaper.cli import main
+
+main()

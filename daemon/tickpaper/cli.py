@@ -1,0 +1,66 @@
+"""The command line: which commands there are, and how errors become messages and exit codes."""
+
+import os
+import sqlite3
+import sys
+from importlib import import_module
+from pkgutil import iter_modules
+from typing import Annotated, NoReturn
+
+import typer
+
+from tickpaper import commands
+from tickpaper.errors import InputError, TickpaperError
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+# Each module in tickpaper.commands names its commands, and the panel of --help that they go in.
+PANELS = ("Run", "Operate", "Study", "Models")
+_modules = [import_module(f"{commands.__name__}.{found.name}") for found in iter_modules(commands.__path__)]
+for panel in PANELS:
+    for module in _modules:
+        for command in getattr(module, "COMMANDS", {}).get(panel, ()):
+            app.command(rich_help_panel=panel)(command)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"tickpaper {version('tickpaper')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _tickpaper(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """Paper-trade Bybit USDT perpetuals, to learn whether a model has an edge after costs."""
+
+
+def _fail(message: object, status: int) -> NoReturn:
+    print(f"error: {message}", file=sys.stderr)
+    sys.exit(status)
+
+
+def main() -> None:
+    try:
+        app(prog_name="tickpaper")
+    except TickpaperError as error:
+        _fail(error, 2 if isinstance(error, InputError) else 1)
+    except (
+        FileNotFoundError,
+        IsADirectoryError,
+        NotADirectoryError,
+        FileExistsError,
+        PermissionError,
+    ) as error:
+        _fail(f"{error.filename}: {error.strerror}", 2)
+    except (OSError, sqlite3.Error) as error:
+        _fail(error, 1)
+    except Exception as error:
+        if os.environ.get("TICKPAPER_TRACEBACK"):
+            raise
+        _fail(f"an internal fault, {error!r}; set TICKPAPER_TRACEBACK=1 to see where", 1)

@@ -1,0 +1,21 @@
+"""Arguments that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+DEFAULT_CONFIG = Path("config.toml")
+
+ConfigFile = Annotated[Path, Option("--config", "-c", help="The config file.")]
+Recordings = Annotated[
+    list[Path],
+    Argument(
+        metavar="INPUT...", help="Tapes, JSON Lines, Bybit's book and trade archives, or a state folder."
+    ),
+]
+StateDir = Annotated[Path, Argument(metavar="STATE_DIR", help="The state folder of a run or a replay.")]
+InstrumentsFile = Annotated[
+    Path | None,
+    Option("--instruments", help="A saved `instruments-info` reply. With it, no network is used."),
+]

@@ -1,0 +1,53 @@
+"""`replay` and `verify`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from tickpaper.commands.options import DEFAULT_CONFIG, ConfigFile, InstrumentsFile, Recordings, StateDir
+from tickpaper.commands.terminal import print_accounts, progress_bar, warn
+from tickpaper.units import iso_time
+
+
+def replay(
+    recordings: Recordings,
+    state_dir: Annotated[Path, Option(help="A new folder for the results.")],
+    config: ConfigFile = DEFAULT_CONFIG,
+    instruments: InstrumentsFile = None,
+    symbol: Annotated[
+        list[str] | None, Option(help="Trade this one instead of feed.symbols. Repeatable.")
+    ] = None,
+) -> None:
+    """Run the engine over recordings, at full speed."""
+    from tickpaper.config.load import load_config
+    from tickpaper.recordings.inputs import Inputs
+    from tickpaper.recordings.replay import replay
+
+    loaded, inputs = load_config(config), Inputs(recordings, warn)
+    with progress_bar("Replaying", inputs.total_bytes) as advance:
+        outcome = replay(inputs, loaded, state_dir, warn, instruments, symbol or (), advance)
+    span = f" from {iso_time(outcome.first_ns)} to {iso_time(outcome.last_ns)}" if outcome.events else ""
+    print(f"Replayed {outcome.events:,} events{span}. Symbols: {', '.join(outcome.symbols) or 'none'}.")
+    print_accounts(outcome.accounts)
+
+
+def verify(
+    state_dir: StateDir,
+    since_upgrade: Annotated[
+        bool, Option("--since-upgrade", help="Prove only what this version made.")
+    ] = False,
+) -> None:
+    """Replay a run's tape, and prove that every signal, order and fill is the same."""
+    from tickpaper.recordings.verify import verify
+    from tickpaper.storage.folder import StateFolder
+
+    folder = StateFolder(state_dir)
+    with progress_bar("Verifying", sum(file.stat().st_size for file in folder.tape.glob("*"))) as advance:
+        proof = verify(folder, since_upgrade, advance)
+    counts = ", ".join(f"{proof.rows[table]:,} {table}" for table in ("signals", "orders", "fills"))
+    start = f", from the checkpoint at record {proof.first_record:,}" if proof.first_record else ""
+    print(f"Verified: {proof.records:,} records give the same {counts} and ledger{start}.")
+
+
+COMMANDS = {"Study": [replay, verify]}

@@ -1,0 +1,35 @@
+"""`init` and `check`."""
+
+from importlib import resources
+
+from tickpaper.commands.options import DEFAULT_CONFIG, ConfigFile
+from tickpaper.commands.terminal import say
+from tickpaper.errors import InputError
+
+
+def config_template() -> str:
+    return resources.files("tickpaper.config").joinpath("template.toml").read_text("utf-8")
+
+
+def init(config: ConfigFile = DEFAULT_CONFIG) -> None:
+    """Write a commented config. An existing file is never overwritten."""
+    try:
+        with config.open("x", encoding="utf-8") as file:
+            file.write(config_template())
+    except FileExistsError:
+        raise InputError(f"{config} already exists; name another file with -c") from None
+    say(f"Wrote {config}. Start the daemon with `tickpaper run -c {config}`.")
+
+
+def check(config: ConfigFile = DEFAULT_CONFIG) -> None:
+    """Validate a config and load its models, without the network."""
+    from tickpaper.config.load import load_config
+    from tickpaper.config.schema import DEFAULT_SYMBOLS
+
+    settings = load_config(config).settings
+    strategies = ", ".join(settings.strategies) or "none, so `run` only records"
+    symbols = ", ".join(settings.symbols or DEFAULT_SYMBOLS)
+    print(f"{config} is valid. Symbols: {symbols}. Strategies: {strategies}.")
+
+
+COMMANDS = {"Run": [init, check]}

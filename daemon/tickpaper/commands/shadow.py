@@ -1,0 +1,60 @@
+"""`shadow`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from tickpaper.commands.options import InstrumentsFile
+from tickpaper.commands.terminal import progress_bar, say, warn
+from tickpaper.errors import InputError
+from tickpaper.settings import QueueModel
+
+
+def shadow(
+    recordings: Annotated[
+        list[Path], Argument(metavar="TAPE...", help="Book and trades for the orders' span.")
+    ],
+    orders: Annotated[Path, Option(help="CSV with placed_ns, cancel_ns, side, price and qty.")],
+    instruments: InstrumentsFile = None,
+    symbol: Annotated[
+        str | None, Option(help="Needed if the tape has several, and the CSV no such column.")
+    ] = None,
+    queue_model: Annotated[
+        QueueModel, Option(help="How an order's place in the queue is judged.")
+    ] = "estimate",
+) -> None:
+    """Play real orders as paper orders, and print them again with `paper_fill_ns`."""
+    from tickpaper.bybit.instruments import read_catalogue
+    from tickpaper.recordings import shadow
+    from tickpaper.recordings.inputs import Inputs
+    from tickpaper.storage.export import write_csv
+
+    header, rows, real = shadow.read_orders(orders)
+    inputs = Inputs(recordings, warn)
+    symbol = symbol or (min(inputs.symbols) if len(inputs.symbols) == 1 else None)
+    catalogue = read_catalogue(instruments) if instruments else None
+    symbols = sorted({order.symbol or symbol or "" for order in real})
+    if "" in symbols:
+        raise InputError("say which symbol the orders are for, with --symbol or a `symbol` column")
+    fills: dict[int, int | None] = {}
+    with progress_bar("Shadowing", inputs.total_bytes * len(symbols)) as advance:
+        for name in symbols:
+            own = [order for order in real if (order.symbol or symbol) == name]
+            if catalogue:
+                shadow.check_grid(own, catalogue.require(name), orders)
+            found = shadow.shadow_fills(inputs.events(advance), name, own, queue_model, warn)
+            fills |= {order.line: fill for order, fill in zip(own, found, strict=True)}
+    times = [fills[order.line] for order in real]
+    write_csv(
+        sys.stdout, [*header, "paper_fill_ns"], ([*row, at] for row, at in zip(rows, times, strict=True))
+    )
+
+    if real and "first_fill_ns" in (name.strip().lower() for name in header):
+        verdicts = shadow.score(real, times)
+        kinds = ", ".join(f"{verdicts[kind]} {kind}" for kind in shadow.WRONG)
+        say(f"{1 - verdicts['right'] / len(real):.1%} of {len(real)} orders are wrong: {kinds}.")
+
+
+COMMANDS = {"Study": [shadow]}

@@ -1,0 +1,1 @@
+"""The daemon: everything around the engine that waits, reads a clock or touches the outside."""

@@ -1,0 +1,69 @@
+"""The event bus: one ordered, bounded queue, where every input gets its receive time."""
+
+import asyncio
+import time
+from collections import deque
+from collections.abc import Callable
+
+from tickpaper.events import Connected, Disconnected, Event
+from tickpaper.units import SECOND
+
+MAX_FRAMES = 200_000
+MAX_BYTES = 128 * 1024 * 1024
+STEP_NS = SECOND
+
+
+class ReceiveClock:
+    """Wall time that never goes back, and that ticks at the true rate whatever the wall clock does."""
+
+    def __init__(self, not_before_ns: int, wall_ns: Callable[[], int] = time.time_ns) -> None:
+        self._wall_ns = wall_ns
+        self._offset_ns = max(wall_ns(), not_before_ns) - time.monotonic_ns()
+        self._lead_ns = 0
+
+    def now_ns(self) -> int:
+        return time.monotonic_ns() + self._offset_ns
+
+    def follow_wall(self) -> int:
+        """Returns how far the wall clock has stepped since the last call. Only forward steps are followed."""
+        lead_ns = self.now_ns() - self._wall_ns()
+        step_ns = self._lead_ns - lead_ns
+        if abs(step_ns) < STEP_NS:
+            return 0
+        self._offset_ns -= min(lead_ns, 0)
+        self._lead_ns = max(lead_ns, 0)
+        return step_ns
+
+
+class Bus:
+    def __init__(self, clock: ReceiveClock) -> None:
+        self.now_ns = clock.now_ns
+        self.queue: deque[tuple[int, bytes | Event]] = deque()
+        self.queued_bytes = 0
+        self.arrival = asyncio.Event()
+
+    def frame(self, frame: bytes) -> bool:
+        """False when full. The feed then disconnects, which puts the loss on the tape as a gap."""
+        queue = self.queue
+        if len(queue) >= MAX_FRAMES or self.queued_bytes >= MAX_BYTES:
+            return False
+        if not queue:
+            self.arrival.set()
+        queue.append((self.now_ns(), frame))
+        self.queued_bytes += len(frame)
+        return True
+
+    def publish(self, make: Callable[..., Event], *fields: object) -> None:
+        """Our own events are few, and always find room."""
+        time_ns = self.now_ns()
+        self.queue.append((time_ns, make(time_ns, *fields)))
+        self.arrival.set()
+
+    def connected(self, symbols: tuple[str, ...]) -> None:
+        self.publish(Connected, symbols)
+
+    def disconnected(self, symbols: tuple[str, ...], reason: str) -> None:
+        self.publish(Disconnected, symbols, reason)
+
+    def backlog_ns(self) -> int:
+        return self.now_ns() - self.queue[0][0] if self.queue else 0

@@ -1,0 +1,272 @@
+"""The running service: its tasks, and the order in which things become durable and then visible."""
+
+import asyncio
+import gc
+import shutil
+import signal
+import statistics
+import time
+from collections import deque
+from collections.abc import Awaitable, Callable
+from contextlib import ExitStack, closing
+
+import structlog
+import uvloop
+from msgspec import structs
+
+from tickpaper import events
+from tickpaper.bybit.stream import Stream
+from tickpaper.config.file import blamed_on
+from tickpaper.config.schema import DEFAULT_SYMBOLS, Config
+from tickpaper.engine.engine import Engine
+from tickpaper.engine.snapshot import save_engine
+from tickpaper.market.market import Market
+from tickpaper.rows import Notice
+from tickpaper.service import control
+from tickpaper.service.book_watch import BookWatch
+from tickpaper.service.bus import Bus, ReceiveClock
+from tickpaper.service.logs import configure_logging, log_rows
+from tickpaper.service.notify import notify_systemd
+from tickpaper.service.operator import Operator
+from tickpaper.service.pump import LATENCY_BOUNDS_NS, Pump
+from tickpaper.service.reference import Reference
+from tickpaper.service.status import Status
+from tickpaper.service.survey import Survey
+from tickpaper.service.web import Board, serve_http
+from tickpaper.settings import BrokerSettings, Settings
+from tickpaper.storage.folder import StateFolder
+from tickpaper.storage.journal import Journal
+from tickpaper.storage.models import pin_files
+from tickpaper.storage.recorder import Batch, Recorder
+from tickpaper.storage.recovery import recover
+from tickpaper.units import DAY, SECOND
+
+TICK_S = 0.1
+COMMIT_EVERY_S = 0.1
+STATUS_EVERY_S = 0.5
+MAX_FILE_BYTES = 512 * 1024 * 1024  # before compression; a start skips through up to this much
+LAG_SAMPLES = 20
+REPEAT_WARNING_S = 600
+
+log = structlog.get_logger()
+
+
+class Daemon:
+    def __init__(self, config: Config, folder: StateFolder, journal: Journal, simulated: bool) -> None:
+        self.config = config
+        self.log_constants: dict[str, object] = {"market": "simulated"} if simulated else {}
+        self._simulated = simulated
+        self._folder = folder
+        configure_logging(config.log.level, **self.log_constants)
+        Market("", Settings())  # load the kernels now, and not while frames are waiting
+
+        self.engine, new_rows, restated = recover(
+            folder, journal, lambda why: log.warning("recovery", detail=why)
+        )
+        log_rows(new_rows)
+        self._clock = ReceiveClock(self.engine.clock.now_ns)
+        self.bus = Bus(self._clock)
+        self.reference = Reference(config.feed.rest_url, self.engine, self.bus)
+        self._pump = Pump(self.engine, self.bus)
+        self._recorder = Recorder(folder, journal)
+        self._survey = Survey(self.engine)
+        self._operator = Operator(self)
+        self._stream: Stream | None = None
+        self._stopping = asyncio.Event()
+        self._waiters: list[tuple[int, asyncio.Future[None]]] = []
+        self._lags: deque[float] = deque(maxlen=LAG_SAMPLES)
+        self._warned_at: dict[str, float] = {}
+        self._disconnects = self._bad_frames = 0
+        self._started_ns = self.bus.now_ns()
+        self._checkpointed_at = self._rotated_at = time.monotonic()
+        self._open_tape(restated)
+        self.board = Board(self._status())
+
+    def pin(self, config: Config) -> Settings:
+        settings = structs.replace(config.settings, symbols=config.settings.symbols or DEFAULT_SYMBOLS)
+        return pin_files(settings, self._folder)
+
+    def stop(self) -> None:
+        self._stopping.set()
+
+    async def settled(self) -> None:
+        """Returns once all that is on the bus now has been handled, written and shown."""
+        done = asyncio.get_running_loop().create_future()
+        self._waiters.append((self._pump.inputs + len(self.bus.queue), done))
+        await done
+
+    async def run(self, alongside: Callable[["Daemon"], Awaitable[None]] | None = None) -> None:
+        """If any task fails, all are cancelled and the error ends the process."""
+        loop = asyncio.get_running_loop()
+        for stop_signal in (signal.SIGTERM, signal.SIGINT):
+            loop.add_signal_handler(stop_signal, self.stop)
+        loop.add_signal_handler(signal.SIGHUP, self._operator.hangup.set)
+        with ExitStack() as stack:
+            address = stack.enter_context(serve_http(self.config.metrics, self.board, self._folder))
+            stack.callback(self._folder.control_socket.unlink, missing_ok=True)
+            server = await asyncio.start_unix_server(self._operator.serve, sock=control.listen(self._folder))
+            stack.enter_context(closing(server))
+            log.info("started", state_dir=str(self._folder.path), status_page=address)
+            notify_systemd("READY=1")
+            gc.freeze()  # what exists now lives as long as we do, so collections need not walk it
+            async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(self._commit_until_stopped())
+                jobs = [self._pump.run(), self._follow_market(), self._operator.reload_on_hangup()]
+                running = [tasks.create_task(job) for job in jobs]
+                if alongside:
+                    running.append(tasks.create_task(alongside(self)))  # type: ignore[arg-type]
+                await self._stopping.wait()
+                notify_systemd("STOPPING=1")
+                for task in running:
+                    task.cancel()
+            self._pump.drain(len(self.bus.queue))
+            await self._commit(checkpoint=True, ends_file=True, show=True)
+        log.info("stopped")
+
+    def _open_tape(self, restated: dict[str, str]) -> None:
+        pump, now_ns = self._pump, self._started_ns
+        settings = self.pin(self.config)
+        self._recorder.write(Batch(now_ns, [], [], [], save_engine(self.engine), ends_file=False))
+        pump.record(events.Started(now_ns))
+        pump.begin_file()
+        if restated:
+            pump.record(events.Restate(now_ns, restated))
+        pump.record(events.Configure(now_ns, settings))
+        self._write(pump.take_batch(checkpoint=bool(restated), ends_file=False))
+
+    async def _follow_market(self) -> None:
+        engine, reference = self.engine, self.reference
+        async with asyncio.TaskGroup() as tasks:
+            self._stream = stream = Stream(self.config.feed.ws_url, self.bus, tasks)
+            self._pump.on_reply = stream.on_reply
+            tasks.create_task(self._tick(stream))
+            tasks.create_task(reference.catch_up_on_funding())
+            with blamed_on(f"{self.config.path}: feed.symbols"):
+                await reference.refresh_instruments(engine.wanted_symbols)
+            await reference.keep_instruments_fresh(lambda: self.config.feed.instruments_every_s)
+
+    async def _tick(self, stream: Stream) -> None:
+        engine, bus, watch = self.engine, self.bus, BookWatch(self.engine, stream)
+        while True:
+            if step_ns := self._clock.follow_wall():
+                effect = "followed" if step_ns > 0 else "receive times run on ahead of it"
+                log.warning("wall_clock_stepped", seconds=round(step_ns / SECOND, 1), effect=effect)
+            now_ns = bus.now_ns()
+            if now_ns >= min(engine.clock.due_ns, engine.sample_ns) or (engine.brakes and not bus.queue):
+                bus.publish(events.Timer)
+            known = engine.instruments
+            followed = {
+                symbol for symbol in engine.wanted_symbols() if symbol in known and known[symbol].trading
+            }
+            stream.follow(followed, engine.settings.depth, self.config.feed.timeout_s)
+            # With frames waiting, a book may only look silent.
+            if watch.check(now_ns - bus.backlog_ns()):
+                self.reference.suspicion.set()
+            await asyncio.sleep(TICK_S)
+
+    async def _commit_until_stopped(self) -> None:
+        """Never cancelled on a clean stop, so that a write is not left half done."""
+        while not self._stopping.is_set():
+            await asyncio.sleep(COMMIT_EVERY_S)
+            storage, now = self.config.storage, time.monotonic()
+            rotate = (
+                now - self._rotated_at >= storage.rotate_every_s or self._pump.file_bytes > MAX_FILE_BYTES
+            )
+            checkpoint = rotate or now - self._checkpointed_at >= storage.checkpoint_every_s
+            self._rotated_at = now if rotate else self._rotated_at
+            self._checkpointed_at = now if checkpoint else self._checkpointed_at
+            show = bool(self._waiters) or now - self.board.posted_at >= STATUS_EVERY_S
+            await self._commit(checkpoint, rotate, show)
+
+    async def _commit(self, checkpoint: bool, ends_file: bool, show: bool) -> None:
+        pump = self._pump
+        batch, inputs = pump.take_batch(checkpoint, ends_file), pump.inputs
+        self._disconnects += sum(type(row) is Notice and row.event == "disconnected" for row in batch.rows)
+        status = self._status() if show else None
+        if ends_file:
+            pump.begin_file()
+        await asyncio.to_thread(self._write, batch)
+        if status is None:
+            return
+        self.board.post(status)
+        self._heed(status)
+        notify_systemd("WATCHDOG=1")
+        for waiter in [waiter for waiter in self._waiters if waiter[0] <= inputs]:
+            self._waiters.remove(waiter)
+            if not waiter[1].done():
+                waiter[1].set_result(None)
+
+    def _write(self, batch: Batch) -> None:
+        self._recorder.write(batch)
+        log_rows(batch.rows)
+        if batch.ends_file and (days := self.config.storage.retention_days):
+            for name in self._recorder.expire_tapes(time.time_ns() - round(days * DAY)):
+                log.info("tape_expired", file=name)
+
+    def _status(self) -> Status:
+        pump, bus, now_ns = self._pump, self.bus, self.bus.now_ns()
+        connections = self._stream.connections if self._stream else ()
+        latencies_ms = [strategy.broker.latency_ms for strategy in self.engine.settings.strategies.values()]
+        return Status(
+            time_ns=now_ns,
+            started_ns=self._started_ns,
+            simulated=self._simulated,
+            connections_open=sum(connection.open for connection in connections),
+            connections_wanted=max(len(connections), 1),
+            frames=pump.frames,
+            bad_frames=pump.bad_frames,
+            disconnects=self._disconnects,
+            rest_errors=self.reference.errors,
+            failed_reloads=self._operator.failed_reloads,
+            backlog_frames=len(bus.queue),
+            backlog_s=bus.backlog_ns() / SECOND,
+            brakes=sorted(self.engine.brakes),
+            free_disk_bytes=shutil.disk_usage(self._folder.path).free,
+            configured_latency_s=min(latencies_ms, default=BrokerSettings().latency_ms) / 1000,
+            latency_buckets=[
+                (ns / SECOND, n) for ns, n in zip(LATENCY_BOUNDS_NS, pump.latency_counts, strict=False)
+            ],
+            latency_overflow=pump.latency_counts[-1],
+            latency_sum_s=pump.latency_sum_ns / SECOND,
+            symbols=self._survey.symbols(self.engine.wanted_symbols(), now_ns),
+            accounts=self._survey.accounts(),
+        )
+
+    def _heed(self, status: Status) -> None:
+        """React to what the status shows of the disk and the feed."""
+        braking = "disk_full" in self.engine.brakes
+        # A tenth more to let go than to brake, so that it does not flap.
+        low = status.free_disk_bytes < self.config.storage.min_free_mb * 1e6 * (1.1 if braking else 1)
+        if low != braking:
+            self.bus.publish(events.Brake, "disk_full", low)
+        if status.bad_frames > self._bad_frames:
+            log.warning(
+                "bad_frames", count=status.bad_frames - self._bad_frames, last=self._pump.last_bad_frame
+            )
+            self._bad_frames = status.bad_frames
+        if lags := [
+            symbol.lag_s for symbol in status.symbols if symbol.tradable and symbol.lag_s is not None
+        ]:
+            self._lags.append(statistics.median(lags))
+        lag_s = statistics.median(self._lags) if len(self._lags) == LAG_SAMPLES else 0.0
+        now = time.monotonic()
+        if lag_s > status.configured_latency_s and now >= self._warned_at.get("lag", 0):
+            self._warned_at["lag"] = now + REPEAT_WARNING_S
+            mend = "fills are too kind: raise broker.latency_ms, or check this machine's clock"
+            log.warning("feed_delay_exceeds_latency", feed_delay_ms=round(lag_s * 1000), effect=mend)
+
+
+def run_daemon(
+    config: Config, simulated: bool = False, alongside: Callable[[Daemon], Awaitable[None]] | None = None
+) -> Engine:
+    folder = StateFolder(config.state_dir)
+    with folder.locked(), Journal(folder.journal, writable=True) as journal:
+        daemon = Daemon(config, folder, journal, simulated)
+        try:
+            uvloop.run(daemon.run(alongside))
+        except ExceptionGroup as group:
+            error: Exception = group
+            while isinstance(error, ExceptionGroup):
+                error = error.exceptions[0]
+            raise error from None
+    return daemon.engine

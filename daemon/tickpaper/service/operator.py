@@ -1,0 +1,106 @@
+"""What an operator can ask of the running daemon."""
+
+import asyncio
+import contextlib
+import time
+from typing import TYPE_CHECKING
+
+import msgspec
+import structlog
+
+from tickpaper import events
+from tickpaper.config.file import blamed_on
+from tickpaper.config.load import load_config
+from tickpaper.config.schema import Config
+from tickpaper.config.tables import suggest
+from tickpaper.errors import InputError, TickpaperError
+from tickpaper.service.background import in_background
+from tickpaper.service.control import Answer, Request
+from tickpaper.service.logs import configure_logging
+from tickpaper.service.notify import notify_systemd
+from tickpaper.settings import Settings
+
+if TYPE_CHECKING:
+    from tickpaper.service.daemon import Daemon
+
+log = structlog.get_logger()
+
+
+def _needing_a_restart(config: Config) -> dict[str, object]:
+    feed = config.feed
+    return {
+        "state_dir": config.state_dir,
+        "metrics.listen": config.metrics.listen,
+        "feed.ws_url": feed.ws_url,
+        "feed.rest_url": feed.rest_url,
+    }
+
+
+class Operator:
+    def __init__(self, daemon: "Daemon") -> None:
+        self.failed_reloads = 0
+        self.hangup = asyncio.Event()
+        self._daemon = daemon
+        self._one_reload = asyncio.Lock()
+
+    async def serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        with contextlib.closing(writer), contextlib.suppress(ConnectionError):
+            try:
+                await self._obey(msgspec.json.decode(await reader.readline(), type=Request))
+                answer = Answer(self._daemon.board.status)
+            except (TickpaperError, ValueError) as error:
+                answer = Answer(error=str(error), bad_input=isinstance(error, InputError))
+            writer.write(msgspec.json.encode(answer) + b"\n")
+            await writer.drain()
+
+    async def reload_on_hangup(self) -> None:
+        while True:
+            await self.hangup.wait()
+            self.hangup.clear()
+            with contextlib.suppress(TickpaperError):
+                await self.reload()
+
+    async def reload(self) -> None:
+        """Nothing changes until the whole edit is known to be good."""
+        daemon = self._daemon
+        async with self._one_reload:
+            notify_systemd(f"RELOADING=1\nMONOTONIC_USEC={time.monotonic_ns() // 1000}")
+            try:
+                config, settings = await in_background(self._read_edit)
+                if new_symbols := set(settings.symbols or ()) - daemon.engine.instruments.keys():
+                    with blamed_on(f"{config.path}: feed.symbols"):
+                        fetched = await daemon.reference.fetch_instruments(new_symbols)
+                    daemon.bus.publish(events.Instruments, fetched)
+                daemon.config = config
+                daemon.bus.publish(events.Configure, settings)
+                await daemon.settled()
+                configure_logging(config.log.level, **daemon.log_constants)
+                log.info("reloaded", config=str(config.path))
+            except (TickpaperError, OSError) as error:
+                self.failed_reloads += 1
+                log.error("reload_refused", reason=str(error), effect="the old config runs on")
+                kind = InputError if isinstance(error, InputError) else TickpaperError
+                raise kind(f"{error}\nThe old config runs on.") from None
+            finally:
+                notify_systemd("READY=1")
+
+    def _read_edit(self) -> tuple[Config, Settings]:
+        running = self._daemon.config
+        config = load_config(running.path.absolute())
+        for key, value in _needing_a_restart(config).items():
+            if value != _needing_a_restart(running)[key]:
+                raise InputError(f"{config.path}: a change of {key} needs a restart")
+        return config, self._daemon.pin(config)
+
+    async def _obey(self, request: Request) -> None:
+        daemon = self._daemon
+        if request.action == "reload":
+            await self.reload()
+        elif request.action != "status":
+            names = daemon.engine.settings.strategies
+            if request.strategy is not None and request.strategy not in names:
+                raise InputError(
+                    f"there is no strategy {request.strategy!r}; {suggest(request.strategy, names)}"
+                )
+            daemon.bus.publish(events.Command, request.action, request.strategy)
+            await daemon.settled()
