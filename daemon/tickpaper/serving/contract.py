@@ -1,0 +1,69 @@
+"""What a model must be fed and what it was trained on. It travels as JSON in the ONNX metadata."""
+
+from typing import Any, Literal
+
+import msgspec
+from msgspec import Struct
+
+from tickpaper.errors import InputError
+from tickpaper.storage.folder import NewerFormatError
+
+METADATA_KEY = "tickpaper"
+CONTRACT_FORMAT = 1
+
+Metrics = dict[str, float | None]  # None where the data gives a metric no value
+
+
+class Scores(Struct, frozen=True):
+    """A model's metrics beside those of its baselines, on the same rows."""
+
+    model: Metrics
+    baselines: dict[str, Metrics]
+    rows: int
+
+
+class Card(Struct, frozen=True, kw_only=True):
+    """For people to read. A trainer gives `summary`, `results` and `notes`; `train` adds the rest."""
+
+    summary: str = ""
+    results: dict[str, Scores] = {}  # by span, such as "validation" and "test"
+    notes: tuple[str, ...] = ()
+    inputs: tuple[str, ...] = ()  # file names, without their folders
+    params: dict[str, Any] = {}
+
+
+class Contract(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """`scaling` says what the graph's input is: the engine's `running` z-scores, raw values that are
+    scaled `in_graph`, or values that need `none`.
+    """
+
+    format: int = CONTRACT_FORMAT
+    kind: str  # the trainer's name
+    features: tuple[str, ...] = ()
+    feature_version: int = 1
+    scaling: Literal["running", "in_graph", "none"] = "in_graph"
+    interval: str | None = None  # of bars, such as "15m"; None for a book model
+    horizon_s: float | None = None
+    classes: tuple[str, ...] = ()
+    trained_on: tuple[int, int] | None = None  # ns; all that fitting or choosing saw, labels included
+    symbols: tuple[str, ...] = ()
+    extras: dict[str, Any] = {}  # the kind's own, as JSON values: see `Model.extras`
+    card: Card = Card()
+
+
+class _Versioned(Struct):
+    format: int = CONTRACT_FORMAT
+
+
+def encode_contract(contract: Contract) -> str:
+    """Numbers and arrays from numpy become plain ones."""
+    return msgspec.json.encode(contract, enc_hook=lambda value: value.tolist()).decode()
+
+
+def decode_contract(text: str, name: str) -> Contract:
+    try:
+        if (found := msgspec.json.decode(text, type=_Versioned).format) > CONTRACT_FORMAT:
+            raise NewerFormatError(name, found, CONTRACT_FORMAT)
+        return msgspec.json.decode(text, type=Contract)
+    except msgspec.DecodeError as error:
+        raise InputError(f"{name} has a damaged contract in its metadata: {error}") from None

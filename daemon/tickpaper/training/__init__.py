@@ -1,0 +1,32 @@
+"""The path that all trained models share. Importing it does not import torch.
+
+Subclass `Trainer`, and register an instance under the entry-point group `tickpaper.trainers`. Its `train`
+imports the module that holds the network, and that one uses `tickpaper.training.fitting` (the fit loop) and
+`tickpaper.training.export` (to ONNX, checked against torch). Both of those need the `train` extra.
+"""
+
+from tickpaper.training.metrics import (
+    calibration_error,
+    class_shares,
+    classification_metrics,
+    fit_temperature,
+    log_loss,
+)
+from tickpaper.training.splits import Split, split_by_time
+from tickpaper.training.trainer import Evaluation, Job, Starter, Trained, Trainer, TrainParams
+
+__all__ = [
+    "Evaluation",
+    "Job",
+    "Split",
+    "Starter",
+    "TrainParams",
+    "Trained",
+    "Trainer",
+    "calibration_error",
+    "class_shares",
+    "classification_metrics",
+    "fit_temperature",
+    "log_loss",
+    "split_by_time",
+]

@@ -1,0 +1,131 @@
+"""What `train`, `evaluate` and `starter-models` do around a Trainer."""
+
+import tomllib
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from msgspec import structs
+
+from tickpaper.config.plugins import params_as_builtins, registered
+from tickpaper.config.tables import read_table, suggest
+from tickpaper.errors import InputError
+from tickpaper.serving import Contract, Model, load_model
+from tickpaper.storage.outputs import check_output, replacing
+from tickpaper.training.trainer import Evaluation, Job, Trainer
+from tickpaper.units import iso_time
+
+GROUP = "tickpaper.trainers"
+# The `onnx` strategy serves several kinds. This one has its starter, and scores models with no contract.
+PLAIN_STRATEGY, PLAIN_KIND = "onnx", "mlp"
+TRAIN_EXTRA = ("torch", "onnx", "onnxscript")
+
+
+def kinds() -> list[str]:
+    return list(registered(GROUP))
+
+
+def find_trainer(kind: str) -> Trainer:
+    kind = PLAIN_KIND if kind == PLAIN_STRATEGY else kind
+    if kind not in kinds():
+        raise InputError(f"unknown kind of model {kind!r}; {suggest(kind, kinds())}")
+    trainer: Trainer = registered(GROUP)[kind].load()
+    return trainer
+
+
+def read_settings(settings: Sequence[str]) -> dict[str, Any]:
+    """Each is `key=value`. The value is TOML, and a bare word is text."""
+    table = {}
+    for setting in settings:
+        key, equals, text = (part.strip() for part in setting.partition("="))
+        if not equals:
+            raise InputError(f"--set {setting} has no value; write --set {setting}=VALUE")
+        try:
+            table[key] = tomllib.loads(f"value = {text}")["value"]
+        except tomllib.TOMLDecodeError:
+            table[key] = text
+    return table
+
+
+def require_train_extra() -> None:
+    if missing := [name for name in TRAIN_EXTRA if not find_spec(name)]:
+        raise InputError(f"training needs {missing[0]}; install it with: pip install 'tickpaper[train]'")
+
+
+def _check_inputs(job: Job) -> None:
+    for path in job.inputs:
+        if not path.exists():
+            raise InputError(f"{path} does not exist")
+
+
+def train(kind: str, job: Job, settings: dict[str, Any], output: Path, notes: Sequence[str] = ()) -> Contract:
+    """Fit a model and write it, whole or not at all. `settings` become the job's params."""
+    trainer = find_trainer(kind)
+    job = replace(job, params=read_table(settings, trainer.Params, kind, Path()))
+    _check_inputs(job)
+    check_output(output, job.inputs)
+    require_train_extra()
+    from tickpaper.training.export import with_contract
+    from tickpaper.training.fitting import prepare_torch
+
+    prepare_torch(job)
+    trained = trainer.train(job)
+    card = structs.replace(
+        trained.contract.card,
+        notes=(*trained.contract.card.notes, *notes),
+        inputs=tuple(path.resolve().name for path in job.inputs),
+        params=params_as_builtins(job.params, lambda path: path.name),
+    )
+    content = with_contract(trained.graph, structs.replace(trained.contract, card=card))
+    contract = Model(content).require(trained.contract.kind)
+    with replacing(output) as file:
+        file.write(content)
+    return contract
+
+
+def find_model(name: str, inputs: Sequence[Path] = ()) -> Model:
+    """A file, or the starter model of a kind."""
+    known = [*kinds(), PLAIN_STRATEGY]
+    if name in known and not Path(name).is_file():
+        return load_model(find_trainer(name).starter_for(inputs))
+    if name.isidentifier() and not Path(name).exists():
+        raise InputError(f"{name} is neither a file nor a kind of model; {suggest(name, known)}")
+    return load_model(Path(name))
+
+
+def evaluate(name: str, job: Job) -> Evaluation:
+    _check_inputs(job)
+    model = find_model(name, job.inputs)
+    contract = model.contract
+    evaluation = find_trainer(contract.kind if contract else PLAIN_KIND).evaluate(model, job)
+    if contract and contract.trained_on:
+        (first_ns, last_ns), times = contract.trained_on, evaluation.rows["time_ns"]
+        if seen := np.count_nonzero((times >= first_ns) & (times <= last_ns)):
+            job.warn(
+                f"{seen:,} of {len(times):,} predictions overlap the model's training span, "
+                f"{iso_time(first_ns)} to {iso_time(last_ns)}, so these scores flatter it; use later data"
+            )
+    return evaluation
+
+
+def rebuild_starters(
+    data: Path, chosen: Sequence[str], device: str, say: Callable[[str], None], warn: Callable[[str], None]
+) -> Iterator[tuple[Path, Contract]]:
+    """Those of the chosen kinds, or of all. Every input is found before the first is trained."""
+    plans = []
+    for kind in chosen or kinds():
+        for starter in find_trainer(kind).starters:
+            inputs: list[Path] = []
+            for pattern in starter.inputs:
+                if not (found := sorted(data.glob(pattern))):
+                    raise InputError(f"the starter {starter.path.name} of {kind} needs {data / pattern}")
+                inputs += found
+            plans.append((kind, starter, Job(inputs, None, starter.symbol, device, say, warn)))
+    if not plans:
+        raise InputError(f"{', '.join(chosen)} has no starter model")
+    for kind, starter, job in plans:
+        say(f"Training {starter.path.name} of {kind}.")
+        yield starter.path, train(kind, job, starter.params, starter.path, starter.notes)
