@@ -1,0 +1,145 @@
+"""From a journal to a report."""
+
+import sqlite3
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from msgspec import structs
+
+from tickpaper.bars.bar import INTERVALS_NS
+from tickpaper.config.tables import suggest
+from tickpaper.errors import InputError
+from tickpaper.report import performance
+from tickpaper.report.hindsight import Hindsight
+from tickpaper.report.lives import Life, Stretch, read_lives
+from tickpaper.report.prices import Prices
+from tickpaper.report.records import Records, during, total_at
+from tickpaper.report.results import (
+    REPORT_FORMAT,
+    Epoch,
+    Gaps,
+    HealthPoint,
+    Incident,
+    Outages,
+    Report,
+    StrategyReport,
+)
+from tickpaper.report.study import study
+from tickpaper.report.tally import Activity, Tally
+from tickpaper.report.verdict import judge
+from tickpaper.storage.journal import Journal
+from tickpaper.units import SECOND
+
+LIVE_MIDS_LAG_NS = 5 * SECOND
+HEALTH_POINTS = 300
+INCIDENTS_LISTED = 25
+
+
+class Examination:
+    """Everything that is measured over one stretch of a strategy's life."""
+
+    def __init__(self, stretch: Stretch, bar_interval: str, records: Records) -> None:
+        self.window = stretch.window
+        self.tally = Tally(self.window, records.liquidations.of(self.window.strategy))
+        self._hindsight = Hindsight(self.window, INTERVALS_NS.get(bar_interval, 0))
+        self._starting_equity = stretch.starting_equity
+        self._records = records
+
+    def add(self, activity: Activity, prices: Prices) -> None:
+        self.tally.add(activity, prices)
+        self._hindsight.add(activity, prices)
+
+    def findings(self, trials: int) -> dict[str, Any]:
+        """The fields of a `Period`."""
+        window, tally, hindsight = self.window, self.tally, self._hindsight
+        samples = self._records.equity.of(window.strategy)
+        # A sample at the very moment of a reset could lie on either side of it.
+        resets = self._records.resets.of(window.strategy)
+        samples = samples[during(samples["time"], window.start_ns, window.end_ns)]
+        samples = samples[~np.isin(samples["time"], resets["time"])]
+        paid_in = total_at(resets, samples["time"]) - total_at(resets, tally.grid[:1])
+        return structs.asdict(judge(tally.evidence(), trials)) | {
+            "start_ns": window.start_ns,
+            "end_ns": window.end_ns,
+            "breakdown": tally.breakdown(),
+            "comparisons": performance.comparisons(tally),
+            "performance": performance.performance(tally, self._starting_equity, samples["equity"] - paid_in),
+            "trading": tally.trading(),
+            "symbols": tally.symbols,
+            "signals": hindsight.signals,
+            "markouts": hindsight.markouts(),
+            "resting_orders": hindsight.resting_orders(),
+            "confidence": hindsight.confidence(),
+            "blocked": hindsight.blocked(self._records.blockers, tally.cost_rate()),
+        }
+
+
+def build_report(journal: Journal, only: Sequence[str] = (), trials: int = 1) -> Report:
+    """`trials` is how many strategies the user says were tried in all. The journal may know of more."""
+    with journal.transaction():
+        db, facts = journal.db, journal.facts()
+        end_ns = facts.get("time_ns", 0)
+        lives = read_lives(db, end_ns)
+        for name in only:
+            if name not in lives:
+                raise InputError(f"{journal.path.parent} has no strategy {name!r}; {suggest(name, lives)}")
+        start_ns = min((life.whole.window.start_ns + 1 for life in lives.values()), default=end_ns)
+        trials = max(trials, facts.get("trials", 1), sum(len(life.stretches) for life in lives.values()))
+        lives = {name: life for name, life in lives.items() if not only or name in only}
+        records = Records(db)
+        examined = {
+            name: [Examination(stretch, life.bar_interval, records) for stretch in life.stretches]
+            for name, life in lives.items()
+        }
+        source = facts.get("source", "live")
+        mids_until_ns = end_ns - LIVE_MIDS_LAG_NS if source == "live" else end_ns
+        gaps = study(records, (one for own in examined.values() for one in own), end_ns, mids_until_ns)
+        health, outages = _health(db, start_ns, end_ns), _outages(db, gaps)
+    strategies = {
+        name: _strategy(life, examined[name], health.get(name, []), trials) for name, life in lives.items()
+    }
+    approximate = bool(facts.get("approximate_fills"))
+    return Report(REPORT_FORMAT, source, start_ns, end_ns, approximate, trials, strategies, outages)
+
+
+def _strategy(
+    life: Life, examined: list[Examination], health: list[HealthPoint], trials: int
+) -> StrategyReport:
+    whole, *parts = (one.findings(trials) for one in examined)
+    epochs = [
+        Epoch(**findings, epoch=stretch.epoch, cause=stretch.cause)
+        for findings, stretch in zip(parts or [whole], life.epochs, strict=True)
+    ]
+    return StrategyReport(
+        **whole,
+        kind=life.kind,
+        standing=life.standing,
+        bar_interval=life.bar_interval,
+        epochs=epochs,
+        health=health,
+        curves=performance.curves(examined[0].tally),
+    )
+
+
+def _health(db: sqlite3.Connection, start_ns: int, end_ns: int) -> dict[str, list[HealthPoint]]:
+    query = """
+        SELECT strategy, max(time_ns), avg(loss), avg(prior) FROM (
+            SELECT strategy, time_ns, json_extract(figures, '$.log_loss') AS loss,
+                json_extract(figures, '$.prior_log_loss') AS prior FROM health
+        ) WHERE loss NOT NULL AND prior NOT NULL GROUP BY strategy, time_ns / ? ORDER BY 2
+    """
+    health: dict[str, list[HealthPoint]] = {}
+    for name, *point in db.execute(query, [(end_ns - start_ns) // HEALTH_POINTS + 1]):
+        health.setdefault(name, []).append(HealthPoint(*point))
+    return health
+
+
+def _outages(db: sqlite3.Connection, gaps: dict[str, Gaps]) -> Outages:
+    troubles = "FROM notices WHERE level != 'info'"
+    counts = dict(db.execute(f"SELECT event, count(*) {troubles} GROUP BY event ORDER BY 2 DESC, 1"))
+    latest = db.execute(
+        f"SELECT time_ns, event, strategy, symbol, detail {troubles} ORDER BY rowid DESC LIMIT ?",
+        [INCIDENTS_LISTED],
+    )
+    return Outages(gaps, counts, [Incident(*row) for row in latest])

@@ -1,0 +1,37 @@
+"""One HTML file that needs nothing else: no script, font or image from anywhere."""
+
+from collections.abc import Iterable
+from importlib.metadata import version
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from tickpaper.report import charts, wording
+from tickpaper.report.results import Interval, Report
+
+MOST_IN_DETAIL = 12
+
+
+def ruler(intervals: Iterable[Interval]) -> tuple[float, float]:
+    """The offset and scale that put these intervals, and zero, between 0 and 100."""
+    ends = [0.0, *(end for interval in intervals for end in (interval.low, interval.high))]
+    scale = 100 / (max(ends) - min(ends) or 1)
+    return -min(ends) * scale, scale
+
+
+def render(template: str, **context: object) -> str:
+    environment = Environment(
+        loader=PackageLoader("tickpaper.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    for name in ("number", "signed", "percent", "duration", "moment", "bounds", "verdict_name", "plural"):
+        environment.filters[name] = getattr(wording, name)
+    environment.globals |= {"wording": wording, "charts": charts, "ruler": ruler}
+    return environment.get_template(template).render(version=version("tickpaper"), **context)
+
+
+def report_page(report: Report) -> str:
+    ranked = sorted(report.strategies.items(), key=lambda pair: -pair[1].net_pnl)
+    return render("report.html", report=report, ranked=ranked, most_in_detail=MOST_IN_DETAIL)

@@ -1,0 +1,78 @@
+"""Drawdown, risk-adjusted return, and what holding or random timing would have made."""
+
+import math
+from typing import Literal
+
+import numpy as np
+
+from tickpaper.report.records import Floats
+from tickpaper.report.results import Comparisons, Curves, Interval, Performance
+from tickpaper.report.tally import Tally
+from tickpaper.units import DAY, HOUR, SECOND
+
+YEAR = 365 * DAY  # the market never closes
+SHORTEST_FOR_RATIOS = 7 * DAY  # an annual Sharpe ratio measured over a week is already give or take 7
+SHORTEST_FOR_DAILY = 90 * DAY
+CURVE_POINTS = 600
+
+
+def sharpe(returns: Floats, periods_a_year: float) -> float | None:
+    deviation = float(returns.std(ddof=1))
+    return float(returns.mean()) / deviation * math.sqrt(periods_a_year) if deviation else None
+
+
+def sortino(returns: Floats, periods_a_year: float) -> float | None:
+    downside = math.sqrt(np.mean(np.minimum(returns, 0) ** 2))
+    return float(returns.mean()) / downside * math.sqrt(periods_a_year) if downside else None
+
+
+def max_drawdown(equity: Floats) -> tuple[float, float]:
+    """The deepest fall from a peak, in USDT and as a percentage of that peak."""
+    peaks = np.maximum.accumulate(equity)
+    falls = peaks - equity
+    shares = np.divide(falls, peaks, out=np.zeros_like(falls), where=peaks > 0)
+    return float(falls.max()), 100 * float(shares.max())
+
+
+def performance(tally: Tally, starting_equity: float, sampled_equity: Floats) -> Performance:
+    """`sampled_equity` is the journal's, at the mark. It may have seen a low that the grid stepped over."""
+    net, length_ns = tally.net, tally.window.end_ns - tally.window.start_ns
+    falls = max_drawdown(starting_equity + net), max_drawdown(np.append(starting_equity, sampled_equity))
+    period: Literal["hour", "day"] | None = None
+    ratios: tuple[float | None, float | None] = (None, None)
+    if length_ns >= SHORTEST_FOR_RATIOS:
+        period = "day" if length_ns >= SHORTEST_FOR_DAILY else "hour"
+        period_ns = DAY if period == "day" else HOUR
+        # The last period may be short, but leaving it out could hide a loss.
+        pnl = np.diff(np.append(net[: -1 : period_ns // tally.step_ns], net[-1]))
+        ratios = sharpe(pnl, YEAR / period_ns), sortino(pnl, YEAR / period_ns)
+    traded = sum(own.traded for own in tally.symbols.values())
+    days = tally.window.seconds * SECOND / DAY
+    return Performance(
+        max(fall for fall, _ in falls),
+        max(share for _, share in falls),
+        *ratios,
+        period,
+        float(np.mean(tally.gross != 0)),
+        float(tally.gross.mean()),
+        tally.mean_net_exposure,
+        traded / starting_equity / days if starting_equity > 0 and days else 0.0,
+    )
+
+
+def comparisons(tally: Tally) -> Comparisons:
+    """Random timing is every circular shift of the strategy's own positions, charged its own costs."""
+    costs = tally.net_pnl - float(tally.from_prices[-1])
+    middle, low, high = (np.quantile(tally.shifted, [0.5, 0.025, 0.975]) + costs).tolist()
+    beaten = float(np.mean(tally.shifted < tally.from_prices[-1])) if tally.shifted.any() else None
+    return Comparisons(
+        float(tally.holding[-1]), float(tally.from_drift[-1]), Interval(middle, low, high), beaten
+    )
+
+
+def curves(tally: Tally) -> Curves:
+    net = tally.net
+    kept = np.linspace(0, len(net) - 1, min(len(net), CURVE_POINTS)).round().astype(int)
+    deepest = np.minimum.reduceat(net - np.maximum.accumulate(net), kept)
+    paths = (net[kept], tally.from_prices[kept], tally.holding[kept], deepest)
+    return Curves(tally.grid[kept].tolist(), *(path.round(4).tolist() for path in paths))

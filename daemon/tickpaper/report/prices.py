@@ -1,0 +1,48 @@
+"""One symbol's mid at any moment of a run."""
+
+import numpy as np
+
+from tickpaper.report.records import MID, Floats, Rows, Times
+from tickpaper.report.results import Gaps
+from tickpaper.units import SECOND
+
+
+class Prices:
+    def __init__(self, points: Rows, fills: list[Rows], known_until_ns: int) -> None:
+        """A live journal's mids trail its fills by a few seconds, so the latest fills' quotes stand in."""
+        last_ns = points["time"][-1] if len(points) else 0
+        late = [
+            (fill["time"], (fill["bid"] + fill["ask"]) / 2)
+            for own in fills
+            for fill in own[own["time"] > last_ns]
+        ]
+        tail = np.sort(np.array(late, MID), order="time")
+        self._times: Times = np.concatenate([[0], points["time"], tail["time"]])
+        np.maximum.accumulate(self._times, out=self._times)
+        self._mids: Floats = np.concatenate([[np.nan], points["mid"], tail["mid"]])
+        self._known_until_ns = known_until_ns
+        usable = ~np.isnan(self._mids)
+        self._gap_starts = np.flatnonzero(usable[:-1] & ~usable[1:]) + 1
+        self._gap_ends = np.flatnonzero(~usable[:-1] & usable[1:]) + 1
+        self._first = self._mids[self._gap_ends[0]] if len(self._gap_ends) else 1.0
+
+    def seen(self, when: Times) -> Floats:
+        """NaN where nobody knows: in a gap, or after the run's end."""
+        return np.where(when <= self._known_until_ns, self._mids[self._index(when)], np.nan)
+
+    def last(self, when: Times) -> Floats:
+        """The last mid there was, which is what a position is worth during a gap."""
+        index = self._index(when)
+        mids = self._mids[index]
+        unknown = np.isnan(mids)
+        before_gap = np.concatenate([[self._first], self._mids[self._gap_starts - 1]])
+        mids[unknown] = before_gap[np.searchsorted(self._gap_starts, index[unknown], "right")]
+        return mids
+
+    def gaps(self, end_ns: int) -> Gaps:
+        ends = np.append(self._times[self._gap_ends[1:]], end_ns)[: len(self._gap_starts)]
+        seconds = (ends - self._times[self._gap_starts]) / SECOND
+        return Gaps(len(seconds), float(seconds.sum()), float(seconds.max(initial=0)))
+
+    def _index(self, when: Times) -> Times:
+        return np.searchsorted(self._times, when, "right") - 1

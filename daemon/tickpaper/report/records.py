@@ -1,0 +1,146 @@
+"""The journal's long tables as arrays, one for each strategy in each symbol."""
+
+import re
+import sqlite3
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import count, groupby
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Rows = NDArray[Any]
+Floats = NDArray[np.float64]
+Times = NDArray[np.int64]
+
+MID = np.dtype([("time", "<i8"), ("mid", "<f8")])
+
+
+@dataclass(frozen=True)
+class Query:
+    """`columns` gives each field's type and the SQL that fills it."""
+
+    source: str
+    columns: dict[str, tuple[str, str]]
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return np.dtype(
+            [("owner", "i4"), ("time", "i8"), *((name, kind) for name, (kind, _) in self.columns.items())]
+        )
+
+
+SIGNALS = Query(
+    "signals t",
+    {
+        "exposure": ("f8", "exposure"),
+        "confidence": ("f8", "confidence"),
+        "mid": ("f8", "mid"),
+        "expires_s": ("f4", "coalesce(expires_after_s, 0)"),
+        "gate_scale": ("f4", "gate_scale"),
+        "blocker": ("i4", "iif(held_back_by = '', -1, blocker(held_back_by))"),
+    },
+)
+# A stop is decided when it triggers, not when it is placed, so it has no decision mid.
+FILLS = Query(
+    "fills t LEFT JOIN orders o USING (order_id) ORDER BY t.rowid",
+    {
+        "qty": ("f8", "iif(t.side = 'buy', 1.0, -1.0) * t.qty"),
+        "price": ("f8", "t.price + 0.0"),
+        "fee": ("f8", "fee + 0.0"),
+        "realised": ("f8", "realised_pnl + 0.0"),
+        "position": ("f8", "position + 0.0"),
+        "bid": ("f8", "iif(bid > 0 AND ask > 0, bid, t.price + 0.0)"),
+        "ask": ("f8", "iif(bid > 0 AND ask > 0, ask, t.price + 0.0)"),
+        "decision_mid": ("f8", "iif(o.trigger_price IS NULL, coalesce(o.mid, 0), 0)"),
+        "maker": ("?", "liquidity = 'maker'"),
+    },
+)
+RESTING = Query(
+    """orders t LEFT JOIN (
+        SELECT order_id, sum(qty) AS filled, min(time_ns) AS first_ns
+        FROM fills WHERE liquidity = 'maker' GROUP BY order_id
+    ) USING (order_id) WHERE t.price IS NOT NULL AND t.trigger_price IS NULL ORDER BY t.rowid""",
+    {
+        "value": ("f8", "1.0 * qty * price"),
+        "filled_value": ("f8", "coalesce(filled, 0.0) * price"),
+        "wait_ns": ("i8", "coalesce(first_ns - time_ns, -1)"),
+    },
+)
+_AMOUNT = {"amount": ("f8", "amount + 0.0")}
+FUNDING = Query("ledger t WHERE kind = 'funding'", _AMOUNT)
+LIQUIDATIONS = Query("ledger t WHERE kind = 'liquidation'", _AMOUNT)
+RESETS = Query("ledger t WHERE kind = 'reset'", _AMOUNT)
+EQUITY = Query("(SELECT *, '' AS symbol FROM equity) t", {"equity": ("f8", "equity + 0.0")})
+REFUSALS = Query("refusals t WHERE cause != 'gate'", {"blocker": ("i4", "blocker(cause)")})
+
+_GATE_NAMES = re.compile(r"(?:^|; )(gate .+?): ")
+
+
+class Table:
+    """Rows by strategy and symbol, oldest first. What concerns a whole account has the symbol ""."""
+
+    def __init__(self, db: sqlite3.Connection, query: Query) -> None:
+        owners: dict[tuple[str, str], int] = defaultdict(count().__next__)
+        db.create_function("owner", 2, lambda *owner: owners[owner])
+        columns = ", ".join(sql for _, sql in query.columns.values())
+        cursor = db.execute(f"SELECT owner(t.strategy, t.symbol), t.time_ns, {columns} FROM {query.source}")
+        rows = np.fromiter(cursor, query.dtype)
+        rows = rows[np.argsort(rows["owner"], kind="stable")]
+        edges = np.searchsorted(rows["owner"], np.arange(len(owners) + 1))
+        self.groups = {owner: rows[edges[code] : edges[code + 1]] for owner, code in owners.items()}
+        self.empty: Rows = np.zeros(0, query.dtype)
+
+    def of(self, strategy: str, symbol: str = "") -> Rows:
+        return self.groups.get((strategy, symbol), self.empty)
+
+
+class Records:
+    def __init__(self, db: sqlite3.Connection) -> None:
+        self._db = db
+        blockers: dict[str, int] = defaultdict(count().__next__)
+        db.create_function("blocker", 1, lambda why: blockers[" and ".join(_GATE_NAMES.findall(why)) or why])
+        self.signals = Table(db, SIGNALS)
+        self.fills = Table(db, FILLS)
+        self.resting = Table(db, RESTING)
+        self.funding = Table(db, FUNDING)
+        self.liquidations = Table(db, LIQUIDATIONS)
+        self.resets = Table(db, RESETS)
+        self.equity = Table(db, EQUITY)
+        self.refusals = Table(db, REFUSALS)
+        self.blockers = list(blockers)
+
+    def traders(self) -> set[tuple[str, str]]:
+        """Each strategy and symbol in which something happened."""
+        return {*self.signals.groups, *self.fills.groups, *self.refusals.groups}
+
+    def mids(self) -> Iterator[tuple[str, Rows]]:
+        """One symbol at a time, so that memory does not grow with their number."""
+        unseen = {symbol for _, symbol in self.traders()}
+        cursor = self._db.execute("SELECT symbol, points FROM mids ORDER BY symbol, rowid")
+        for symbol, rows in groupby(cursor, itemgetter(0)):
+            unseen.discard(symbol)
+            points = bytearray()
+            for _, more in rows:
+                points += more
+            yield symbol, np.frombuffer(points, MID)
+        for symbol in sorted(unseen):
+            yield symbol, np.zeros(0, MID)
+
+
+def during(times: Times, start_ns: int, end_ns: int) -> slice:
+    """After the start, up to and including the end."""
+    return slice(*np.searchsorted(times, [start_ns, end_ns], "right"))
+
+
+def level_at(times: Times, levels: Floats, when: Times) -> Floats:
+    """The latest level at each moment, and zero before the first."""
+    return np.concatenate([[0.0], levels])[np.searchsorted(times, when, "right")]
+
+
+def total_at(rows: Rows, when: Times) -> Floats:
+    """The sum of a ledger's amounts up to each moment."""
+    return level_at(rows["time"], np.cumsum(rows["amount"]), when)

@@ -1,0 +1,188 @@
+"""What a report says. `report --json` is these classes as they stand. Money is in USDT."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+REPORT_FORMAT = 1
+
+Verdict = Literal["edge", "no_edge", "too_little_data"]
+
+
+class Interval(Struct):
+    estimate: float
+    low: float
+    high: float
+
+
+class DataNeeded(Struct):
+    """How much more would give a verdict, if the strategy went on as it has."""
+
+    more_seconds: float
+    more_bets: int
+    toward: Verdict
+
+
+class Judgement(Struct, kw_only=True):
+    verdict: Verdict
+    reason: str
+    net_pnl: float
+    interval: Interval
+    beyond_market: Interval
+    independent_bets: float
+    data_needed: DataNeeded | None
+
+
+class Breakdown(Struct):
+    """Signed parts of the net PnL."""
+
+    mid_move: float
+    delay: float
+    spread: float
+    depth: float
+    fees: float
+    funding: float
+    liquidation: float
+    mark_to_mid: float
+
+
+class Comparisons(Struct):
+    holding: float
+    average_exposure: float
+    random_timing: Interval
+    random_timings_beaten: float | None
+
+
+class Performance(Struct):
+    max_drawdown: float
+    max_drawdown_pct: float
+    sharpe: float | None
+    sortino: float | None
+    return_period: Literal["hour", "day"] | None
+    time_in_market: float
+    mean_gross_exposure: float
+    mean_net_exposure: float
+    turnover_per_day: float
+
+
+class Trading(Struct):
+    net_pnl: float
+    fills: int
+    traded: float
+    fees: float
+    break_even_fee_bps: float | None
+    round_trips: int
+    win_rate: float | None
+    profit_factor: float | None
+    median_hold_s: float | None
+    time_in_market: float
+
+
+class Markout(Struct):
+    horizon: str
+    horizon_s: float
+    count: int
+    mean_bps: float
+    standard_error_bps: float | None
+
+
+class RestingOrders(Struct):
+    placed: int
+    fill_rate: float
+    value_fill_rate: float
+    median_wait_s: float | None
+
+
+class ConfidenceBand(Struct):
+    signals: int
+    mean_confidence: float
+    hit_rate: float
+    mean_return_bps: float
+
+
+class Blocked(Struct):
+    signals: int
+    refusals: int
+    mean_return_bps: float | None
+    would_have_earned: float
+    after_costs: float | None
+
+
+class HealthPoint(Struct):
+    time_ns: int
+    log_loss: float
+    prior_log_loss: float
+
+
+class Curves(Struct):
+    """Cumulative PnL and the drawdown, thinned for drawing."""
+
+    time_ns: list[int]
+    net_pnl: list[float]
+    before_costs: list[float]
+    holding: list[float]
+    drawdown: list[float]
+
+
+class Period(Judgement, kw_only=True):
+    """A strategy's whole life, or one epoch of it."""
+
+    start_ns: int
+    end_ns: int
+    breakdown: Breakdown
+    comparisons: Comparisons
+    performance: Performance
+    trading: Trading
+    symbols: dict[str, Trading]
+    signals: int
+    markouts: dict[str, list[Markout]]
+    resting_orders: RestingOrders | None
+    confidence: list[ConfidenceBand]
+    blocked: dict[str, Blocked]
+
+
+class Epoch(Period, kw_only=True):
+    epoch: int
+    cause: str
+
+
+class StrategyReport(Period, kw_only=True):
+    kind: str
+    standing: str
+    bar_interval: str
+    epochs: list[Epoch]
+    health: list[HealthPoint]
+    curves: Curves
+
+
+class Gaps(Struct):
+    """Stretches in which a symbol had no usable book."""
+
+    count: int
+    total_s: float
+    longest_s: float
+
+
+class Incident(Struct):
+    time_ns: int
+    event: str
+    strategy: str
+    symbol: str
+    detail: str
+
+
+class Outages(Struct):
+    gaps: dict[str, Gaps]
+    counts: dict[str, int]
+    latest: list[Incident]
+
+
+class Report(Struct):
+    format: int
+    source: str
+    start_ns: int
+    end_ns: int
+    approximate_fills: bool
+    trials: int
+    strategies: dict[str, StrategyReport]
+    outages: Outages

@@ -1,0 +1,75 @@
+"""The report's main findings as tables and sentences, for a terminal."""
+
+from collections.abc import Iterator
+
+from tickpaper.report import wording
+from tickpaper.report.results import Period, Report
+from tickpaper.report.wording import duration, number, percent, signed
+
+Table = tuple[list[str], list[list[str]]]
+
+
+def _periods(report: Report) -> Iterator[tuple[str, Period]]:
+    for name, strategy in report.strategies.items():
+        yield name, strategy
+        if len(strategy.epochs) > 1:
+            yield from ((f"{name}, epoch {epoch.epoch}", epoch) for epoch in strategy.epochs)
+
+
+def verdicts(report: Report) -> Table:
+    header = ["strategy", "verdict", "net PnL", "interval", "bets", "holding"]
+    return header, [
+        [
+            name,
+            wording.verdict_name(period.verdict),
+            signed(period.net_pnl),
+            wording.bounds(period.interval),
+            number(period.independent_bets, 0),
+            signed(period.comparisons.holding),
+        ]
+        for name, period in _periods(report)
+    ]
+
+
+def money(report: Report) -> Table:
+    periods = list(_periods(report))
+    parts = [
+        part
+        for part in wording.PARTS
+        if part not in wording.RARE_PARTS or any(getattr(period.breakdown, part) for _, period in periods)
+    ]
+    header = ["strategy", *(wording.PARTS[part] for part in parts)]
+    return header, [
+        [name, *(signed(getattr(period.breakdown, part)) for part in parts)] for name, period in periods
+    ]
+
+
+def trading(report: Report) -> Table:
+    header = ["strategy", "round trips", "won", "profit factor", "drawdown", "Sharpe", "break-even fee"]
+    return header, [
+        [
+            name,
+            number(period.trading.round_trips, 0),
+            percent(period.trading.win_rate),
+            number(period.trading.profit_factor),
+            number(period.performance.max_drawdown),
+            number(period.performance.sharpe),
+            wording.break_even(period),
+        ]
+        for name, period in _periods(report)
+    ]
+
+
+def explanations(report: Report) -> Iterator[str]:
+    for name, strategy in report.strategies.items():
+        standing = "" if strategy.standing == "trading" else f" ({strategy.standing})"
+        yield f"{name}{standing}: {strategy.reason} {wording.forecast(strategy)}".rstrip()
+
+
+def footnotes(report: Report) -> Iterator[str]:
+    yield f"In USDT. {wording.allowance(report.trials)}"
+    if report.approximate_fills:
+        yield wording.APPROXIMATE
+    for symbol, gaps in report.outages.gaps.items():
+        if gaps.count:
+            yield f"{symbol} had {wording.plural(gaps.count, 'gap')}, of {duration(gaps.total_s)} in all."

@@ -1,0 +1,83 @@
+"""Figures and findings as people read them, the same in the terminal and on the page."""
+
+from tickpaper.report.results import Interval, Judgement, Period, Report
+from tickpaper.report.verdict import FURTHEST_FORECAST, MIN_BETS_FOR_NO_EDGE, MIN_BETS_TO_FORECAST
+from tickpaper.units import SECOND, iso_time
+
+MISSING = "n/a"
+PARTS = {
+    "mid_move": "move of the mid",
+    "delay": "delay",
+    "spread": "spread",
+    "depth": "depth",
+    "fees": "fees",
+    "funding": "funding",
+    "liquidation": "liquidation",
+    "mark_to_mid": "mark less mid",
+}
+RARE_PARTS = ("liquidation", "mark_to_mid")
+APPROXIMATE = "Fills are estimated from candles, so the spread, the depth and the delay are assumptions."
+_UNITS = (("years", 365 * 86_400), ("days", 86_400), ("hours", 3600), ("minutes", 60))
+
+
+def number(value: float | None, places: int = 2) -> str:
+    return MISSING if value is None else f"{value:z,.{places}f}"
+
+
+def signed(value: float | None, places: int = 2) -> str:
+    return f"+{number(value, places)}" if value and round(value, places) > 0 else number(value, places)
+
+
+def percent(share: float | None) -> str:
+    return MISSING if share is None else f"{share:.0%}"
+
+
+def duration(seconds: float | None) -> str:
+    if seconds is None:
+        return MISSING
+    unit, length = next((pair for pair in _UNITS if seconds >= 2 * pair[1]), ("s", 1))
+    return f"{round(seconds / length, 1 if seconds < 10 * length else 0):,g} {unit}"
+
+
+def moment(time_ns: int) -> str:
+    return iso_time(time_ns).replace("T", " ").removesuffix("Z")
+
+
+def bounds(interval: Interval) -> str:
+    return f"{signed(interval.low)} to {signed(interval.high)}"
+
+
+def verdict_name(verdict: str) -> str:
+    return verdict.replace("_", " ")
+
+
+def plural(count: float, noun: str) -> str:
+    return f"{count:,.0f} {noun}{'s' * (round(count) != 1)}"
+
+
+def break_even(period: Period) -> str:
+    """Over a few bets it would be the market's move, passed off as a fee."""
+    fee_bps = period.trading.break_even_fee_bps
+    enough = fee_bps is not None and period.independent_bets >= MIN_BETS_FOR_NO_EDGE
+    return f"{number(fee_bps)} bps" if enough else MISSING
+
+
+def forecast(judgement: Judgement) -> str:
+    if needed := judgement.data_needed:
+        more = f"about {duration(needed.more_seconds)} more ({plural(needed.more_bets, 'bet')})"
+        found = "an edge" if needed.toward == "edge" else "that it has no edge"
+        return f"If its average so far holds, {more} would show {found}."
+    if judgement.verdict == "too_little_data" and judgement.independent_bets >= MIN_BETS_TO_FORECAST:
+        return f"At this pace, even {FURTHEST_FORECAST:,} times the data would not decide it."
+    return ""
+
+
+def headline(report: Report) -> str:
+    length = duration((report.end_ns - report.start_ns) / SECOND)
+    kind = "A live run" if report.source == "live" else "A replay"
+    return f"{kind} of {length}, from {moment(report.start_ns)} to {moment(report.end_ns)} UTC."
+
+
+def allowance(trials: int) -> str:
+    picked = f", and for picking the best of {trials:,} tried" if trials > 1 else ""
+    return f"Intervals are 95%. They allow for looking as often as you like{picked}."
