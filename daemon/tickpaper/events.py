@@ -67,6 +67,52 @@ class Ticker(Event, frozen=True, tag="ticker"):
     index: float | None = None
     funding_rate: float | None = None
     next_funding_ms: int | None = None
+    open_interest: float | None = None
+
+
+class Kline(Event, frozen=True, tag="kline"):
+    """The exchange's own bar, as it stands. Only a `closed` one is final."""
+
+    symbol: str
+    interval: str
+    closed: bool
+    open_ns: int
+    open: float
+    high: float
+    low: float
+    close: float
+    volume: float
+
+
+class Liquidations(Event, frozen=True, tag="liquidations"):
+    symbol: str
+    long_qty: float
+    short_qty: float
+
+
+class BarHistory(Event, frozen=True, tag="bar_history"):
+    """Backfill: the bars that had closed by `until_ns`, as the bytes of a BAR array."""
+
+    symbol: str
+    interval: str
+    until_ns: int
+    bars: bytes
+
+
+class CandleOpen(Event, frozen=True, tag="candle_open"):
+    symbol: str
+    price: float
+
+
+class Candle(Event, frozen=True, tag="candle"):
+    """A candle of a file closed, and with it these bars, each an interval and the bytes of one BAR."""
+
+    symbol: str
+    high: float
+    low: float
+    close: float
+    funding_rate: float = 0.0  # the sum of the settlements since the candle before
+    bars: tuple[tuple[str, bytes], ...] = ()
 
 
 class Carryover(Event, frozen=True, tag="carryover"):
@@ -162,6 +208,7 @@ OwnRecord = (
     | BadFrame
     | Instruments
     | FundingHistory
+    | BarHistory
     | Brake
     | Configure
     | Command

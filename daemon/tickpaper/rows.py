@@ -179,6 +179,7 @@ class AccountSummary(Struct, frozen=True):
     funding: Decimal
     fills: int
     valued_at: str  # "mark", or "mid" where the feed has no mark
+    bar_interval: str  # "" unless it is a bar strategy
     epoch: int
     state: str  # all of the account as JSON, for recovery
 

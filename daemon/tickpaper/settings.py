@@ -11,12 +11,12 @@ Usdt = Annotated[float, Meta(gt=0, le=1e10)]
 Percent = Annotated[float, Meta(gt=0, le=100)]
 Multiple = Annotated[float, Meta(gt=0, le=1000)]
 FeeBps = Annotated[float, Meta(ge=-10, le=1000)]
-TakerFeeBps = Annotated[float, Meta(ge=0, le=1000)]
+CostBps = Annotated[float, Meta(ge=0, le=1000)]
 QueueModel = Literal["estimate", "pessimistic", "optimistic"]
 
 
 class Fees(Struct, frozen=True):
-    taker_fee_bps: TakerFeeBps | None = None
+    taker_fee_bps: CostBps | None = None
     maker_fee_bps: FeeBps | None = None
 
 
@@ -25,6 +25,8 @@ class BrokerSettings(Fees, frozen=True):
     jitter_ms: Milliseconds = 0
     seed: int = 0
     queue_model: QueueModel = "estimate"
+    candle_spread_bps: CostBps = 1
+    candle_slippage_bps: CostBps = 1
     symbols: dict[str, Fees] = field(default_factory=dict)
 
 
@@ -80,5 +82,6 @@ class Settings(Struct, frozen=True):
     depth: int = 50
     stale_after_s: float = 10
     equity_every_s: float = 5
+    bookless: bool = False  # a replay of candles, or of trades alone
     gates: dict[str, PluginSettings] = field(default_factory=dict)
     strategies: dict[str, StrategySettings] = field(default_factory=dict)

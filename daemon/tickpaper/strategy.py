@@ -1,5 +1,6 @@
 """What a strategy or a gate is."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
@@ -55,7 +56,12 @@ class Plugin:
 
     Params: type[Any] = Params
     State: type[Any] = State
-    bars: BarNeed | None = None  # set it on the class, or in `setup`
+    # Set these on the class, or in `setup`.
+    bars: BarNeed | None = None
+    price_only = False  # `on_book` reads only the time and the mid, so it can run on candles too
+    trained_on: tuple[int, int] | None = None  # from and to, in ns; a replay that overlaps it warns
+
+    _reporter: Callable[[str, str], None] | None = None
 
     def __init__(self, params: Any, instrument: Instrument, state: Any = None) -> None:
         self.params = params
@@ -68,6 +74,14 @@ class Plugin:
 
     def on_gap(self) -> None:
         """The feed missed something. The next book does not follow from the last."""
+
+    def report(self, cause: str, detail: str) -> None:
+        """Call this instead of signalling when something went wrong, such as an inference.
+
+        Each call is counted as a refusal under `cause`, and a run of them is journalled and logged once.
+        """
+        if self._reporter:
+            self._reporter(cause, detail)
 
     def health(self) -> dict[str, float]:
         """Figures for monitoring. Known names: `log_loss`, `prior_log_loss`, `confidence`, `edge_bps`."""
@@ -99,7 +113,7 @@ class Gate(Plugin):
         """A book message was applied, and the book is valid. Runs before the strategies see it."""
 
     def on_bar(self, market: "Market", bars: "Array") -> None:
-        """A bar closed. Runs before the strategies see it."""
+        """A bar closed, or a backfill brought a newer one. Runs before the strategies see it."""
 
     def verdict(self) -> tuple[float, str]:
         """A scale from 0 (block) to 1 (let through), and the reason if it is below 1."""

@@ -22,6 +22,7 @@ class FundingSchedule(Struct):
     due_ms: int = NEVER
     rate: float = 0.0
     settled_ms: int = 0
+    settled_rate: float | None = None
     interrupted_ms: int | None = None
     check_ms: int = NEVER  # look again at the first message stamped this or later
     missed: list[MissedFunding] = field(default_factory=list)
@@ -43,7 +44,7 @@ class FundingSchedule(Struct):
         after_ms, self.interrupted_ms = self.interrupted_ms, None
         if due_ms is not None:
             self.due_ms = NEVER
-            self.settled_ms = due_ms
+            self.settled_ms, self.settled_rate = due_ms, self.rate
             if after_ms is None and exchange_ms - due_ms > GAP_MS:
                 after_ms = due_ms - 1
         self.check_ms = self.due_ms

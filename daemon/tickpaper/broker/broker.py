@@ -83,8 +83,7 @@ class Broker:
             realised,
             account.position(symbol),
             order.purpose,
-            market.bid,
-            market.ask,
+            *venue.quotes(),
             order.epoch,
         )
         account.rows.append(fill)
@@ -149,7 +148,7 @@ class Broker:
             else:
                 opening = min(order.remaining, order.remaining - shortest)
                 shortest -= order.remaining
-            if order.place and order.price and opening > 0:
+            if order.status == "open" and order.price and opening > 0:
                 initial += order_cost(order.side * opening * order.price, leverage, taker_rate)
                 at_risk += opening * order.price
         committed = max(abs(longest), abs(shortest)) * mark

@@ -61,6 +61,9 @@ class Venue:
     def position(self) -> Decimal:
         return self._account.position(self.market.symbol)
 
+    def quotes(self) -> tuple[float, float]:
+        return self.market.bid, self.market.ask
+
     def submit(self, order: Order) -> Order:
         self._register(order)
         self._send(Request(self._arrival_ns(), "place", order.id))
@@ -209,8 +212,8 @@ class Venue:
         if refusal:
             self._account.refuse(self.market.symbol, refusal.cause, f"amending {order.id}: {refusal.detail}")
             return
-        loses_place = order.place is not None and (price != order.price or qty > order.qty)
-        if loses_place:
+        loses_place = order.status == "open" and (price != order.price or qty > order.qty)
+        if loses_place and order.place:
             self._resting.leave(order)
         order.qty, order.price, order.trigger, self.valued_at = qty, price, trigger, None
         if loses_place:
@@ -230,42 +233,55 @@ class Venue:
                         break
             # A stop that fires while we cannot see the book waits for it, rather than vanish.
             if order.status == "triggered" and self.market.tradable(self._clock.now_ns):
-                self.conditional.remove(order)
-                if trigger.closes_position and order.side * self.position < 0:
-                    order.qty = abs(self.position)
-                order.trigger = None
-                self._execute(order)
+                self._release(order)
+
+    def _release(self, order: Order) -> None:
+        self.conditional.remove(order)
+        if order.trigger and order.trigger.closes_position and order.side * self.position < 0:
+            order.qty = abs(self.position)
+        order.trigger = None
+        self._execute(order)
 
     def _execute(self, order: Order) -> None:
         """Take what the order crosses, then rest or cancel the remainder."""
-        market, now_ns, taken = self.market, self._clock.now_ns, self.state.taken
         if order.reduce_only:
             if (reducible := -order.side * self.position) <= 0:
                 return self._reject(order, NOTHING_TO_REDUCE)
             order.qty = order.filled + min(order.remaining, reducible)
-        limit = limit_within_band(self.instrument, market, order)
+        limit = self._limit(order)
         if order.price is not None:
             order.price = limit
-        if refusal := self._broker.check_margin(self, order, order.price or exact(market.mid)):
+        if refusal := self._broker.check_margin(self, order, order.price or exact(self.market.mid)):
             return self._reject(order, refusal)
 
-        if order.time_in_force == "PostOnly":
-            if would_take(market, order.side, limit):
-                return self._end(order, "cancelled", "a post-only order would have taken liquidity")
-        else:
-            pieces = taken.walk(market, order.side, order.remaining, limit, now_ns)
-            if order.time_in_force == "FOK" and sum(qty for _, qty in pieces) < order.remaining:
-                return self._end(order, "cancelled", "the book could not fill all of it")
+        if order.time_in_force != "PostOnly":
+            self._take(order, limit)
+        elif self._would_take(order.side, limit):
+            return self._end(order, "cancelled", "a post-only order would have taken liquidity")
+        if not order.remaining:
+            return self._end(order, "filled")
+        if order.time_in_force in ("IOC", "FOK") or order.price is None:
+            return self._end(order, "cancelled", f"too little liquidity up to {plain(limit)}")
+        self._rest(order)
+        self.orders[order.id] = self.orders.pop(order.id)
+        return self._report(order, "open")
+
+    def _limit(self, order: Order) -> Decimal:
+        return limit_within_band(self.instrument, self.market, order)
+
+    def _would_take(self, side: int, limit: Decimal) -> bool:
+        return would_take(self.market, side, limit)
+
+    def _take(self, order: Order, limit: Decimal) -> None:
+        market, now_ns, taken = self.market, self._clock.now_ns, self.state.taken
+        pieces = taken.walk(market, order.side, order.remaining, limit, now_ns)
+        if order.time_in_force != "FOK" or sum(qty for _, qty in pieces) == order.remaining:
             for price, qty in pieces:
                 taken.take(market, order.side, price, qty, now_ns)
                 self._fill(order, price, qty, "taker")
-        if not order.remaining:
-            return self._end(order, "filled")
-        if order.time_in_force == "IOC" or order.price is None:
-            return self._end(order, "cancelled", f"no more liquidity up to {plain(limit)}")
-        self._resting.join(order, self._broker.settings.queue_model, now_ns)
-        self.orders[order.id] = self.orders.pop(order.id)
-        return self._report(order, "open")
+
+    def _rest(self, order: Order) -> None:
+        self._resting.join(order, self._broker.settings.queue_model, self._clock.now_ns)
 
     def _fill_resting(self, order: Order, reach: Decimal) -> None:
         assert order.price is not None
@@ -286,7 +302,7 @@ class Venue:
         fill = self._broker.book_fill(self, order, price, qty, liquidity)
         self.valued_at = None
         if before and before * fill.position <= 0:
-            for other in [*self._resting, *self.conditional]:
+            for other in [other for other in self.orders.values() if other.status != "pending"]:
                 if other is not order and other.reduce_only and other.side * before < 0:
                     self._end(other, "cancelled", "the position was closed")
         self._listener.on_fill(fill)

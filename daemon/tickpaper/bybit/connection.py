@@ -56,34 +56,30 @@ def _proxy(url: str) -> str | Literal[True]:
 class Connection:
     _request_ids = count(1)  # shared, so that a reply matches one connection only
 
-    def __init__(self, url: str, depth: int, timeout_s: float, sink: Sink) -> None:
-        self.symbols: list[str] = []
+    def __init__(self, url: str, timeout_s: float, sink: Sink) -> None:
+        self.topics: dict[str, tuple[str, ...]] = {}  # by symbol, the book's first
         self.open = False
         self.timeout_s = timeout_s
-        self._url, self._depth, self._sink = url, depth, sink
+        self._url, self._sink = url, sink
         self._outbox: asyncio.Queue[str] = asyncio.Queue()
         self._unconfirmed: dict[str, _Unconfirmed] = {}
         self._frames = 0
 
-    def add(self, symbol: str) -> None:
-        self.symbols.append(symbol)
-        for topic in frames.topics(symbol, self._depth):
-            self._subscribe(topic)
-
-    def remove(self, symbol: str) -> None:
-        self.symbols.remove(symbol)
-        for topic in frames.topics(symbol, self._depth):
-            self._unsubscribe(topic)
-
-    def set_depth(self, depth: int) -> None:
-        old_depth, self._depth = self._depth, depth
-        for symbol in self.symbols if depth != old_depth else ():
-            self._subscribe(frames.topics(symbol, depth)[0])
-            self._unsubscribe(frames.topics(symbol, old_depth)[0])
+    def set_topics(self, symbol: str, topics: tuple[str, ...]) -> None:
+        """With none, the symbol is dropped."""
+        before = self.topics.pop(symbol, ())
+        if topics:
+            self.topics[symbol] = topics
+        for topic in topics:
+            if topic not in before:
+                self._subscribe(topic)
+        for topic in before:
+            if topic not in topics:
+                self._unsubscribe(topic)
 
     def resubscribe(self, symbol: str, book_only: bool) -> None:
         """A fresh subscription brings a snapshot. Bybit refuses a second one, so the first must go."""
-        for topic in frames.topics(symbol, self._depth)[: 1 if book_only else None]:
+        for topic in self.topics[symbol][: 1 if book_only else None]:
             if topic not in self._unconfirmed:
                 self._unsubscribe(topic)
                 self._subscribe(topic)
@@ -113,7 +109,7 @@ class Connection:
                     reason, wait_s = backoff.FORBIDDEN, backoff.BAN_WAIT_S
             if self.open:
                 self.open = False
-                self._sink.disconnected(tuple(self.symbols), reason)
+                self._sink.disconnected(tuple(self.topics), reason)
                 if time.monotonic() - opened_at > STABLE_AFTER_S:
                     waits = backoff.waits()
                     wait_s = next(waits)
@@ -135,9 +131,9 @@ class Connection:
         try:
             self.open, self._outbox = True, asyncio.Queue()
             self._unconfirmed.clear()
-            self._sink.connected(tuple(self.symbols))
-            for symbol in self.symbols:
-                for topic in frames.topics(symbol, self._depth):
+            self._sink.connected(tuple(self.topics))
+            for topics in self.topics.values():
+                for topic in topics:
                     self._subscribe(topic)
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(self._write(socket))

@@ -6,7 +6,9 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta, Struct
 
-from tickpaper.events import BookUpdate, Event, Ticker, Trades, book_update, pack_print
+from tickpaper.bybit.intervals import BYBIT_INTERVALS, OUR_INTERVALS
+from tickpaper.events import BookUpdate, Event, Kline, Liquidations, Ticker, Trades, book_update, pack_print
+from tickpaper.units import MILLISECOND
 
 MAX_FRAME_BYTES = 4 * 1024 * 1024  # a depth-1000 snapshot is about 50 kB
 
@@ -70,6 +72,7 @@ class _Quote(Struct, gc=False, rename="camel"):
     index_price: str = ""
     funding_rate: str = ""
     next_funding_time: str | int = ""
+    open_interest: str = ""
 
 
 class _TickerFrame(Struct, gc=False):
@@ -78,16 +81,45 @@ class _TickerFrame(Struct, gc=False):
     data: _Quote
 
 
+class _Kline(Struct, gc=False):
+    start: Milliseconds
+    interval: str
+    open: Positive
+    high: Positive
+    low: Positive
+    close: Positive
+    volume: Size
+    confirm: bool
+
+
+class _KlineFrame(Struct, gc=False):
+    data: list[_Kline]
+
+
+class _Liquidation(Struct, gc=False):
+    S: Literal["Buy", "Sell"]  # the side of the position, not of the order that closes it
+    v: Size
+
+
+class _LiquidationFrame(Struct, gc=False):
+    data: list[_Liquidation]
+
+
+_decode_klines = msgspec.json.Decoder(_KlineFrame, strict=False).decode
+_decode_liquidations = msgspec.json.Decoder(_LiquidationFrame, strict=False).decode
 _decode_envelope = msgspec.json.Decoder(_Envelope, strict=False).decode
 _decode_book = msgspec.json.Decoder(_BookFrame, strict=False).decode
 _decode_trades = msgspec.json.Decoder(_TradeFrame, strict=False).decode
 _decode_ticker = msgspec.json.Decoder(_TickerFrame, strict=False).decode
-_TickerNumbers = tuple[Size | None, Size | None, Rate | None, Milliseconds | None]
+_TickerNumbers = tuple[Size | None, Size | None, Rate | None, Milliseconds | None, Size | None]
 
 
-def topics(symbol: str, depth: int) -> tuple[str, str, str]:
-    """The book's topic comes first."""
-    return f"orderbook.{depth}.{symbol}", f"publicTrade.{symbol}", f"tickers.{symbol}"
+@lru_cache(maxsize=4096)
+def topics(symbol: str, depth: int, intervals: tuple[str, ...] = ()) -> tuple[str, ...]:
+    """The book's topic comes first. Klines and liquidations are followed only for the sake of bars."""
+    for_bars = [f"kline.{BYBIT_INTERVALS[interval]}" for interval in intervals]
+    names = [f"orderbook.{depth}", "publicTrade", "tickers", *for_bars, *["allLiquidation"] * bool(for_bars)]
+    return tuple(f"{name}.{symbol}" for name in names)
 
 
 @lru_cache(maxsize=8192)
@@ -125,11 +157,33 @@ def _trades(time_ns: int, frame: bytes) -> Trades | None:
 def _ticker(time_ns: int, frame: bytes) -> Ticker:
     message = _decode_ticker(frame)
     quote, symbol = message.data, _symbol_and_depth(message.topic)[0]
-    fields = (quote.mark_price, quote.index_price, quote.funding_rate, quote.next_funding_time)
+    fields = (
+        quote.mark_price,
+        quote.index_price,
+        quote.funding_rate,
+        quote.next_funding_time,
+        quote.open_interest,
+    )
     if not any(fields):
         return Ticker(time_ns, symbol, message.ts)
     numbers = msgspec.convert([text or None for text in fields], _TickerNumbers, strict=False)
     return Ticker(time_ns, symbol, message.ts, *numbers)
+
+
+def _kline(time_ns: int, frame: bytes, symbol: str) -> Kline | None:
+    """A frame may hold a closed bar and the start of the next. The closed one is the news."""
+    bar = max(_decode_klines(frame).data, key=lambda bar: (bar.confirm, bar.start), default=None)
+    if bar is None or bar.interval not in OUR_INTERVALS:
+        return None
+    prices = (bar.open, bar.high, bar.low, bar.close, bar.volume)
+    return Kline(time_ns, symbol, OUR_INTERVALS[bar.interval], bar.confirm, bar.start * MILLISECOND, *prices)
+
+
+def _liquidations(time_ns: int, frame: bytes, symbol: str) -> Liquidations:
+    rows = _decode_liquidations(frame).data
+    return Liquidations(
+        time_ns, symbol, *(sum(row.v for row in rows if side == row.S) for side in ("Buy", "Sell"))
+    )
 
 
 def decode_frame(time_ns: int, frame: bytes) -> Event | Reply | None:
@@ -150,6 +204,10 @@ def decode_frame(time_ns: int, frame: bytes) -> Event | Reply | None:
         return _trades(time_ns, frame)
     if name == "tickers":
         return _ticker(time_ns, frame)
+    if name == "kline":
+        return _kline(time_ns, frame, _symbol_and_depth(envelope.topic)[0])
+    if name == "allLiquidation":
+        return _liquidations(time_ns, frame, _symbol_and_depth(envelope.topic)[0])
     if name:
         return None
     if envelope.op or envelope.ret_msg:

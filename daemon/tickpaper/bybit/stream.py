@@ -6,8 +6,13 @@ from collections.abc import Collection
 from tickpaper.bybit.connection import Connection, Sink
 from tickpaper.bybit.frames import Reply
 
-# Three topics of up to 45 characters each stay within Bybit's 21,000 characters a connection.
 SYMBOLS_PER_CONNECTION = 100
+TOPIC_CHARACTERS = 20_000  # Bybit allows 21,000 a connection
+
+
+def _fits(topics: dict[str, tuple[str, ...]]) -> bool:
+    quoted = sum(len(topic) + len('"",') for each in topics.values() for topic in each)
+    return len(topics) <= SYMBOLS_PER_CONNECTION and quoted <= TOPIC_CHARACTERS
 
 
 class Stream:
@@ -27,28 +32,31 @@ class Stream:
     def connection(self, symbol: str) -> Connection:
         return self._by_symbol[symbol]
 
-    def follow(self, symbols: set[str], depth: int, timeout_s: float) -> None:
-        """Change what is subscribed, leaving the other symbols' feeds alone."""
-        for symbol in self._by_symbol.keys() - symbols:
-            self._by_symbol.pop(symbol).remove(symbol)
-            self._sink.disconnected((symbol,), "no longer followed")
-        for connection in self._running:
-            connection.set_depth(depth)
+    def follow(self, wanted: dict[str, tuple[str, ...]], timeout_s: float) -> None:
+        """Subscribe to these topics of each symbol, leaving alone the feeds that do not change."""
+        for symbol, connection in list(self._by_symbol.items()):
+            topics = wanted.get(symbol, ())
+            if topics == connection.topics[symbol]:
+                continue
+            stays = bool(topics) and _fits(connection.topics | {symbol: topics})
+            connection.set_topics(symbol, topics if stays else ())
+            if not stays:
+                del self._by_symbol[symbol]
+                self._sink.disconnected((symbol,), "moved to another connection" if topics else "dropped")
+        for symbol in sorted(wanted.keys() - self._by_symbol.keys()):
+            roomy = (each for each in self._running if _fits(each.topics | {symbol: wanted[symbol]}))
+            self._by_symbol[symbol] = next(roomy, None) or self._connect(timeout_s)
+            self._by_symbol[symbol].set_topics(symbol, wanted[symbol])
+        for connection in list(self._running):
             connection.timeout_s = timeout_s
-        for symbol in sorted(symbols - self._by_symbol.keys()):
-            roomy = [each for each in self._running if len(each.symbols) < SYMBOLS_PER_CONNECTION]
-            if not roomy:
-                roomy.append(Connection(self._url, depth, timeout_s, self._sink))
-                self._running[roomy[0]] = self._tasks.create_task(roomy[0].run())
-            roomy[0].add(symbol)
-            self._by_symbol[symbol] = roomy[0]
-        for connection in [each for each in self._running if not each.symbols]:
-            self._running.pop(connection).cancel()
+            if not connection.topics:
+                self._running.pop(connection).cancel()
 
     def on_reply(self, reply: Reply) -> None:
         for connection in self._running:
             connection.on_reply(reply)
 
-    def close(self) -> None:
-        for task in self._running.values():
-            task.cancel()
+    def _connect(self, timeout_s: float) -> Connection:
+        connection = Connection(self._url, timeout_s, self._sink)
+        self._running[connection] = self._tasks.create_task(connection.run())
+        return connection

@@ -16,20 +16,28 @@ def replay(
     config: ConfigFile = DEFAULT_CONFIG,
     instruments: InstrumentsFile = None,
     symbol: Annotated[
-        list[str] | None, Option(help="Trade this one instead of feed.symbols. Repeatable.")
+        list[str] | None, Option(help="Trade this one, not feed.symbols. Also names candles.")
+    ] = None,
+    strategy: Annotated[
+        list[str] | None, Option(help="Run only this one of the config's. Repeatable.")
     ] = None,
 ) -> None:
-    """Run the engine over recordings, at full speed."""
+    """Run the engine over recordings or candles, at full speed."""
     from tickpaper.config.load import load_config
     from tickpaper.recordings.inputs import Inputs
     from tickpaper.recordings.replay import replay
 
-    loaded, inputs = load_config(config), Inputs(recordings, warn)
+    loaded = load_config(config, only=strategy or ())
+    inputs = Inputs(recordings, warn, symbol[0] if symbol and len(symbol) == 1 else None)
     with progress_bar("Replaying", inputs.total_bytes) as advance:
         outcome = replay(inputs, loaded, state_dir, warn, instruments, symbol or (), advance)
     span = f" from {iso_time(outcome.first_ns)} to {iso_time(outcome.last_ns)}" if outcome.events else ""
     print(f"Replayed {outcome.events:,} events{span}. Symbols: {', '.join(outcome.symbols) or 'none'}.")
     print_accounts(outcome.accounts)
+    if outcome.approximate:
+        print(
+            "Fills are approximate: with no book, they are at the next open plus a set spread and slippage."
+        )
 
 
 def verify(

@@ -3,6 +3,7 @@
 import os
 import socket
 import tempfile
+import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -71,7 +72,7 @@ def demo(
         path = folder / "config.toml"
         path.write_text(_demo_config(exchange.ws_url, exchange.rest_url, listen), "utf-8")
         print(f"Status page: http://{listen}/   Control: tickpaper status -c {path}", flush=True)
-        engine = run_daemon(load_config(path), simulated=True, alongside=stop_in_time)
+        engine = run_daemon(load_config(path), simulated=time.time_ns, alongside=stop_in_time)
     print("Simulated results:")
     print_accounts(summarise_accounts(engine))
 

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from decimal import Decimal
 from pathlib import Path
 from typing import Any, TypeVar
@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 
 from msgspec import structs
 
+from tickpaper.bars.bar import INTERVALS_NS, OPTIONAL_COLUMNS, PRICE_COLUMNS
 from tickpaper.config.file import blamed_on, read_toml, state_dir_of
 from tickpaper.config.plugins import find_class, params_as_builtins, split_file_kind
 from tickpaper.config.schema import Config, Feed, Log, Metrics, Storage
@@ -23,6 +24,7 @@ from tickpaper.strategy import Gate, Plugin, Strategy
 TOP_LEVEL = ("state_dir", "feed", "metrics", "log", "storage", "broker", "limits", "gates", "strategies")
 MAX_NAME_LENGTH = 64
 MAX_PLUGINS = 1000
+MAX_WARM_UP = 20_000
 
 # Plug-ins are started once on this, so that a bad model is found at load and not at the first frame.
 TRIAL_INSTRUMENT = Instrument(
@@ -33,8 +35,16 @@ TRIAL_INSTRUMENT = Instrument(
 Configured = TypeVar("Configured", bound=PluginSettings)
 
 
-def load_config(path: Path) -> Config:
-    return build_config(read_toml(path), path)
+def load_config(path: Path, only: Collection[str] = ()) -> Config:
+    """`only` names the strategies to keep, if not all."""
+    document = read_toml(path)
+    if only:
+        with blamed_on(path):
+            tables = _named_tables(document, "strategies")
+            for name in set(only) - tables.keys():
+                raise InputError(f"there is no [strategies.{name}]; {suggest(name, tables)}")
+        document["strategies"] = {name: table for name, table in tables.items() if name in only}
+    return build_config(document, path)
 
 
 def build_config(document: Table, path: Path) -> Config:
@@ -68,7 +78,7 @@ def build_config(document: Table, path: Path) -> Config:
             strategies[name] = strategy
 
         settings = Settings(
-            feed.symbols, feed.depth, feed.stale_after_s, storage.equity_every_s, gates, strategies
+            feed.symbols, feed.depth, feed.stale_after_s, storage.equity_every_s, False, gates, strategies
         )
         return Config(path, state_dir_of(document, path), feed, metrics, log, storage, settings)
 
@@ -163,8 +173,18 @@ def _read_plugin(
 
 def _try_out(plugin: type[Plugin], params: object) -> None:
     try:
-        plugin(params, TRIAL_INSTRUMENT)
+        need = plugin(params, TRIAL_INSTRUMENT).bars
     except InputError:
         raise
     except Exception as error:
         raise InputError(f"it fails to start: {describe(error)}") from None
+    if need is None:
+        return
+    if need.interval not in INTERVALS_NS:
+        raise InputError(
+            f"there is no bar interval {need.interval!r}; {suggest(need.interval, INTERVALS_NS)}"
+        )
+    if not 1 <= need.warm_up <= MAX_WARM_UP:
+        raise InputError(f"it wants {need.warm_up} bars of warm-up, and the range is 1 to {MAX_WARM_UP}")
+    for column in set(need.columns) - {*PRICE_COLUMNS, *OPTIONAL_COLUMNS}:
+        raise InputError(f"bars have no column {column!r}; {suggest(column, OPTIONAL_COLUMNS)}")

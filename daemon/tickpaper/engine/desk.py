@@ -34,6 +34,7 @@ class DeskState(Struct):
     failure: str | None = None
     resetting: bool = False
     review_due_ns: int | None = None
+    bar_interval: str = ""
     health_minute: int = 0
     sampled: tuple[Decimal, Decimal] | None = None
 

@@ -7,13 +7,15 @@ import msgspec
 from tickpaper import events
 from tickpaper.account.account import AccountState
 from tickpaper.clock import Clock
+from tickpaper.engine.candle_listing import CandleListing
 from tickpaper.engine.desk import Desk, DeskState, Terms, open_desk
 from tickpaper.engine.listing import Listing, ListingState
 from tickpaper.engine.plugins import GuardedGate, Plugins
 from tickpaper.engine.trader import Trader, TraderState
-from tickpaper.events import BookUpdate, Event, Started, Ticker, Trades
+from tickpaper.events import BookUpdate, Candle, CandleOpen, Event, Started, Ticker, Trades
 from tickpaper.instruments import Instrument
-from tickpaper.market.market import Market
+from tickpaper.market.candle_market import CandleMarket
+from tickpaper.market.market import Market, SavedMarket
 from tickpaper.rows import Notice, Row
 from tickpaper.settings import Settings
 from tickpaper.units import DAY, SECOND, iso_time, nanoseconds
@@ -51,6 +53,12 @@ class Engine:
             clock.now_ns = time_ns
             if listing := self.listings.get(event.symbol) or self._open_listing(event.symbol):
                 listing.on_ticker(event)
+        elif type(event) is Candle or type(event) is CandleOpen:
+            clock.now_ns = time_ns
+            if isinstance(
+                listing := self.listings.get(event.symbol) or self._open_listing(event.symbol), CandleListing
+            ):
+                listing.on_close(event) if isinstance(event, Candle) else listing.on_open(event)
         else:
             self._handle_rare(event)
 
@@ -71,6 +79,14 @@ class Engine:
             wanted.update(symbol for symbol, trader in desk.traders.items() if trader.venue.orders)
         return wanted
 
+    def add_listing(self, symbol: str, state: ListingState, saved: SavedMarket | None) -> Listing:
+        listing_type, market_type = (
+            (CandleListing, CandleMarket) if self.settings.bookless else (Listing, Market)
+        )
+        market = market_type(symbol, self.settings, saved)
+        self.listings[symbol] = listing_type(market, state, self.clock, self.rows)
+        return self.listings[symbol]
+
     def add_desk(self, name: str, state: DeskState) -> Desk:
         self.desks[name] = Desk(name, state, self.clock, self.rows, self.brakes)
         return self.desks[name]
@@ -84,7 +100,9 @@ class Engine:
 
     def start_strategy(self, trader: Trader, saved: bytes | None) -> None:
         try:
-            trader.run(self.plugins.strategy(trader.desk.settings, trader.venue.instrument, saved))
+            strategy = self.plugins.strategy(trader.desk.settings, trader.venue.instrument, saved)
+            trader.desk.state.bar_interval = strategy.bars.interval if strategy.bars else ""
+            trader.run(strategy)
         except Exception as error:
             trader.desk.fail(error, trader.market.symbol)
 
@@ -127,6 +145,9 @@ class Engine:
                     found.on_carryover(event)
             case events.FundingHistory() if event.symbol in self.listings:
                 self.listings[event.symbol].on_funding_history(event)
+            case events.Kline() | events.Liquidations() | events.BarHistory():
+                if found := self.listings.get(event.symbol) or self._open_listing(event.symbol):
+                    found.bars.handle(event)
             case events.Brake(on=True):
                 self.brakes.add(event.cause)
                 self._notify("error", event.cause, "no position is opened until this clears")
@@ -151,8 +172,7 @@ class Engine:
     def _open_listing(self, symbol: str) -> Listing | None:
         if not self._in_scope(symbol):
             return None
-        state = ListingState(history_follows=self.own_tape)
-        self.listings[symbol] = listing = Listing(Market(symbol, self.settings), state, self.clock, self.rows)
+        listing = self.add_listing(symbol, ListingState(history_follows=self.own_tape), None)
         self._staff(listing)
         return listing
 
@@ -178,6 +198,7 @@ class Engine:
             if trader.strategy is None:
                 self.start_strategy(trader, None)
         listing.gates = gates
+        listing.bars.match_needs()
 
     def _gate(self, name: str, listing: Listing, instrument: Instrument) -> GuardedGate:
         gate, settings = listing.gates.get(name), self.settings.gates[name]

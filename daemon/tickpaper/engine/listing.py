@@ -8,7 +8,9 @@ from msgspec import Struct, field
 
 from tickpaper.account import funding
 from tickpaper.account.funding import FundingSchedule, MissedFunding
+from tickpaper.bars.series import BarSeries
 from tickpaper.clock import Clock
+from tickpaper.engine.bar_feed import BarFeed
 from tickpaper.engine.plugins import GuardedGate
 from tickpaper.engine.trader import Trader
 from tickpaper.events import BookUpdate, Carryover, FundingHistory, Ticker, Trades
@@ -19,13 +21,16 @@ from tickpaper.rows import MidsRow, Notice, Row
 from tickpaper.units import MILLISECOND, SECOND, exact, iso_time
 
 RESYNC_CAUSES = {GAP: "an update id was skipped", CROSSED: "the book crossed"}
-_pack_mid = struct.Struct("<qd").pack
+pack_mid = struct.Struct("<qd").pack
 
 
 class ListingState(Struct):
     funding: FundingSchedule = field(default_factory=FundingSchedule)
-    history_follows: bool = False  # whether funding missed in a gap will come from the exchange's history
+    history_follows: bool = (
+        False  # whether funding and bars missed in a gap will come from the exchange's history
+    )
     resyncs: int = 0
+    series: dict[str, BarSeries] = field(default_factory=dict)
     mids: bytearray = field(default_factory=bytearray)  # not journalled yet
 
 
@@ -39,6 +44,7 @@ class Listing:
         self._mids = state.mids
         self._clock = clock
         self._rows = rows
+        self.bars = BarFeed(self, state.series)
 
     def on_book(self, update: BookUpdate) -> None:
         market = self.market
@@ -51,7 +57,9 @@ class Listing:
         if not was_valid or update.time_ns - last_ns > market.stale_after_ns:
             self._on_book_back(last_ns if was_valid else None)
         elif market.mid != last_mid:
-            self._mids += _pack_mid(update.time_ns, market.mid)
+            self._mids += pack_mid(update.time_ns, market.mid)
+        if update.exchange_ms >= self.bars.due_ms:
+            self.bars.on_time(update.exchange_ms)
         if self.gates:
             for gate in self.gates.values():
                 gate.on_book()
@@ -67,6 +75,8 @@ class Listing:
             for trader in self.traders:
                 if trader.hears_trades or trader.venue.orders:
                     trader.on_trades(new)
+            if self.bars.series:
+                self.bars.on_trades(new)
 
     def on_ticker(self, ticker: Ticker) -> None:
         # Settle first: this ticker's mark and rate belong to the next interval.
@@ -103,8 +113,9 @@ class Listing:
         market = self.market
         self._funding.interrupt(max(market.book_stamp[1], market.ticker.exchange_ms))
         if market.valid:
-            self._mids += _pack_mid(market.time_ns + 1, math.nan)
+            self._mids += pack_mid(market.time_ns + 1, math.nan)
         market.invalidate()
+        self.bars.interrupt()
         self._tell_of_gap()
 
     def flush_history(self) -> None:
@@ -121,14 +132,14 @@ class Listing:
     def _on_book_back(self, silent_since_ns: int | None) -> None:
         market = self.market
         if silent_since_ns is not None:
-            self._mids += _pack_mid(silent_since_ns + market.stale_after_ns, math.nan)
+            self._mids += pack_mid(silent_since_ns + market.stale_after_ns, math.nan)
             silence = f"no book message for {(market.time_ns - silent_since_ns) / SECOND:.1f} s"
             self._tell_of_gap("book_silent", silence)
-        self._mids += _pack_mid(market.time_ns, market.mid)
+        self._mids += pack_mid(market.time_ns, market.mid)
 
     def _on_unusable_book(self, outcome: int, was_valid: bool) -> None:
         if was_valid and outcome != IGNORED:
-            self._mids += _pack_mid(self._clock.now_ns, math.nan)
+            self._mids += pack_mid(self._clock.now_ns, math.nan)
         if outcome in RESYNC_CAUSES:
             self.state.resyncs += 1
             self._tell_of_gap("book_resync", f"{RESYNC_CAUSES[outcome]}; nothing trades until a snapshot")

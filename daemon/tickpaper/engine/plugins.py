@@ -2,9 +2,11 @@
 
 import math
 import traceback
+from collections.abc import Callable
 from pathlib import PurePath
 from typing import Protocol
 
+from tickpaper.arrays import Array
 from tickpaper.instruments import Instrument
 from tickpaper.market.market import Market
 from tickpaper.rows import Notice, Row
@@ -56,10 +58,17 @@ class GuardedGate:
             except Exception as error:
                 self._fail(error)
 
+    def on_bar(self, bars: Array | str) -> None:
+        """Text says why there are no usable bars, which to the gate is a gap."""
+        self._call(lambda gate: gate.on_gap() if isinstance(bars, str) else gate.on_bar(self._market, bars))
+
     def on_gap(self) -> None:
+        self._call(lambda gate: gate.on_gap())
+
+    def _call(self, hook: Callable[[Gate], None]) -> None:
         if self.gate is not None:
             try:
-                self.gate.on_gap()
+                hook(self.gate)
             except Exception as error:
                 self._fail(error)
 

@@ -5,11 +5,11 @@ from msgspec import Struct
 from tickpaper.arrays import pack_state, unpack_state
 from tickpaper.engine.desk import DeskState
 from tickpaper.engine.engine import Engine
-from tickpaper.engine.listing import Listing, ListingState
+from tickpaper.engine.listing import ListingState
 from tickpaper.engine.plugins import GuardedGate, Plugins
 from tickpaper.engine.trader import TraderState
 from tickpaper.instruments import Instrument
-from tickpaper.market.market import Market, SavedMarket
+from tickpaper.market.market import SavedMarket
 from tickpaper.settings import Settings
 from tickpaper.strategy import Plugin
 
@@ -86,10 +86,9 @@ def restore_engine(packed: bytes, plugins: Plugins) -> Engine:
     engine.settings = saved.settings
     engine.instruments = {instrument.symbol: instrument for instrument in saved.instruments}
     for symbol, saved_listing in saved.listings.items():
-        market = Market(symbol, saved.settings, saved_listing.market)
-        engine.listings[symbol] = listing = Listing(market, saved_listing.state, engine.clock, engine.rows)
+        listing = engine.add_listing(symbol, saved_listing.state, saved_listing.market)
         for name, state in saved_listing.gates.items():
-            listing.gates[name] = GuardedGate(name, saved.settings.gates[name], market, engine.rows)
+            listing.gates[name] = GuardedGate(name, saved.settings.gates[name], listing.market, engine.rows)
             if state is not None:
                 listing.gates[name].start(plugins, engine.instruments[symbol], state)
     for name, saved_desk in saved.desks.items():

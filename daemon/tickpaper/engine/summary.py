@@ -28,6 +28,7 @@ def summarise(desk: Desk) -> AccountSummary:
         account.totals.get("funding", ZERO),
         sum(account.fills.values()),
         "mark" if has_marks else "mid",
+        desk.state.bar_interval,
         account.epoch,
         msgspec.json.encode(account).decode(),
     )

@@ -6,12 +6,15 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct, field
 
+from tickpaper.arrays import Array
+from tickpaper.broker.candle_venue import CandleVenue
 from tickpaper.broker.orders import Order, Refusal, side_of
 from tickpaper.broker.rules import check_minimum
 from tickpaper.broker.venue import NO_BOOK, Venue, VenueState
 from tickpaper.engine.plugins import GuardedGate
 from tickpaper.events import Trades
 from tickpaper.instruments import Instrument
+from tickpaper.market.candle_market import CandleMarket
 from tickpaper.market.market import Market
 from tickpaper.risk import protection
 from tickpaper.risk.order_manager import RETRY_NS, ManagerState, OrderManager
@@ -25,7 +28,7 @@ if TYPE_CHECKING:
 
 FLAT = Signal(0.0)
 EXPIRED = Signal(0.0, reason="expired")
-UNKNOWN = Signal(math.nan)  # equal to no signal
+LEAST_EXPOSURE = 1e-12
 LARGEST_TERM = 1e9
 
 
@@ -61,9 +64,10 @@ class Trader:
         self.market = market
         self.state = state
         self.strategy: Strategy | None = None
-        self.hears_trades = False
+        self.hears_book = self.hears_trades = False
         self.gates: list[GuardedGate] = []
-        self.venue = Venue(desk.broker, market, instrument, self, state.venue)
+        venue_type = CandleVenue if isinstance(market, CandleMarket) else Venue
+        self.venue = venue_type(desk.broker, market, instrument, self, state.venue)
         self.manager = OrderManager(desk.broker, self.venue, desk.settings, state.manager, desk.refusal)
         # While the mark stays between these, no halt or liquidation can be due.
         self.safe_low, self.safe_high = -math.inf, math.inf
@@ -71,13 +75,18 @@ class Trader:
 
     def run(self, strategy: Strategy | None) -> None:
         self.strategy = strategy
-        self.hears_trades = strategy is not None and type(strategy).on_trades is not Strategy.on_trades
+        self.hears_book = self.hears_trades = False
+        if strategy is not None:
+            can_see = strategy.price_only or not isinstance(self.market, CandleMarket)
+            self.hears_book = can_see and type(strategy).on_book is not Strategy.on_book
+            self.hears_trades = type(strategy).on_trades is not Strategy.on_trades
+            strategy._reporter = self._count_and_refuse
 
     def on_book(self) -> None:
         market = self.market
         if self.venue.conditional or not self.safe_low < market.mark < self.safe_high:
             self.on_quote()
-        if self.strategy is not None:
+        if self.hears_book and self.strategy is not None:
             try:
                 signal = self.strategy.on_book(market)
             except Exception as error:
@@ -104,6 +113,22 @@ class Trader:
                 return self.desk.fail(error, self.market.symbol)
             if signal is not None:
                 self._hear(signal)
+        return None
+
+    def on_bar(self, bars: Array | str) -> None:
+        """Text says why there are no usable bars. Every bar gets a row in the journal, new signal or not."""
+        assert self.strategy is not None
+        try:
+            signal = (
+                Signal(0.0, reason=bars) if isinstance(bars, str) else self.strategy.on_bar(self.market, bars)
+            )
+        except Exception as error:
+            return self.desk.fail(error, self.market.symbol)
+        if signal is None and self._clock.now_ns >= self.state.expires_ns:
+            return self._work()
+        if signal is None or not self._hear(signal):
+            repeated = (signal and _checked(signal)) or self.state.signal
+            self._journal(repeated, len(self.desk.account.rows), "")
         return None
 
     def on_gap(self) -> None:
@@ -144,17 +169,25 @@ class Trader:
 
     def adopt_position(self) -> None:
         """Take the position as it is for the target, and hear the strategy's next signal as new."""
-        self.state.signal, self.state.expires_ns, self.state.resize_ns = UNKNOWN, NEVER, NEVER
+        held = Signal(math.copysign(LEAST_EXPOSURE, self.venue.position), reason="restated")
+        self.state.signal = held if self.venue.position else FLAT
+        self.state.expires_ns = self.state.resize_ns = NEVER
         self.venue.valued_at = None
         self.manager.state.target = self.venue.position
         if self.strategy is None:
             self.flatten("removed", at_once=False)
 
-    def _hear(self, given: Signal) -> None:
+    def _count_and_refuse(self, cause: str, detail: str) -> None:
+        if self.manager.state.last_refusal == cause:
+            self.desk.account.count_refusal(cause)
+        self.manager.refuse(Refusal(cause, detail))
+
+    def _hear(self, given: Signal) -> bool:
+        """Returns whether the signal was new, and so was acted on."""
         state = self.state
         last = state.signal
         if given is last and last.expires_after_s is None:
-            return
+            return False
         unchanged = (
             type(given) is Signal
             and given.exposure == last.exposure
@@ -165,10 +198,8 @@ class Trader:
         # A renewal is the common case, and needs no second check if its expiry is the one we know.
         signal = last if unchanged and given.expires_after_s == last.expires_after_s else _checked(given)
         if signal is None:
-            if self.manager.state.last_refusal == "invalid_signal":
-                self.desk.account.count_refusal("invalid_signal")
-            self.manager.refuse(Refusal("invalid_signal", repr(given)[:200]))
-            return
+            self._count_and_refuse("invalid_signal", repr(given)[:200])
+            return False
         state.signal = signal
         if signal.expires_after_s is None or not signal.exposure:
             state.expires_ns = NEVER
@@ -178,13 +209,17 @@ class Trader:
                 state.wake_ns = state.expires_ns
         if not unchanged:
             self._act_on(signal, "signal")
+        return not unchanged
 
     def _act_on(self, signal: Signal, purpose: str) -> None:
-        account, manager = self.desk.account, self.manager
-        place_in_journal = len(account.rows)
-        manager.state.last_refusal = ""
-        held_back_by = self._size(purpose)
+        place_in_journal = len(self.desk.account.rows)  # ahead of the orders that it causes
+        self.manager.state.last_refusal = ""
+        objection = self._size(purpose)
         self._work()
+        self._journal(signal, place_in_journal, objection or self.manager.state.last_refusal)
+
+    def _journal(self, signal: Signal, place: int, held_back_by: str) -> None:
+        account, manager = self.desk.account, self.manager
         row = SignalRow(
             self._clock.now_ns,
             account.name,
@@ -199,10 +234,10 @@ class Trader:
             self.market.mid,
             self.state.gate_scale,
             manager.state.target,
-            held_back_by or manager.state.last_refusal,
+            held_back_by,
             account.state.epoch,
         )
-        account.rows.insert(place_in_journal, row)
+        account.rows.insert(place, row)
 
     def _work(self) -> None:
         state, now_ns = self.state, self._clock.now_ns

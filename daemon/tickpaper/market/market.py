@@ -104,6 +104,10 @@ class Market:
         depth = self._book["depth"]
         return MILLISECOND * (10 if depth <= 1 else 20 if depth <= 50 else 100 if depth <= 500 else 200)
 
+    def depth(self, side: int) -> float:
+        """All the size on show to a buyer (side > 0) or to a seller."""
+        return float((self.asks if side > 0 else self.bids)[:, 1].sum())
+
     def latest_trade_sizes(self, count: int) -> list[float]:
         """Up to `count` of the last 100, oldest first."""
         flow = self._pipeline[0]["flow"]

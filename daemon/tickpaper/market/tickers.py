@@ -16,6 +16,7 @@ class TickerState(Struct):
     index: float = 0.0
     funding_rate: float | None = None
     next_funding_ms: int = 0
+    open_interest: float = 0.0
     mark_until_ns: int = 0
     premiums: list[float] = field(default_factory=list)  # mid minus mark, once a second
 
@@ -23,6 +24,7 @@ class TickerState(Struct):
         self.mark = ticker.mark or self.mark
         self.index = ticker.index or self.index
         self.next_funding_ms = ticker.next_funding_ms or self.next_funding_ms
+        self.open_interest = ticker.open_interest or self.open_interest
         if ticker.funding_rate is not None:
             self.funding_rate = ticker.funding_rate
         if self.mark:
@@ -33,5 +35,12 @@ class TickerState(Struct):
 
     def as_event(self, time_ns: int, symbol: str) -> Ticker:
         return Ticker(
-            time_ns, symbol, self.exchange_ms, self.mark, self.index, self.funding_rate, self.next_funding_ms
+            time_ns,
+            symbol,
+            self.exchange_ms,
+            self.mark,
+            self.index,
+            self.funding_rate,
+            self.next_funding_ms,
+            self.open_interest,
         )

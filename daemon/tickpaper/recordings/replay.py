@@ -1,47 +1,35 @@
-"""The engine over recordings, at full speed, into a new state folder."""
+"""The engine over recordings or candles, at full speed, into a new state folder."""
 
 import shutil
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from itertools import chain, islice
 from pathlib import Path
 
 import msgspec
 from msgspec import Struct, structs
 
-from tickpaper import events
 from tickpaper.bybit.instruments import Catalogue, read_catalogue
 from tickpaper.config.load import check_symbols
-from tickpaper.config.plugins import PluginLoader
 from tickpaper.config.schema import Config
-from tickpaper.engine.engine import Engine
+from tickpaper.engine.snapshot import save_engine
 from tickpaper.engine.summary import summarise_accounts
 from tickpaper.errors import InputError
-from tickpaper.events import Event
-from tickpaper.instruments import Instrument
 from tickpaper.recordings.inputs import Inputs
 from tickpaper.recordings.readers import Progress, Warn
-from tickpaper.rows import AccountSummary, Notice, Row
+from tickpaper.recordings.run import NOT_REPLAYED, Recipe, Run
+from tickpaper.rows import AccountSummary, Notice
 from tickpaper.settings import Settings
+from tickpaper.storage.checkpoints import CHECKPOINT_FORMAT, Checkpoint, write_checkpoint
 from tickpaper.storage.folder import StateFolder
 from tickpaper.storage.journal import Journal
 from tickpaper.storage.models import pin_files
 from tickpaper.storage.tape import versions
+from tickpaper.units import iso_time
 
-EVENTS_PER_BATCH = 20_000
+__all__ = ["NOT_REPLAYED", "Outcome", "Recipe", "Run", "replay"]
+
 MAX_NOTICES_SHOWN = 20
-
-# What the operator did in a recorded run belongs to that run. A replay has its own config.
-NOT_REPLAYED = frozenset({events.Configure, events.Command, events.Restate})
-
-
-class Recipe(Struct):
-    """All that a replay was made from, kept in its journal so that `verify` can make it again."""
-
-    files: list[str]
-    settings: Settings
-    instruments: list[Instrument]
-    versions: dict[str, str]
+CANDLE_EQUITY_EVERY_S = 900  # years of finer rows would cost more than the replay itself
 
 
 class Outcome(Struct):
@@ -50,33 +38,7 @@ class Outcome(Struct):
     events: int
     first_ns: int
     last_ns: int
-
-
-class Run:
-    """An engine at work on a stream of events."""
-
-    def __init__(self, recipe: Recipe, folder: StateFolder) -> None:
-        self.engine = Engine(PluginLoader(folder.path))
-        self.events = self.first_ns = 0
-        self._recipe = recipe
-
-    def batches(self, stream: Iterable[Event]) -> Iterator[list[Row]]:
-        engine, stream = self.engine, iter(stream)
-        first = next(stream, None)
-        self.first_ns = first.time_ns if first else 0
-        engine.handle(events.Instruments(self.first_ns, tuple(self._recipe.instruments)))
-        engine.handle(events.Configure(self.first_ns, self._recipe.settings))
-        handle, stream = engine.handle, chain([first] if first else [], stream)
-        count = EVENTS_PER_BATCH
-        while count == EVENTS_PER_BATCH:
-            count = 0
-            for count, event in enumerate(islice(stream, EVENTS_PER_BATCH), 1):  # noqa: B007
-                if type(event) not in NOT_REPLAYED:
-                    handle(event)
-            self.events += count
-            if count < EVENTS_PER_BATCH:
-                engine.journal_mids()
-            yield engine.take_rows()
+    approximate: bool
 
 
 def replay(
@@ -88,35 +50,50 @@ def replay(
     symbols: Sequence[str] = (),
     on_progress: Progress | None = None,
 ) -> Outcome:
-    chosen = _choose_symbols(inputs, config.settings.symbols, symbols, warn)
-    with _new_folder(state_dir) as folder:
-        catalogue = _find_catalogue(inputs, chosen, config, instruments_file)
-        settings = pin_files(structs.replace(config.settings, symbols=chosen), folder)
+    settings = _fit_to_inputs(config.settings, inputs, symbols, warn)
+    with _new_folder(state_dir) as folder, Journal(folder.journal, writable=True) as journal:
+        catalogue = _find_catalogue(inputs, settings, config, instruments_file)
         # A contract that has closed since was trading when it was recorded.
         instruments = [structs.replace(found, trading=True) for found in catalogue.instruments.values()]
-        recipe = Recipe([str(file.absolute()) for file in inputs.files], settings, instruments, versions())
-        run, shown = Run(recipe, folder), 0
-        with Journal(folder.journal, writable=True) as journal, journal.transaction():
-            for rows in run.batches(inputs.events(on_progress)):
-                journal.append(rows)
-                for row in rows:
-                    if (
-                        type(row) is Notice
-                        and row.level != "info"
-                        and (shown := shown + 1) <= MAX_NOTICES_SHOWN
-                    ):
-                        warn(row.describe())
-            if shown > MAX_NOTICES_SHOWN:
-                warn(f"{shown - MAX_NOTICES_SHOWN} more notices: see `tickpaper export {state_dir} notices`")
-            engine = run.engine
-            traded = _check_coverage(engine, chosen, catalogue, warn)
+        files = [str(file.absolute()) for file in inputs.files]
+        recipe = Recipe(
+            files, pin_files(settings, folder), instruments, versions(), inputs.symbol, inputs.span
+        )
+        run = Run(recipe, folder)
+        engine = run.engine
+        with journal.transaction():
+            _journal_rows(run, inputs, journal, warn, on_progress)
+            traded = _check_coverage(run, catalogue, warn)
             recipe.instruments = [found for found in instruments if found.symbol in engine.listings]
+            engine.instruments = {symbol: engine.instruments[symbol] for symbol in traded}
             accounts = summarise_accounts(engine)
             journal.set_accounts(accounts)
             journal.set_facts(
-                source="replay", recipe=msgspec.json.encode(recipe), time_ns=engine.clock.now_ns
+                source="replay",
+                recipe=msgspec.json.encode(recipe),
+                time_ns=engine.clock.now_ns,
+                approximate_fills=int(settings.bookless),
             )
-    return Outcome(accounts, traded, run.events, run.first_ns, engine.clock.now_ns)
+        # What the models learned, for a warm start.
+        last = Checkpoint(
+            CHECKPOINT_FORMAT, run.events, versions(), journal.row_counts(), save_engine(engine)
+        )
+        write_checkpoint(folder.checkpoints, last)
+    return Outcome(accounts, traded, run.events, run.first_ns, engine.clock.now_ns, settings.bookless)
+
+
+def _journal_rows(
+    run: Run, inputs: Inputs, journal: Journal, warn: Warn, on_progress: Progress | None
+) -> None:
+    notices = 0
+    for rows in run.play(inputs, on_progress):
+        journal.append(rows)
+        for notice in [row for row in rows if type(row) is Notice and row.level != "info"]:
+            notices += 1
+            if notices <= MAX_NOTICES_SHOWN:
+                warn(notice.describe())
+    if notices > MAX_NOTICES_SHOWN:
+        warn(f"and {notices - MAX_NOTICES_SHOWN} more: see `tickpaper export {journal.path.parent} notices`")
 
 
 @contextmanager
@@ -133,7 +110,8 @@ def _new_folder(path: Path) -> Iterator[StateFolder]:
         try:
             yield folder
         except BaseException:
-            shutil.rmtree(folder.models, ignore_errors=True)
+            for ours in (folder.models, folder.checkpoints):
+                shutil.rmtree(ours, ignore_errors=True)
             for file in path.glob(f"{folder.journal.name}*"):
                 file.unlink()
             if not existed:
@@ -141,26 +119,28 @@ def _new_folder(path: Path) -> Iterator[StateFolder]:
             raise
 
 
-def _choose_symbols(
-    inputs: Inputs, configured: tuple[str, ...] | None, asked: Sequence[str], warn: Warn
-) -> tuple[str, ...] | None:
-    """None stands for every symbol in the input."""
+def _fit_to_inputs(settings: Settings, inputs: Inputs, asked: Sequence[str], warn: Warn) -> Settings:
+    symbols = settings.symbols
     if asked:
         check_symbols(asked, "--symbol")
-        return tuple(asked)
-    if configured and inputs.symbols and inputs.symbols.isdisjoint(configured):
+        symbols = tuple(asked)
+    elif symbols and inputs.symbols and inputs.symbols.isdisjoint(symbols):
         warn("the input starts with none of feed.symbols, so every symbol in it is replayed")
-        return None
-    return configured
+        symbols = None
+    elif symbols and (others := inputs.symbols - set(symbols)):
+        warn(f"not in feed.symbols, so left out: {', '.join(sorted(others))}")
+    every_s = max(settings.equity_every_s, CANDLE_EQUITY_EVERY_S if inputs.candles else 0)
+    bookless = bool(inputs.candles) or inputs.trades_only
+    return structs.replace(settings, symbols=symbols, equity_every_s=every_s, bookless=bookless)
 
 
 def _find_catalogue(
-    inputs: Inputs, chosen: tuple[str, ...] | None, config: Config, instruments_file: Path | None
+    inputs: Inputs, settings: Settings, config: Config, instruments_file: Path | None
 ) -> Catalogue:
     """What the tape itself carries comes later, as an event, and so takes precedence."""
     if instruments_file:
         catalogue = read_catalogue(instruments_file)
-    elif inputs.carried_instruments or not inputs.symbols or not config.settings.strategies:
+    elif inputs.carried_instruments or not inputs.symbols or not settings.strategies:
         return Catalogue([], "the tape")
     else:
         from tickpaper.bybit.rest import BybitRest, RestError  # pybit is slow to import
@@ -170,24 +150,37 @@ def _find_catalogue(
         except RestError as error:
             mend = "pass --instruments with a saved `instruments-info` reply"
             raise InputError(f"the input has no instruments, and Bybit gave none ({error}); {mend}") from None
-    for symbol in sorted(inputs.book_symbols.intersection(chosen or ()) - inputs.carried_instruments):
+    for candles in inputs.candles:
+        if candles.symbol not in catalogue.instruments:
+            raise InputError(
+                f"{catalogue.why_missing(candles.symbol)} (--symbol says which contract candles are of)"
+            )
+    for symbol in sorted(
+        inputs.book_symbols.intersection(settings.symbols or ()) - inputs.carried_instruments
+    ):
         catalogue.require(symbol)
     return catalogue
 
 
-def _check_coverage(
-    engine: Engine, chosen: tuple[str, ...] | None, catalogue: Catalogue, warn: Warn
-) -> list[str]:
-    """Say which symbols could not be traded. Returns those that could."""
-    with_book = sorted(symbol for symbol, listing in engine.listings.items() if listing.market.vectors)
-    traded = [symbol for symbol in with_book if symbol in engine.instruments]
-    if chosen and not engine.listings:
-        warn(f"the input has no data for {', '.join(chosen)}, so nothing was traded")
-    elif not with_book:
-        warn("the input has no order book, so nothing was traded")
-    for symbol in with_book if engine.desks else ():
+def _check_coverage(run: Run, catalogue: Catalogue, warn: Warn) -> list[str]:
+    """Say what could not be traded, and what was trained on this data. Returns the symbols traded."""
+    engine, settings = run.engine, run.engine.settings
+    priced = sorted(symbol for symbol, listing in engine.listings.items() if listing.market.mid)
+    traded = [symbol for symbol in priced if symbol in engine.instruments]
+    if settings.symbols and not engine.listings:
+        warn(f"the input has no data for {', '.join(settings.symbols)}, so nothing was traded")
+    elif not priced:
+        warn("the input has no order book and no trades, so nothing was traded")
+    elif settings.bookless and (keys := run.needing_a_book()):
+        warn(f"the input has trades but no order book, which {', '.join(keys)} cannot do without")
+    for symbol in priced if engine.desks else ():
         if symbol not in traded:
-            if not traded:
+            if not traded and not settings.bookless:
                 raise InputError(catalogue.why_missing(symbol))
             warn(f"not traded: {catalogue.why_missing(symbol)}")
+    for key, plugin in run.plugins.items():
+        span = plugin.trained_on
+        if traded and span and span[0] <= engine.clock.now_ns and run.first_ns <= span[1]:
+            dates = f"{iso_time(span[0])} to {iso_time(span[1])}"
+            warn(f"the input overlaps the training span of {key} ({dates}), so its result flatters it")
     return traded

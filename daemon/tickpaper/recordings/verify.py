@@ -14,7 +14,7 @@ from tickpaper.errors import InputError, TickpaperError
 from tickpaper.events import TapeHeader
 from tickpaper.recordings.inputs import Inputs
 from tickpaper.recordings.readers import Progress
-from tickpaper.recordings.replay import Recipe, Run
+from tickpaper.recordings.run import Recipe, Run
 from tickpaper.rows import ROW_TYPES, Notice, Row
 from tickpaper.storage.checkpoints import Checkpoint, list_checkpoints, read_checkpoint
 from tickpaper.storage.folder import NewerFormatError, StateFolder
@@ -99,10 +99,10 @@ def verify(folder: StateFolder, since_upgrade: bool = False, on_progress: Progre
 def _verify_replay(
     folder: StateFolder, journal: Journal, recipe: Recipe, on_progress: Progress | None
 ) -> Proof:
-    inputs = Inputs([Path(file) for file in recipe.files], lambda _: None)
+    inputs = Inputs([Path(file) for file in recipe.files], lambda _: None, recipe.symbol, recipe.span)
     run, comparison = Run(recipe, folder), _Comparison(journal, {}, journal.row_counts())
     try:
-        for rows in run.batches(inputs.events(on_progress)):
+        for rows in run.play(inputs, on_progress):
             comparison.check(rows)
         comparison.finish()
     except DiffersError as error:

@@ -3,7 +3,7 @@
 from decimal import Decimal
 
 from tickpaper.broker.broker import Broker
-from tickpaper.broker.orders import BUY, Refusal
+from tickpaper.broker.orders import Refusal
 from tickpaper.broker.venue import NO_BOOK, Venue
 from tickpaper.settings import Limits
 from tickpaper.units import MINUTE, ZERO, exact, plain
@@ -42,11 +42,10 @@ def allowed_qty(
     if limits.max_position_usdt is not None:
         position_cap = min(position_cap, exact(limits.max_position_usdt))
     elsewhere = total.committed - broker.value(venue).committed
-    depth = float((market.asks if side == BUY else market.bids)[:, 1].sum())
     rooms = {
         "position_limit": position_cap / mark - held,
         "gross_leverage": (equity * exact(limits.max_gross_leverage) - elsewhere) / mark - held,
-        "depth_share": exact(depth * limits.max_depth_share_pct / 100) - closing,
+        "depth_share": exact(market.depth(side) * limits.max_depth_share_pct / 100) - closing,
     }
     cause = min(rooms, key=rooms.__getitem__)
     if rooms[cause] >= wanted:

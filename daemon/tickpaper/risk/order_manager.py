@@ -132,8 +132,7 @@ class OrderManager:
         return now_ns + nanoseconds(self.settings.execution.reprice_every_s)
 
     def _touch(self, side: int) -> Decimal:
-        market = self._venue.market
-        return self._venue.instrument.round_price(exact(market.bid if side == BUY else market.ask), side)
+        return self._venue.instrument.round_price(exact(self._venue.quotes()[side != BUY]), side)
 
     def _send(self, change: Decimal, expected: Decimal, passive: bool, now_ns: int) -> int:
         state, side = self.state, side_of(change)

@@ -16,13 +16,14 @@ STEP_NS = SECOND
 class ReceiveClock:
     """Wall time that never goes back, and that ticks at the true rate whatever the wall clock does."""
 
-    def __init__(self, not_before_ns: int, wall_ns: Callable[[], int] = time.time_ns) -> None:
-        self._wall_ns = wall_ns
-        self._offset_ns = max(wall_ns(), not_before_ns) - time.monotonic_ns()
+    def __init__(self, not_before_ns: int, simulated_ns: Callable[[], int] | None = None) -> None:
+        self._wall_ns = simulated_ns or time.time_ns
+        self._steady_ns = simulated_ns or time.monotonic_ns
+        self._offset_ns = max(self._wall_ns(), not_before_ns) - self._steady_ns()
         self._lead_ns = 0
 
     def now_ns(self) -> int:
-        return time.monotonic_ns() + self._offset_ns
+        return self._steady_ns() + self._offset_ns
 
     def follow_wall(self) -> int:
         """Returns how far the wall clock has stepped since the last call. Only forward steps are followed."""

@@ -15,6 +15,7 @@ import uvloop
 from msgspec import structs
 
 from tickpaper import events
+from tickpaper.bybit import frames
 from tickpaper.bybit.stream import Stream
 from tickpaper.config.file import blamed_on
 from tickpaper.config.schema import DEFAULT_SYMBOLS, Config
@@ -48,14 +49,18 @@ MAX_FILE_BYTES = 512 * 1024 * 1024  # before compression; a start skips through 
 LAG_SAMPLES = 20
 REPEAT_WARNING_S = 600
 
+SimulatedClock = Callable[[], int]  # given only with a simulated market, which it keeps time with
+
 log = structlog.get_logger()
 
 
 class Daemon:
-    def __init__(self, config: Config, folder: StateFolder, journal: Journal, simulated: bool) -> None:
+    def __init__(
+        self, config: Config, folder: StateFolder, journal: Journal, simulated: SimulatedClock | None
+    ) -> None:
         self.config = config
         self.log_constants: dict[str, object] = {"market": "simulated"} if simulated else {}
-        self._simulated = simulated
+        self._simulated = simulated is not None
         self._folder = folder
         configure_logging(config.log.level, **self.log_constants)
         Market("", Settings())  # load the kernels now, and not while frames are waiting
@@ -64,7 +69,7 @@ class Daemon:
             folder, journal, lambda why: log.warning("recovery", detail=why)
         )
         log_rows(new_rows)
-        self._clock = ReceiveClock(self.engine.clock.now_ns)
+        self._clock = ReceiveClock(self.engine.clock.now_ns, simulated)
         self.bus = Bus(self._clock)
         self.reference = Reference(config.feed.rest_url, self.engine, self.bus)
         self._pump = Pump(self.engine, self.bus)
@@ -152,17 +157,21 @@ class Daemon:
                 effect = "followed" if step_ns > 0 else "receive times run on ahead of it"
                 log.warning("wall_clock_stepped", seconds=round(step_ns / SECOND, 1), effect=effect)
             now_ns = bus.now_ns()
-            if now_ns >= min(engine.clock.due_ns, engine.sample_ns) or (engine.brakes and not bus.queue):
+            if now_ns >= min(engine.clock.due_ns, engine.sample_ns) or "backlog" in engine.brakes:
                 bus.publish(events.Timer)
-            known = engine.instruments
-            followed = {
-                symbol for symbol in engine.wanted_symbols() if symbol in known and known[symbol].trading
-            }
-            stream.follow(followed, engine.settings.depth, self.config.feed.timeout_s)
+            stream.follow(self._wanted_topics(), self.config.feed.timeout_s)
             # With frames waiting, a book may only look silent.
             if watch.check(now_ns - bus.backlog_ns()):
                 self.reference.suspicion.set()
             await asyncio.sleep(TICK_S)
+
+    def _wanted_topics(self) -> dict[str, tuple[str, ...]]:
+        engine, wanted = self.engine, {}
+        for symbol in engine.wanted_symbols():
+            if symbol in engine.instruments and engine.instruments[symbol].trading:
+                intervals = tuple(engine.listings[symbol].bars.series) if symbol in engine.listings else ()
+                wanted[symbol] = frames.topics(symbol, engine.settings.depth, intervals)
+        return wanted
 
     async def _commit_until_stopped(self) -> None:
         """Never cancelled on a clean stop, so that a write is not left half done."""
@@ -257,7 +266,9 @@ class Daemon:
 
 
 def run_daemon(
-    config: Config, simulated: bool = False, alongside: Callable[[Daemon], Awaitable[None]] | None = None
+    config: Config,
+    simulated: SimulatedClock | None = None,
+    alongside: Callable[[Daemon], Awaitable[None]] | None = None,
 ) -> Engine:
     folder = StateFolder(config.state_dir)
     with folder.locked(), Journal(folder.journal, writable=True) as journal:

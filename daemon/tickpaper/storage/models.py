@@ -23,14 +23,17 @@ def pin_files(settings: Settings, folder: StateFolder) -> Settings:
     loader = PluginLoader(Path())
 
     def keep(path: Path) -> str:
-        if path.stat().st_size > MAX_MODEL_BYTES:
+        # torch's exporter puts a model's weights in a second file beside it.
+        files = [path, *filter(Path.is_file, [path.with_name(f"{path.name}.data")])]
+        if sum(file.stat().st_size for file in files) > MAX_MODEL_BYTES:
             raise InputError(f"{path} is larger than the limit of {MAX_MODEL_BYTES >> 20} MiB")
-        content = path.read_bytes()
-        copy = folder.models / sha256(content).hexdigest() / path.name
-        if not copy.exists():
-            write_atomically(copy, content)
-            sync(folder.models)
-        return str(copy.relative_to(folder.path))
+        contents = {file.name: file.read_bytes() for file in files}
+        home = folder.models / sha256(b"".join(contents.values())).hexdigest()
+        for name, content in contents.items():
+            if not (home / name).exists():
+                write_atomically(home / name, content)
+                sync(folder.models)
+        return str((home / path.name).relative_to(folder.path))
 
     def pin(base: type[Plugin], plugin: Configured) -> Configured:
         params = params_as_builtins(loader.prepare(base, plugin)[1], keep)

@@ -9,6 +9,8 @@ from tickpaper import Market, Signal
 class Hold(tickpaper.Strategy):
     """Takes one position and keeps it: what the market alone would have paid."""
 
+    price_only = True
+
     class Params(tickpaper.Params, frozen=True):
         exposure: Annotated[float, Meta(ge=-1, le=1)] = 1.0
 

@@ -1,0 +1,47 @@
+"""Configs written in Python, where a `kind` can be a class and a path can be a Path."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from tickpaper.config.load import build_config
+from tickpaper.config.plugins import installed
+from tickpaper.config.schema import Config
+from tickpaper.strategy import Gate, Strategy
+
+NAME = Path("config")  # for errors; relative paths start from the working folder
+
+
+class _Lent(NamedTuple):
+    """Stands in for an entry point."""
+
+    plugin: type
+
+    def load(self) -> type:
+        return self.plugin
+
+
+@contextmanager
+def config_from(document: Mapping[str, Any]) -> Iterator[Config]:
+    """The classes in it count as installed until the block ends."""
+    lent: list[tuple[dict[str, Any], str]] = []
+
+    def as_toml(value: Any) -> Any:
+        if isinstance(value, Mapping):
+            return {key: as_toml(item) for key, item in value.items()}
+        if isinstance(value, type):
+            kinds: dict[str, Any] = installed(Gate if issubclass(value, Gate) else Strategy)
+            kind = f"{value.__module__}:{value.__qualname__}"
+            while kind in kinds:  # a notebook can hold two versions of one class
+                kind += "'"
+            kinds[kind] = _Lent(value)
+            lent.append((kinds, kind))
+            return kind
+        return str(value) if isinstance(value, Path) else value
+
+    try:
+        yield build_config(as_toml(document), NAME)
+    finally:
+        for kinds, kind in lent:
+            del kinds[kind]

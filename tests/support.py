@@ -1,0 +1,195 @@
+"""What many tests need: the command line, and small markets written by hand."""
+
+import csv
+import io
+import json
+import subprocess
+import sys
+from decimal import Decimal
+
+from tickpaper import Instrument, Signal, Strategy, events
+from tickpaper.arrays import unpack_state
+from tickpaper.bybit.frames import decode_frame
+from tickpaper.engine.engine import Engine
+from tickpaper.settings import Settings, StrategySettings
+from tickpaper.units import MILLISECOND
+
+START_NS = 1_767_229_200 * 10**9  # 2026-01-01 01:00 UTC
+SYMBOL = "TESTUSDT"
+
+
+def tickpaper(*arguments, check=True, **options):
+    """Runs the command line as a user would."""
+    command = [sys.executable, "-m", "tickpaper", *map(str, arguments)]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=300, **options)
+    assert not check or result.returncode == 0, result.stderr
+    return result
+
+
+def export(state_dir, table):
+    from tickpaper.storage.export import export_table
+    from tickpaper.storage.folder import StateFolder
+    from tickpaper.storage.journal import Journal
+
+    text = io.StringIO()
+    with Journal(StateFolder(state_dir).journal) as journal:
+        export_table(journal, table, text)
+    return list(csv.DictReader(io.StringIO(text.getvalue())))
+
+
+def write_market(folder, market, seconds):
+    """A generated market as a tape and an instruments file."""
+    tape, instruments = folder / "market.tape", folder / "instruments.json"
+    tape.write_bytes(b"".join(b"%d %s\n" % row for row in market.frames(seconds)))
+    instruments.write_text(json.dumps(market.instruments_reply()))
+    return tape, instruments
+
+
+def replay(recordings, config_text, state_dir, instruments=None, symbols=(), warn=lambda message: None):
+    """An in-process replay, which is much quicker than a new interpreter."""
+    from tickpaper.config.load import load_config
+    from tickpaper.recordings import replay
+    from tickpaper.recordings.inputs import Inputs
+
+    config = state_dir.with_suffix(".toml")
+    config.write_text(config_text)
+    inputs = Inputs(recordings if isinstance(recordings, list) else [recordings], warn, *symbols[:1])
+    return replay.replay(inputs, load_config(config), state_dir, warn, instruments, symbols)
+
+
+def instrument(symbol=SYMBOL, tiers=(), trading=True, **changes):
+    terms = {
+        "tick_size": "0.1",
+        "lot_size": "0.001",
+        "min_qty": "0.001",
+        "min_notional": "5",
+        "max_limit_qty": "1000000",
+        "max_market_qty": "1000000",
+        "max_leverage": "100",
+        "band_ratio": "0.05",
+        "band_cap_ratio": "0.1",
+        "maker_fee_rate": "0.0002",
+        "taker_fee_rate": "0.00055",
+    } | changes
+    return Instrument(symbol, tiers=tiers, trading=trading, **{key: Decimal(v) for key, v in terms.items()})
+
+
+class Puppet(Strategy):
+    """Gives, at the next book, whatever signal the test has put in `script`."""
+
+    def on_book(self, market):
+        return self.params["script"].pop(market.symbol, None)
+
+    def on_fill(self, fill):
+        self.params["heard"].append(fill)
+
+
+class Bench:
+    """An engine with one account, "test", fed real Bybit frames a step at a time."""
+
+    def __init__(self, *instruments, strategy=Puppet, gates=None, stale_after_s=10, **settings):
+        self.script, self.heard, self.rows = {}, [], []
+        self.now_ns, self._strategy, self._gates = START_NS, strategy, gates or {}
+        self._update_ids, self._levels, self._sequence = {}, {}, 0
+        self.engine = Engine(self)
+        self.send(events.Instruments, instruments or (instrument(),))
+        self.settings = Settings(
+            stale_after_s=stale_after_s,
+            gates={name: StrategySettings(name) for name in self._gates},
+            strategies={"test": StrategySettings("puppet", gates=tuple(self._gates), **settings)},
+        )
+        self.send(events.Configure, self.settings)
+
+    def strategy(self, settings, contract, saved):
+        state = saved and unpack_state(saved, self._strategy.State)
+        return self._strategy({"script": self.script, "heard": self.heard}, contract, state)
+
+    def gate(self, settings, contract, saved):
+        return self._gates[settings.kind](None, contract)
+
+    @property
+    def desk(self):
+        return self.engine.desks["test"]
+
+    @property
+    def account(self):
+        return self.desk.account.state
+
+    def venue(self, symbol=SYMBOL):
+        return self.desk.broker.venues[symbol]
+
+    def position(self, symbol=SYMBOL):
+        return self.desk.account.position(symbol)
+
+    def table(self, name):
+        self.rows += self.engine.take_rows()
+        return [row for row in self.rows if row.table == name]
+
+    def fills(self):
+        return [
+            (fill.side, float(fill.price), float(fill.qty), fill.liquidity) for fill in self.table("fills")
+        ]
+
+    def refusals(self):
+        return [row.cause for row in self.table("refusals")]
+
+    def send(self, event_type, *fields):
+        self.engine.handle(event_type(self.now_ns, *fields))
+
+    def wait(self, ms):
+        self.now_ns += round(ms * MILLISECOND)
+        self.send(events.Timer)
+
+    def frame(self, topic, data, kind="snapshot"):
+        """Each frame comes a millisecond after whatever went before."""
+        self.now_ns += MILLISECOND
+        message = {"topic": topic, "type": kind, "ts": self.now_ns // MILLISECOND, "data": data}
+        if event := decode_frame(self.now_ns, json.dumps(message, separators=(",", ":")).encode()):
+            self.engine.handle(event)
+
+    def book(self, bids, asks, symbol=SYMBOL, kind="snapshot", skip=0):
+        self._update_ids[symbol] = self._update_ids.get(symbol, 1) + 1 + skip
+        self._sequence += 1
+        sides = {"b": bids, "a": asks}
+        data = {
+            side: [[str(price), str(size)] for price, size in rows.items()] for side, rows in sides.items()
+        }
+        self.frame(
+            f"orderbook.50.{symbol}", data | {"u": self._update_ids[symbol], "seq": self._sequence}, kind
+        )
+
+    def delta(self, bids=None, asks=None, symbol=SYMBOL, skip=0):
+        self.book(bids or {}, asks or {}, symbol, "delta", skip)
+
+    def quote(self, bid, ask=None, size=1000, symbol=SYMBOL):
+        self.book({bid: size}, {ask or round(bid + 0.1, 1): size}, symbol)
+
+    def trade(self, side, price, size, symbol=SYMBOL, **flags):
+        self._sequence += 1
+        stamp = {"T": self.now_ns // MILLISECOND + 1, "i": str(self._sequence), "seq": self._sequence}
+        self.frame(f"publicTrade.{symbol}", [{"S": side, "p": str(price), "v": str(size)} | stamp | flags])
+
+    def ticker(self, symbol=SYMBOL, **fields):
+        self.frame(f"tickers.{symbol}", {name: str(value) for name, value in fields.items()}, "delta")
+
+    def signal(self, exposure, symbol=SYMBOL, **terms):
+        """The strategy gives this signal on a book message that changes nothing."""
+        self.script[symbol] = Signal(exposure, **terms)
+        self.delta(symbol=symbol)
+
+    def settle(self, symbol=SYMBOL):
+        """Lets what was sent arrive, and the order manager look again."""
+        self.wait(300)
+        self.delta(symbol=symbol)
+
+    def order(self, side, qty, price=None, time_in_force="GTC", symbol=SYMBOL, arrive=True, **terms):
+        """Sends an order straight to the paper exchange, past the order manager."""
+        from tickpaper.broker.orders import Order
+
+        self.desk.traders[symbol].manager.work = lambda signal, now_ns: 2**63 - 1
+        price = None if price is None else Decimal(str(price))
+        order = Order(1 if side == "buy" else -1, Decimal(str(qty)), price, time_in_force, **terms)
+        self.venue(symbol).submit(order)
+        if arrive:
+            self.wait(300)
+        return order
