@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from importlib.metadata import version
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
 from tickpaper.report import charts, wording
 from tickpaper.report.results import Interval, Report
@@ -18,9 +18,9 @@ def ruler(intervals: Iterable[Interval]) -> tuple[float, float]:
     return -min(ends) * scale, scale
 
 
-def render(template: str, **context: object) -> str:
+def render(package: str, template: str, **context: object) -> str:
     environment = Environment(
-        loader=PackageLoader("tickpaper.report"),
+        loader=ChoiceLoader([PackageLoader(package), PackageLoader("tickpaper.report")]),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
@@ -34,4 +34,6 @@ def render(template: str, **context: object) -> str:
 
 def report_page(report: Report) -> str:
     ranked = sorted(report.strategies.items(), key=lambda pair: -pair[1].net_pnl)
-    return render("report.html", report=report, ranked=ranked, most_in_detail=MOST_IN_DETAIL)
+    return render(
+        "tickpaper.report", "report.html", report=report, ranked=ranked, most_in_detail=MOST_IN_DETAIL
+    )

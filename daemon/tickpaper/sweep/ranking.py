@@ -1,0 +1,112 @@
+"""Variants in order of their out-of-sample PnL, with what the search itself does to that figure."""
+
+import math
+from typing import Any
+
+import numpy as np
+from msgspec import Struct, structs
+from scipy import stats
+
+from tickpaper.errors import InputError
+from tickpaper.report.records import Floats
+from tickpaper.report.results import Judgement
+from tickpaper.report.verdict import judge, pooled
+from tickpaper.sweep.folder import SWEEP_FORMAT, Piece
+from tickpaper.sweep.tasks import SLICES_PER_SPAN
+from tickpaper.sweep.variants import Failure, Variant
+
+
+class Ranked(Judgement, kw_only=True):
+    """All of it is out of sample, but for `first_span_pnl`."""
+
+    name: str
+    strategy: str
+    values: dict[str, Any]
+    deflated_sharpe: float | None
+    round_trips: int
+    first_span_pnl: float | None
+    span_pnl: list[float]
+    curve: list[float]
+    runs: list[str]
+
+
+class Pick(Struct):
+    """The variant that led when a span began, and what it made in that span."""
+
+    span: int
+    name: str
+    pnl: float
+
+
+class Ranking(Struct):
+    format: int
+    start_ns: int
+    end_ns: int
+    trials: int
+    approximate_fills: bool
+    variants: list[Ranked]
+    walk_forward: list[Pick]
+    failures: list[Failure]
+
+
+def deflated_sharpe(
+    sharpe: float, periods: int, skew: float, kurtosis: float, trials: int, variance_of_sharpes: float
+) -> float:
+    """The probability that a Sharpe ratio is above the best that so many trials would show by luck.
+
+    After Bailey and López de Prado. The ratios are per period, not annual.
+    """
+    by_luck = 0.0
+    if trials > 1:
+        nearer, further = stats.norm.isf([1 / trials, 1 / (trials * math.e)])
+        by_luck = math.sqrt(variance_of_sharpes) * ((1 - np.euler_gamma) * nearer + np.euler_gamma * further)
+    variance = (1 - skew * sharpe + (kurtosis - 1) / 4 * sharpe**2) / (periods - 1)
+    return float(stats.norm.cdf((sharpe - by_luck) / math.sqrt(variance)))
+
+
+def _deflated(pnl: Floats, trials: int) -> float | None:
+    """Luck's spread is that of a Sharpe ratio with no skill behind it, not the spread seen among variants.
+
+    Variants that are nearly alike would make that too small, and ones with other fees far too large.
+    """
+    if pnl.std() < 1e-12:
+        return None
+    sharpe, kurtosis = float(pnl.mean() / pnl.std(ddof=1)), stats.kurtosis(pnl, fisher=False)
+    return deflated_sharpe(sharpe, len(pnl), stats.skew(pnl), kurtosis, trials, 1 / (len(pnl) - 1))
+
+
+def rank(results: list[tuple[Variant, list[Piece]]], failures: list[Failure], trials: int) -> Ranking:
+    spans = {(pieces[0].start_ns, pieces[-1].end_ns) for _, pieces in results}
+    if len(spans) > 1:
+        raise InputError("the input changed during the sweep; sweep a copy of it, into a new folder")
+    slices = np.array([[pnl for piece in pieces for pnl in piece.slices] for _, pieces in results])
+    ranked = [
+        Ranked(
+            **structs.asdict(judge(pooled([piece.evidence for piece in pieces]), trials)),
+            name=variant.name,
+            strategy=variant.strategy,
+            values=variant.values,
+            deflated_sharpe=_deflated(pnl, trials),
+            round_trips=sum(piece.round_trips for piece in pieces),
+            first_span_pnl=pieces[0].first_span_pnl,
+            span_pnl=pnl.reshape(-1, SLICES_PER_SPAN).sum(axis=1).tolist(),
+            curve=np.append(0, pnl.cumsum()).round(4).tolist(),
+            runs=[f"runs/{piece.run}" for piece in pieces],
+        )
+        for (variant, pieces), pnl in zip(results, slices, strict=True)
+    ]
+    # Picked in the order given, so that a tie is not settled by how the variants did later.
+    picks = _walk_forward(ranked)
+    ranked.sort(key=lambda variant: -variant.net_pnl)
+    approximate = results[0][1][0].approximate_fills
+    return Ranking(SWEEP_FORMAT, *spans.pop(), trials, approximate, ranked, picks, failures)
+
+
+def _walk_forward(variants: list[Ranked]) -> list[Pick]:
+    """A trained variant does not trade in the first span, so there is no leader until the second ends."""
+    picks = []
+    for fold in range(variants[0].first_span_pnl is None, len(variants[0].span_pnl)):
+        so_far = [(variant.first_span_pnl or 0) + sum(variant.span_pnl[:fold]) for variant in variants]
+        leader = variants[int(np.argmax(so_far))]
+        picks.append(Pick(fold + 2, leader.name, leader.span_pnl[fold]))
+    return picks

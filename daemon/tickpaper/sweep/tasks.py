@@ -1,0 +1,129 @@
+"""The work that is sent to a worker: a batch of variants to replay, or a model to train."""
+
+import shutil
+from pathlib import Path
+from tempfile import TemporaryDirectory, mkdtemp
+from typing import Any
+
+import numpy as np
+from msgspec import Struct, field
+
+from tickpaper.errors import TickpaperError
+from tickpaper.recordings.inputs import Inputs
+from tickpaper.recordings.replay import Outcome, replay
+from tickpaper.report.records import Records
+from tickpaper.report.study import tally_windows
+from tickpaper.report.tally import Window
+from tickpaper.storage.folder import StateFolder
+from tickpaper.storage.journal import Journal
+from tickpaper.sweep.folder import Piece, SweepFolder, note_trials
+from tickpaper.sweep.variants import Variant, digest, in_one_engine
+
+SLICES_PER_SPAN = 64
+
+
+class Plan(Struct):
+    """The input is cut into `folds + 1` spans of equal length. All but the first are out of sample."""
+
+    files: list[Path]
+    instruments: Path | None
+    symbol: str | None
+    folds: int
+    train: str | None
+    folder: Path
+
+
+class Done(Struct):
+    warnings: list[str]
+    pieces: dict[str, Piece] = field(default_factory=dict)
+    errors: dict[str, str] = field(default_factory=dict)
+
+
+def model_path(plan: Plan, training: dict[str, Any], fold: int) -> Path:
+    return SweepFolder(plan.folder).trained / f"{digest(training)}-{fold}.onnx"
+
+
+class Task(Struct):
+    """With training, `span` is the one that is traded in this fold. Without, one replay covers them all."""
+
+    plan: Plan
+    variants: list[Variant]
+    fold: int
+    span: tuple[int, int] | None
+    trials: int
+
+    def run(self) -> Done:
+        raise NotImplementedError
+
+    def scratch(self) -> Path:
+        unfinished = SweepFolder(self.plan.folder).unfinished
+        if not unfinished.is_dir():
+            raise TickpaperError(
+                f"a worker cannot see {self.plan.folder}; it must be on a shared file system"
+            )
+        return unfinished
+
+
+class Training(Task):
+    """Fits the model that these variants share, on all that comes before the span."""
+
+    def run(self) -> Done:
+        from tickpaper.sweep.past import copy_until
+        from tickpaper.training import Job, workflow
+
+        plan, done, settings = self.plan, Done([]), self.variants[0].training
+        assert plan.train and self.span
+        with TemporaryDirectory(dir=self.scratch()) as scratch:
+            past = copy_until(Inputs(plan.files, lambda _: None, plan.symbol), self.span[0], Path(scratch))
+            job = Job(past, symbol=plan.symbol, warn=lambda _: None)
+            workflow.train(plan.train, job, settings, model_path(plan, settings, self.fold))
+        return done
+
+
+class Batch(Task):
+    """Variants as strategies of one engine, so that the input is decoded and featured once for all."""
+
+    def run(self) -> Done:
+        plan, done = self.plan, Done([])
+        models = {variant.name: model_path(plan, variant.training, self.fold) for variant in self.variants}
+        config = in_one_engine(self.variants, plan.train, models)
+        state = Path(mkdtemp(dir=self.scratch())) / "state"
+        inputs = Inputs(plan.files, done.warnings.append, plan.symbol, self.span)
+        symbols = [plan.symbol] if plan.symbol else []
+        outcome = replay(inputs, config, state, done.warnings.append, plan.instruments, symbols)
+        note_trials(state, self.trials)
+        run = SweepFolder(plan.folder).runs / digest(sorted(models), self.fold)
+        with Journal(StateFolder(state).journal) as journal:
+            failed = "SELECT strategy, detail FROM notices WHERE event = 'strategy_failed'"
+            done.errors = {name: why.rpartition("; ")[0] for name, why in journal.db.execute(failed)}
+            records = Records(journal.db)
+            done.pieces = self._score(records, outcome, run.name, set(done.errors))
+        shutil.rmtree(run, ignore_errors=True)  # finished once before, but never recorded
+        run.parent.mkdir(exist_ok=True)
+        state.rename(run)
+        return done
+
+    def _score(self, records: Records, outcome: Outcome, run: str, failed: set[str]) -> dict[str, Piece]:
+        first_ns, end_ns = outcome.first_ns - 1, outcome.last_ns
+        start_ns = first_ns if self.span else first_ns + (end_ns - first_ns) // (self.plan.folds + 1)
+        slices = SLICES_PER_SPAN * (1 if self.span else self.plan.folds)
+        variants = [variant for variant in self.variants if variant.name not in failed]
+        windows = [
+            Window(variant.name, *ends, variant.settings.notional)
+            for variant in variants
+            for ends in ((first_ns, start_ns), (start_ns, end_ns))
+        ]
+        tallies, pieces = tally_windows(records, windows, end_ns), {}
+        for variant, first, rest in zip(variants, tallies[::2], tallies[1::2], strict=True):
+            edges = np.linspace(0, len(rest.grid) - 1, slices + 1).round().astype(int)
+            pieces[variant.name] = Piece(
+                run,
+                start_ns,
+                end_ns,
+                None if self.span else first.net_pnl,
+                np.diff(rest.net[edges]).tolist(),
+                rest.trading().round_trips,
+                rest.evidence(),
+                outcome.approximate,
+            )
+        return pieces

@@ -1,0 +1,159 @@
+"""A variant is one strategy of the config, with some keys changed."""
+
+from collections.abc import Sequence
+from copy import deepcopy
+from hashlib import sha256
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import Struct, structs
+
+from tickpaper.config.file import blamed_on, read_toml
+from tickpaper.config.load import MAX_NAME_LENGTH, TOP_LEVEL, build_config
+from tickpaper.config.plugins import installed
+from tickpaper.config.schema import Config
+from tickpaper.config.tables import Table, as_table, read_table, suggest
+from tickpaper.errors import InputError
+from tickpaper.settings import PluginSettings, Settings, StrategySettings
+from tickpaper.strategy import Gate
+from tickpaper.sweep.search import Combination, Key, check_count
+
+DIGEST_LENGTH = 10
+INHERITED = ("broker", "limits")  # set in the strategy's own table, since that would override the shared one
+
+
+def digest(*parts: object) -> str:
+    return sha256(msgspec.json.encode(parts, order="sorted", enc_hook=str)).hexdigest()[:DIGEST_LENGTH]
+
+
+class Variant(Struct):
+    """`name` follows from the settings and the content of their files, so a result is found again by it."""
+
+    name: str
+    strategy: str
+    values: dict[str, Any]
+    config: Config
+    training: dict[str, Any]
+
+    @property
+    def settings(self) -> StrategySettings:
+        return self.config.settings.strategies[self.strategy]
+
+    @property
+    def feed(self) -> Settings:
+        """What variants must agree on to share an engine."""
+        return structs.replace(self.config.settings, strategies={}, gates={})
+
+
+class Failure(Struct):
+    strategy: str
+    values: dict[str, Any]
+    error: str
+
+
+def make_variants(
+    path: Path, chosen: Sequence[str], combinations: list[Combination], train: str | None
+) -> tuple[list[Variant], list[Failure]]:
+    """Those that can run, each once, and those whose config is refused."""
+    document = read_toml(path)
+    strategies = _choose_strategies(document, path, chosen, list(combinations[0]))
+    check_count(len(strategies) * len(combinations))
+    if not train and any(key[0] == "train" for key in combinations[0]):
+        raise InputError("--vary train.KEY needs --train KIND")
+    variants: dict[str, Variant] = {}
+    failures = []
+    for strategy in strategies:
+        for combination in combinations:
+            changes = {k: v for k, v in combination.items() if k[0] != "strategies" or k[1] == strategy}
+            values = {".".join(key).removeprefix(f"strategies.{strategy}."): v for key, v in changes.items()}
+            try:
+                variant = _variant(deepcopy(document), path, strategy, changes, values, train)
+                variants.setdefault(variant.name, variant)
+            except InputError as error:
+                failures.append(Failure(strategy, values, str(error)))
+    if not variants:
+        raise InputError(failures[0].error)
+    return list(variants.values()), failures
+
+
+def in_one_engine(variants: Sequence[Variant], kind: str | None, models: dict[str, Path]) -> Config:
+    """`models` has, for each variant, the model of that `kind` that was trained for this span."""
+    strategies, gates = {}, {}
+    for variant in variants:
+        strategy, names = variant.settings, []
+        for name in strategy.gates:
+            gate = variant.config.settings.gates[name]
+            if gate.kind == kind:
+                gate = structs.replace(gate, params=gate.params | {"model": str(models[variant.name])})
+            names.append(f"{name}-{digest(gate)}")
+            gates[names[-1]] = gate
+        if kind and kind not in installed(Gate):
+            strategy = structs.replace(
+                strategy, params=strategy.params | {"model": str(models[variant.name])}
+            )
+        strategies[variant.name] = structs.replace(strategy, gates=tuple(names))
+    settings = structs.replace(variants[0].feed, strategies=strategies, gates=gates)
+    return structs.replace(variants[0].config, settings=settings)
+
+
+def _choose_strategies(document: Table, path: Path, chosen: Sequence[str], keys: list[Key]) -> list[str]:
+    """Those asked for, else those that the keys name, else all."""
+    with blamed_on(path):
+        known = {part: as_table(document.get(part, {}), part) for part in ("strategies", "gates")}
+        if not known["strategies"]:
+            raise InputError("there is no strategy to sweep; add a [strategies.NAME] table")
+        for key in [*keys, *(("strategies", name, "") for name in chosen)]:
+            if key[0] in known and key != ("gates",):
+                if len(key) < 3:
+                    raise InputError(f"--vary {'.'.join(key)} names no key; write {key[0]}.NAME.KEY")
+                if key[1] not in known[key[0]]:
+                    raise InputError(f"there is no [{key[0]}.{key[1]}]; {suggest(key[1], known[key[0]])}")
+    named = [key[1] for key in keys if key[0] == "strategies"]
+    return list(dict.fromkeys([*chosen, *named] or known["strategies"]))
+
+
+def _variant(
+    document: Table,
+    path: Path,
+    strategy: str,
+    changes: Combination,
+    values: dict[str, Any],
+    train: str | None,
+) -> Variant:
+    for key, value in changes.items():
+        own = key[0] in INHERITED or key[0] not in (*TOP_LEVEL, "train") or key == ("gates",)
+        *tables, last = ("strategies", strategy, *key) if own else key
+        table = document
+        for depth, name in enumerate(tables, 1):
+            table = as_table(table.setdefault(name, {}), ".".join(tables[:depth]))
+        table[last] = deepcopy(value)
+    training = as_table(document.pop("train", {}), "train") if train else {}
+    table = as_table(document["strategies"][strategy], f"strategies.{strategy}")
+    listed = table.get("gates")
+    gates = {n: g for n, g in document.get("gates", {}).items() if isinstance(listed, list) and n in listed}
+    config = build_config(document | {"strategies": {strategy: table}, "gates": gates}, path)
+    plugins = [config.settings.strategies[strategy], *config.settings.gates.values()]
+    if train:
+        _check_trainable(train, training, strategy, plugins)
+    stem = "".join(char if char.isalnum() or char in "_-" else "_" for char in strategy)
+    identity = digest(strategy, config.settings, training, [_file_digests(plugin) for plugin in plugins])
+    return Variant(f"{stem[: MAX_NAME_LENGTH // 2]}-{identity}", strategy, values, config, training)
+
+
+def _file_digests(plugin: PluginSettings) -> list[str]:
+    """Of its model and its source, whose paths are absolute by now."""
+    texts = [plugin.kind.rpartition(":")[0], *(v for v in plugin.params.values() if isinstance(v, str))]
+    files = [Path(text) for text in texts if text.startswith("/")]
+    return [sha256(file.read_bytes()).hexdigest() for file in files if file.is_file()]
+
+
+def _check_trainable(kind: str, training: Table, strategy: str, plugins: list[PluginSettings]) -> None:
+    from tickpaper.training.workflow import find_trainer
+
+    read_table(training, find_trainer(kind).Params, "train", Path())
+    if kind in installed(Gate):
+        if not any(gate.kind == kind for gate in plugins[1:]):
+            raise InputError(f"strategies.{strategy} has no {kind} gate to train; see --strategy")
+    elif "model" not in plugins[0].params:
+        raise InputError(f"strategies.{strategy} takes no model to train; see --strategy")

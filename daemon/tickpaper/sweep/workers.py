@@ -1,0 +1,93 @@
+"""Where tasks run. Local processes and a Dask cluster both look like an Executor."""
+
+import multiprocessing
+import os
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import BrokenExecutor, Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from tickpaper.errors import InputError, TickpaperError
+from tickpaper.sweep.tasks import Done, Task
+
+CONNECT_TIMEOUT_S = 10
+
+
+class Workers(NamedTuple):
+    count: int
+    submit: Callable[[Task], Future[Done]]
+
+
+@contextmanager
+def local_workers(jobs: int | None) -> Iterator[Workers]:
+    """Each process is a pool of its own, since one that dies takes its whole pool down."""
+    count = jobs or (
+        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    )
+    pools: dict[int, ProcessPoolExecutor] = {}
+
+    def run(task: Task) -> Done:
+        thread = threading.get_ident()
+        if thread not in pools:
+            pools[thread] = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _follow_parent)
+        try:
+            return pools[thread].submit(task.run).result()
+        except BrokenExecutor:
+            del pools[thread]
+            raise TickpaperError("its worker process died") from None
+
+    others = multiprocessing.active_children()
+    threads = ThreadPoolExecutor(count)
+    try:
+        yield Workers(count, lambda task: threads.submit(run, task))
+    finally:
+        threads.shutdown(wait=False, cancel_futures=True)
+        for process in set(multiprocessing.active_children()) - set(others):
+            process.kill()
+        threads.shutdown()
+        for pool in pools.values():
+            pool.shutdown()
+
+
+def _follow_parent() -> None:
+    """Leave Ctrl-C to the parent, and do not outlive it."""
+
+    def watch() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=watch, daemon=True).start()
+
+
+@contextmanager
+def cluster_workers(address: str, say: Callable[[str], None]) -> Iterator[Workers]:
+    try:
+        from distributed import Client
+    except ImportError:
+        raise InputError(
+            "--scheduler needs Dask; install it with: pip install 'tickpaper[cluster]'"
+        ) from None
+    try:
+        client = Client(address, timeout=CONNECT_TIMEOUT_S, set_as_default=False)
+    except ValueError as error:
+        raise InputError(
+            f"--scheduler {address} is not an address, such as tcp://host:8786: {error}"
+        ) from None
+    except OSError:
+        raise TickpaperError(
+            f"no Dask scheduler answers at {address}; start one with `dask scheduler`"
+        ) from None
+    with client:
+        if not client.nthreads():
+            say(f"Waiting for a worker. Start one with `dask worker {address} --nthreads 1`.")
+            client.wait_for_workers(1)
+        executor: Executor = client.get_executor(pure=False)
+        yield Workers(sum(client.nthreads().values()), lambda task: executor.submit(_run, task))
+
+
+def _run(task: Task) -> Done:
+    return task.run()
