@@ -14,11 +14,12 @@ from tickpaper.units import nanoseconds
 if TYPE_CHECKING:
     from tickpaper.arrays import Array
     from tickpaper.kernels import bind, kernel
-    from tickpaper.market.features import FEATURE_NAMES, STANDARD_FEATURE_COUNT
+    from tickpaper.market.features import FEATURE_NAMES, FEATURE_VERSION, STANDARD_FEATURE_COUNT
     from tickpaper.market.market import Market
 
 __all__ = [
     "FEATURE_NAMES",
+    "FEATURE_VERSION",
     "STANDARD_FEATURE_COUNT",
     "Array",
     "BarNeed",
@@ -45,6 +46,7 @@ _ON_FIRST_USE = {
     "bind": "tickpaper.kernels",
     "kernel": "tickpaper.kernels",
     "FEATURE_NAMES": "tickpaper.market.features",
+    "FEATURE_VERSION": "tickpaper.market.features",
     "STANDARD_FEATURE_COUNT": "tickpaper.market.features",
     "Market": "tickpaper.market.market",
 }

@@ -1,32 +1,75 @@
 """`features`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
 from tickpaper.commands.options import Recordings
-from tickpaper.commands.terminal import progress_bar, say, warn
-from tickpaper.errors import InputError
+from tickpaper.commands.terminal import print_table, progress_bar, say, warn
+
+if TYPE_CHECKING:
+    from tickpaper.datasets.table import Dataset
 
 
 def features(
-    recordings: Recordings, output: Annotated[Path, Option("--output", "-o", help="A .csv or .parquet file.")]
+    recordings: Recordings,
+    output: Annotated[Path, Option("--output", "-o", help="A .csv or .parquet file.")],
+    normalised: Annotated[bool, Option("--normalised", help="Add the z-scores that models are fed.")] = False,
+    book: Annotated[bool, Option("--book", help="Add the book tensor, 20 levels a side.")] = False,
+    horizon_s: Annotated[
+        list[float] | None, Option("--horizon-s", help="Add the forward return and its label. Repeatable.")
+    ] = None,
+    threshold_bps: Annotated[
+        float | None, Option(help="A move within this is HOLD. By default, a third of moves are.")
+    ] = None,
+    symbol: Annotated[list[str] | None, Option(help="Only this one. Repeatable.")] = None,
+    fee_bps: Annotated[float | None, Option(help="One side's fee. By default, Bybit's taker fee.")] = None,
 ) -> None:
-    """Write the 13 book features, a row per book message."""
-    from tickpaper.recordings.features import write_features
-    from tickpaper.recordings.inputs import Inputs
+    """Write the book features, a row per book message, and show whether a horizon can pay."""
+    from tickpaper.datasets.rows import open_recordings
+    from tickpaper.datasets.table import Dataset, Recipe
+    from tickpaper.storage.outputs import check_output
 
-    inputs = Inputs(recordings, warn)
-    if output.exists() and any(output.samefile(file) for file in inputs.files):
-        raise InputError(f"{output} is one of the inputs; name another output")
+    fee_bps = Recipe.fee_bps if fee_bps is None else fee_bps
+    recipe = Recipe(normalised, book, horizon_s or (), threshold_bps, symbol or (), fee_bps)
+    inputs = open_recordings(recordings, warn)
+    check_output(output, inputs.files)
     with progress_bar("Computing", inputs.total_bytes) as advance:
-        rows = write_features(inputs.events(advance), output, warn)
-    say(
-        f"Wrote {rows:,} rows to {output}."
-        if rows
-        else f"warning: the input has no order book; {output} has no rows"
-    )
+        dataset = Dataset(inputs, recipe, warn, advance)
+        dataset.write(output)
+    if not dataset.survey.rows:
+        of_symbols = f" for {', '.join(symbol)}" if symbol else ""
+        return warn(f"the input has no order book{of_symbols}; {output} has no rows")
+    _print_survey(dataset)
+    for asked_s in recipe.horizons_s:
+        if all(found.horizon_s != asked_s for found in dataset.survey.moves()):
+            warn(f"no row has a label at {asked_s:g} s, since no unbroken stretch of book is that long")
+    return say(f"Wrote {dataset.survey.rows:,} rows to {output}.")
+
+
+def _print_survey(dataset: "Dataset") -> None:
+    health = [(*found[:2], *(f"{value:.3g}" for value in found[2:])) for found in dataset.survey.health()]
+    print_table(("feature", "health", "mean", "lowest", "highest"), health, 2)
+    moves = [
+        (
+            found.symbol,
+            f"{found.horizon_s:g} s",
+            f"{found.labelled:,}",
+            f"{dataset.thresholds_bps[found.horizon_s]:.2f}",
+            *(f"{share:.1%}" for share in found.class_shares),
+            f"{found.mean_move_bps:.2f}",
+            f"{found.round_trip_bps:.2f}",
+            f"{found.share_above_cost:.1%}",
+        )
+        for found in dataset.survey.moves()
+    ]
+    if moves:
+        print()
+        labels = ("symbol", "horizon", "labels", "threshold", "SELL", "HOLD", "BUY")
+        print_table((*labels, "mean move", "round trip", "moves above it"), moves)
+        print("In bps. A round trip is two fees and the spread. Where the mean move is below it, trading")
+        print("every row loses money even with every direction right.")
 
 
 COMMANDS = {"Study": [features]}

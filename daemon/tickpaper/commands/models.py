@@ -47,6 +47,9 @@ def evaluate(
     symbol: Symbol = None,
     as_json: AsJson = False,
     rows: Annotated[Path | None, Option(help="Write each prediction to this CSV file.")] = None,
+    settings: Annotated[
+        list[str] | None, Option("--set", metavar="KEY=VALUE", help="Such as horizon_s=5. Repeatable.")
+    ] = None,
 ) -> None:
     """Score a model beside its baselines."""
     from tickpaper.storage.outputs import check_output, write_csv
@@ -54,7 +57,8 @@ def evaluate(
 
     if rows:
         check_output(rows, [*inputs, Path(model)])
-    evaluation = workflow.evaluate(model, Job(inputs, symbol=symbol, say=say, warn=warn))
+    job = Job(inputs, symbol=symbol, say=say, warn=warn)
+    evaluation = workflow.evaluate(model, job, workflow.read_settings(settings or ()))
     if rows:
         write_csv(rows, evaluation.rows)
     if as_json:

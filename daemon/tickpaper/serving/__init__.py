@@ -11,7 +11,7 @@ Each decision then fills `self.call.inputs[0][...]`, calls `self.call.run()` and
 A run that raises is passed to `self.report("inference_failed", str(error))`, and does not trade.
 """
 
-from tickpaper.serving.contract import Card, Contract, Scores
+from tickpaper.serving.contract import Card, Contract, Metrics, Scores
 from tickpaper.serving.model import Call, Model, Port, load_model
 
-__all__ = ["Call", "Card", "Contract", "Model", "Port", "Scores", "load_model"]
+__all__ = ["Call", "Card", "Contract", "Metrics", "Model", "Port", "Scores", "load_model"]

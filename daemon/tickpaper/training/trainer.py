@@ -31,6 +31,10 @@ class TrainParams(Struct, frozen=True, kw_only=True):
     test_share: Share = 0.15
 
 
+class NoParams(Struct, frozen=True):
+    pass
+
+
 def _ignore(message: str) -> None:
     pass
 
@@ -40,7 +44,7 @@ class Job:
     """One `train` or `evaluate`. The inputs exist, and the trainer reads them."""
 
     inputs: Sequence[Path]
-    params: Any = None  # the trainer's Params; None in `evaluate`
+    params: Any = None  # the trainer's Params, or its EvaluateParams
     symbol: str | None = None  # --symbol: the one to use, or the name for candles that carry none
     device: str = "cpu"
     say: Callable[[str], None] = _ignore  # progress
@@ -75,6 +79,7 @@ class Starter:
     params: dict[str, Any] = field(default_factory=dict)  # as with --set
     notes: Sequence[str] = ()  # for the card
     symbol: str | None = None
+    first_only: bool = False  # of each pattern's files, by name, which leaves the others to test it
 
 
 class Trainer(ABC):
@@ -84,6 +89,7 @@ class Trainer(ABC):
     """
 
     Params: type[TrainParams] = TrainParams
+    EvaluateParams: type[Struct] = NoParams  # the keys of `evaluate --set`
     starters: Sequence[Starter] = ()
 
     @abstractmethod

@@ -96,11 +96,13 @@ def find_model(name: str, inputs: Sequence[Path] = ()) -> Model:
     return load_model(Path(name))
 
 
-def evaluate(name: str, job: Job) -> Evaluation:
+def evaluate(name: str, job: Job, settings: dict[str, Any] | None = None) -> Evaluation:
     _check_inputs(job)
     model = find_model(name, job.inputs)
     contract = model.contract
-    evaluation = find_trainer(contract.kind if contract else PLAIN_KIND).evaluate(model, job)
+    trainer = find_trainer(contract.kind if contract else PLAIN_KIND)
+    params = read_table(settings or {}, trainer.EvaluateParams, "evaluate", Path())
+    evaluation = trainer.evaluate(model, replace(job, params=params))
     if contract and contract.trained_on:
         (first_ns, last_ns), times = contract.trained_on, evaluation.rows["time_ns"]
         if seen := np.count_nonzero((times >= first_ns) & (times <= last_ns)):
@@ -122,7 +124,7 @@ def rebuild_starters(
             for pattern in starter.inputs:
                 if not (found := sorted(data.glob(pattern))):
                     raise InputError(f"the starter {starter.path.name} of {kind} needs {data / pattern}")
-                inputs += found
+                inputs += found[:1] if starter.first_only else found
             plans.append((kind, starter, Job(inputs, None, starter.symbol, device, say, warn)))
     if not plans:
         raise InputError(f"{', '.join(chosen)} has no starter model")

@@ -1,11 +1,14 @@
 import math
-from typing import Annotated
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Self
 
 import numpy as np
 from msgspec import Meta
 
 import tickpaper
-from tickpaper import FEATURE_NAMES, STANDARD_FEATURE_COUNT, Array, Market, Signal
+from tickpaper import FEATURE_NAMES, FEATURE_VERSION, STANDARD_FEATURE_COUNT, Array, Market, Signal
+from tickpaper_strategies.online_softmax import weights
 from tickpaper_strategies.online_softmax.learner import LEARNER, SAMPLE, step
 
 SAMPLES_PER_HORIZON = 10  # more would teach it the same move many times over, and make it overconfident
@@ -28,6 +31,8 @@ class OnlineSoftmax(tickpaper.Strategy):
         min_updates: Annotated[int, Meta(ge=0, le=10**12)] = 25
         min_edge_bps: Annotated[float, Meta(ge=0, le=10_000)] | None = None
         expires_after_s: tickpaper.Seconds | None = None
+        model: Path | None = None
+        warm_start: Path | None = None
 
         def __post_init__(self) -> None:
             if self.horizon_s is not None and self.lookahead_ticks is not None:
@@ -42,8 +47,11 @@ class OnlineSoftmax(tickpaper.Strategy):
 
     def setup(self) -> None:
         params, state = self.params, self.state
+        start = weights.read_warm_start(params.warm_start, self._label_rule()) if params.warm_start else None
+        self.trained_on = start.trained_on if start else None
         if state.learner is None or state.samples is None:
             state.learner = self._new_learner()
+            self._import_weights(state.learner, start)
             state.samples = np.zeros((params.lookahead_ticks or SAMPLES_PER_HORIZON) + 3, SAMPLE)
         self._learner, self._samples = state.learner, state.samples
         self._expires_after_s = params.expires_after_s or params.horizon_s or DEFAULT_HORIZON_S
@@ -77,6 +85,36 @@ class OnlineSoftmax(tickpaper.Strategy):
         if card["calls"]:
             figures["edge_bps"] = card["edge_bps"]
         return {name: float(value) for name, value in figures.items()}
+
+    def export_weights(self) -> weights.Weights:
+        return weights.weights_of(self._learner[0]["model"])
+
+    def export_warm_start(self, by_symbol: Mapping[str, Self], span: tuple[int, int]) -> weights.WarmStart:
+        """`span` is that of the run. What an earlier warm start had seen stays on the record."""
+        times = [*span, *(self.trained_on or ())]
+        learned = {symbol: weights.learned_by(one._learner[0]["model"]) for symbol, one in by_symbol.items()}
+        return weights.WarmStart(
+            weights.WARM_START_FORMAT, FEATURE_VERSION, self._label_rule(), (min(times), max(times)), learned
+        )
+
+    def _label_rule(self) -> str:
+        params = self.params
+        if params.lookahead_ticks:
+            threshold_bps = params.threshold_bps or DEFAULT_TICK_THRESHOLD_BPS
+            return f"lookahead_ticks = {params.lookahead_ticks} and threshold_bps = {threshold_bps:g}"
+        threshold = f" and threshold_bps = {params.threshold_bps:g}" if params.threshold_bps else ""
+        return f"horizon_s = {params.horizon_s or DEFAULT_HORIZON_S:g}{threshold}"
+
+    def _import_weights(self, learner: Array, start: weights.WarmStart | None) -> None:
+        """A symbol that the warm start lacks begins from `model`, or else from zero."""
+        params = self.params
+        if params.model:
+            weights.adopt(learner[0]["model"], weights.read_weights(params.model), params.model)
+        if params.warm_start and start:
+            # The others are tried too, so that `check` finds a fault in any of them.
+            for symbol, learned in start.symbols.items():
+                into = learner if symbol == self.instrument.symbol else learner.copy()
+                weights.adopt(into[0]["model"], learned, params.warm_start)
 
     def _new_learner(self) -> Array:
         params, learner = self.params, np.zeros(1, LEARNER)

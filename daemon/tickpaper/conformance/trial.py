@@ -1,0 +1,108 @@
+"""One plug-in in the real engine, with a record of all that it answers."""
+
+import sys
+from collections.abc import Callable, Collection
+from contextvars import ContextVar
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from tickpaper import events
+from tickpaper.config.plugins import Kind, PluginLoader
+from tickpaper.conformance.markets import Scene
+from tickpaper.engine.engine import Engine
+from tickpaper.engine.snapshot import restore_engine, save_engine
+from tickpaper.instruments import Instrument
+from tickpaper.rows import Notice, RefusalRow
+from tickpaper.settings import PluginSettings, Settings, StrategySettings
+from tickpaper.strategy import Gate, Plugin, Strategy
+
+NAME = "trial"
+_OUTSIDE = ("open", "socket.connect", "sqlite3.connect", "subprocess.Popen", "os.system")
+_FAULTS = ("strategy_failed", "gate_failed")
+
+_reached: ContextVar[list[str] | None] = ContextVar("reached", default=None)
+
+
+@cache
+def _watch_the_outside() -> None:
+    """An audit hook stays for the life of the process, so it is added once, and idles between trials."""
+
+    def note(event: str, arguments: tuple[Any, ...]) -> None:
+        if event in _OUTSIDE and (reached := _reached.get()) is not None:
+            reached.append(f"{event} {arguments[event == 'socket.connect']}")
+
+    sys.addaudithook(note)
+
+
+class Answer(NamedTuple):
+    time_ns: int
+    symbol: str
+    text: str  # as text, so that NaN equals itself
+
+
+class Trial(PluginLoader):
+    def __init__(self, base: type[Plugin], settings: PluginSettings, scene: Scene) -> None:
+        super().__init__(Path())
+        self.answers: list[Answer] = []
+        self.faults: list[str] = []
+        self.reached: list[str] = []  # files and hosts that its hooks turned to
+        self._base, self._settings, self._scene = base, settings, scene
+        self._engine = Engine(self)
+        _watch_the_outside()
+
+    def run(
+        self, symbols: tuple[str, ...] | None = None, end: int | None = None, restore_at: Collection[int] = ()
+    ) -> "Trial":
+        """`end` and `restore_at` count events."""
+        scene, own = self._scene, self._settings
+        gates = {NAME: own} if self._base is Gate else {}
+        host = StrategySettings("hold", gates=(NAME,)) if gates else StrategySettings(own.kind, own.params)
+        settings = Settings(symbols, gates=gates, strategies={NAME: host}, bookless=scene.bookless)
+        self._engine.handle(events.Instruments(scene.events[0].time_ns, scene.instruments))
+        self._engine.handle(events.Configure(scene.events[0].time_ns, settings))
+        for index, event in enumerate(scene.events[:end]):
+            if index in restore_at:
+                self._take_faults()
+                self._engine = restore_engine(save_engine(self._engine), self)
+            self._engine.handle(event)
+        self._take_faults()
+        return self
+
+    def create(
+        self, base: type[Kind], settings: PluginSettings, instrument: Instrument, saved: bytes | None
+    ) -> Kind:
+        plugin = super().create(base, settings, instrument, saved)
+        if base is self._base:
+            for hook in (
+                "on_book",
+                "on_bar",
+                "on_gap",
+                *(("on_trades", "on_fill") if base is Strategy else ()),
+            ):
+                setattr(plugin, hook, self._recording(plugin, getattr(plugin, hook)))
+            plugin.report = lambda cause, detail: self.faults.append(f"{cause}: {detail}")  # type: ignore[method-assign]
+        return plugin
+
+    def _recording(self, plugin: Plugin, hook: Callable[..., object]) -> Callable[..., object]:
+        def call(*arguments: object) -> object:
+            token = _reached.set(self.reached)
+            try:
+                given = hook(*arguments)
+                answer = plugin.verdict() if isinstance(plugin, Gate) else given
+            finally:
+                _reached.reset(token)
+            if isinstance(plugin, Gate) and not 0 <= answer[0] <= 1:  # type: ignore[index]
+                self.faults.append(f"its verdict is {answer}, and a scale is from 0 to 1")
+            if answer is not None:
+                self.answers.append(Answer(self._engine.clock.now_ns, plugin.instrument.symbol, repr(answer)))
+            return given
+
+        return call
+
+    def _take_faults(self) -> None:
+        for row in self._engine.take_rows():
+            if isinstance(row, Notice) and row.event in _FAULTS:
+                self.faults.append(row.detail.partition("; flattened")[0])
+            elif isinstance(row, RefusalRow) and row.cause == "invalid_signal":
+                self.faults.append(f"a signal is out of range, or not a Signal: {row.detail}")

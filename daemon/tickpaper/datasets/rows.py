@@ -1,0 +1,170 @@
+"""A row for each book message, in blocks, so that memory does not grow with the input."""
+
+from array import array
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import count, islice
+from pathlib import Path
+
+import numpy as np
+
+from tickpaper import events
+from tickpaper.arrays import Array
+from tickpaper.config.plugins import PluginLoader
+from tickpaper.datasets.book_tensor import BOOK_COLUMNS, book_filler
+from tickpaper.datasets.labels import forward_moves_bps
+from tickpaper.engine.engine import Engine
+from tickpaper.errors import InputError
+from tickpaper.events import Event
+from tickpaper.market.features import FEATURE_COUNT
+from tickpaper.market.market import Market
+from tickpaper.recordings.inputs import Inputs
+from tickpaper.recordings.readers import Progress, Warn
+from tickpaper.recordings.replay import NOT_REPLAYED
+from tickpaper.rows import Notice
+from tickpaper.settings import Settings
+from tickpaper.units import nanoseconds
+
+ROWS_PER_BLOCK = 32_768
+HORIZON_RANGE_S = (0.001, 86_400)
+_TABLES = (".parquet", ".feather")
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Columns of equal length, in the order in which the engine saw the books."""
+
+    time_ns: Array
+    symbols: list[str]  # all that have been seen so far
+    symbol: Array  # positions in `symbols`
+    stretch: Array  # the same number for as long as a symbol's book has no gap
+    warm: Array  # models are served only these rows
+    mid: Array
+    raw: Array
+    normalised: Array
+    book: Array  # with no columns, unless it was asked for
+    moves_bps: Array  # a column for each horizon; NaN where it crosses a gap or the end
+
+    def __len__(self) -> int:
+        return len(self.time_ns)
+
+    def by_symbol(self) -> Iterator[tuple[str, Array]]:
+        """Each symbol, and the numbers of its rows."""
+        for code in np.unique(self.symbol):
+            yield self.symbols[code], np.flatnonzero(self.symbol == code)
+
+
+def read_rows(
+    paths: Sequence[Path] | Inputs,
+    warn: Warn,
+    horizons_s: Sequence[float] = (),
+    book: bool = False,
+    symbols: Sequence[str] = (),
+    on_progress: Progress | None = None,
+) -> Iterator[Rows]:
+    """Blocks of rows from recordings, for the given symbols or for all."""
+    least, most = HORIZON_RANGE_S
+    for horizon_s in horizons_s:
+        if not least <= horizon_s <= most:
+            raise InputError(f"a horizon must be from {least} to {most:,} seconds, not {horizon_s:g}")
+    inputs = paths if isinstance(paths, Inputs) else open_recordings(paths, warn)
+    settings = Settings(tuple(symbols) or None)
+    blocks = _blocks(_updated_markets(inputs.events(on_progress), settings, warn), book)
+    if not horizons_s:
+        return blocks
+    horizons_ns = np.array([nanoseconds(horizon_s) for horizon_s in horizons_s])
+    return _with_moves(blocks, horizons_ns, nanoseconds(settings.stale_after_s))
+
+
+def open_recordings(paths: Sequence[Path], warn: Warn) -> Inputs:
+    for path in paths:
+        if path.suffix.lower() in _TABLES:
+            raise InputError(f"{path} is a table, and this needs order books; give a tape or a state folder")
+    return Inputs(paths, warn)
+
+
+def _updated_markets(
+    stream: Iterable[Event], settings: Settings, warn: Warn
+) -> Iterator[tuple[Market, bool]]:
+    """The market after each message that left its book valid, and whether a gap came before it."""
+    engine = Engine(PluginLoader(Path()))
+    engine.handle(events.Configure(0, settings))
+    listings, handle = engine.listings, engine.handle
+    for event in stream:
+        if type(event) is events.BookUpdate or type(event) is events.Carryover:
+            if listing := listings.get(event.symbol):
+                market = listing.market
+                vectors, gap = market.vectors, not market.tradable(event.time_ns)
+                handle(event)
+                if market.vectors != vectors:
+                    yield market, gap
+            else:
+                handle(event)
+                if (listing := listings.get(event.symbol)) and listing.market.vectors:
+                    yield listing.market, True
+        elif type(event) not in NOT_REPLAYED:
+            handle(event)
+        if engine.rows:
+            for row in engine.take_rows():
+                if isinstance(row, Notice) and row.event == "book_resync":
+                    warn(row.describe())
+
+
+def _blocks(markets: Iterator[tuple[Market, bool]], with_book: bool) -> Iterator[Rows]:
+    codes: dict[str, int] = {}
+    # For each symbol: its stretch, its code, and its two vectors as views that are quick to append.
+    current: dict[str, tuple[int, int, memoryview, memoryview]] = {}
+    stretches, tensor = count(), np.zeros(len(BOOK_COLUMNS))
+    fill_book, tensor_view = book_filler(tensor) if with_book else None, tensor.data
+    while True:
+        whole, mids, vectors, books = list[int](), array("d"), bytearray(), bytearray()
+        for market, gap in islice(markets, ROWS_PER_BLOCK):
+            if gap:
+                code = codes.setdefault(market.symbol, len(codes))
+                current[market.symbol] = next(stretches), code, market.features.data, market.normalised.data
+            stretch, code, raw, normalised = current[market.symbol]
+            whole += (market.time_ns, code, stretch, market.warm)
+            mids.append(market.mid)
+            vectors += raw
+            vectors += normalised
+            if fill_book:
+                fill_book(market.bids, market.asks, tensor)
+                books += tensor_view
+        if not (length := len(mids)):
+            return
+        time_ns, symbol, in_stretch, warm = np.array(whole, np.int64).reshape(length, -1).T.copy()
+        both = np.frombuffer(vectors).reshape(length, 2, FEATURE_COUNT)
+        yield Rows(
+            time_ns=time_ns,
+            symbols=list(codes),
+            symbol=symbol,
+            stretch=in_stretch,
+            warm=warm.astype(bool),
+            mid=np.frombuffer(mids),
+            raw=both[:, 0],
+            normalised=both[:, 1],
+            book=np.frombuffer(books).reshape(length, -1),
+            moves_bps=np.empty((length, 0)),
+        )
+
+
+def _with_moves(blocks: Iterator[Rows], horizons_ns: Array, stale_after_ns: int) -> Iterator[Rows]:
+    """A block waits until each of its horizons has either passed or turned out to lie in a gap."""
+    waiting: deque[Rows] = deque()
+
+    def finish_oldest() -> Rows:
+        time_ns, mid, stretch = (
+            np.concatenate([getattr(block, name) for block in waiting])
+            for name in ("time_ns", "mid", "stretch")
+        )
+        oldest = waiting.popleft()
+        return replace(oldest, moves_bps=forward_moves_bps(time_ns, mid, stretch, len(oldest), horizons_ns))
+
+    wait_ns = horizons_ns.max() + stale_after_ns
+    for block in blocks:
+        waiting.append(block)
+        while block.time_ns[-1] > waiting[0].time_ns[-1] + wait_ns:
+            yield finish_oldest()
+    while waiting:
+        yield finish_oldest()
