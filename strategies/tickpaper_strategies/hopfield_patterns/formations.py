@@ -1,0 +1,81 @@
+"""A match laid over real prices: its points, its neckline and its extent. Each is reported once."""
+
+import numpy as np
+from msgspec import Struct
+
+from tickpaper import Array
+from tickpaper_strategies.hopfield_patterns.recall import shapes_of
+from tickpaper_strategies.hopfield_patterns.scanner import Match
+from tickpaper_strategies.hopfield_patterns.synthetic import exemplars
+from tickpaper_strategies.hopfield_patterns.templates import WIDTH, Template
+
+
+class Formation(Struct, frozen=True):
+    pattern: str
+    side: int
+    correlation: float
+    length: int  # in bars
+    first_open_ns: int
+    last_open_ns: int
+    low: float
+    high: float
+    points: list[int]  # where the template's points fall, in bars from the first
+    neckline: list[tuple[int, float]]  # its corners, as bar and price; none if the pattern needs no break
+
+    def is_broken_by(self, close: float) -> bool:
+        """After the last bar the neckline runs level, so that a steep one cannot come to meet the price."""
+        return not self.neckline or self.side * (close - self.neckline[-1][1]) > 0
+
+    def repeats(self, earlier: "Formation") -> bool:
+        """The same pattern on over half of the shorter one's bars, or the same call on half of the longer's."""
+        shared_ns = earlier.last_open_ns - max(self.first_open_ns, earlier.first_open_ns)
+        shorter_ns, longer_ns = sorted(each.last_open_ns - each.first_open_ns for each in (self, earlier))
+        if self.pattern == earlier.pattern:
+            return 2 * shared_ns > shorter_ns
+        return self.side == earlier.side and 2 * shared_ns > longer_ns
+
+
+def _locate_points(template: Template, closes: Array) -> list[int]:
+    """Where the nearest exemplar has them, with each peak or trough moved to the extreme close near it."""
+    times, shapes = exemplars(template)
+    nearest = times[(shapes @ shapes_of(closes[None], (len(closes),))[0]).argmax()]
+    places = nearest * (len(closes) - 1) / (WIDTH - 1)
+    points = np.rint(places).astype(int)
+    halfway = np.ceil((places[:-1] + places[1:]) / 2).astype(int)
+    for point, turn in enumerate(template.turns):
+        if turn and halfway[point - 1] < halfway[point]:
+            points[point] = halfway[point - 1] + (turn * closes[halfway[point - 1] : halfway[point]]).argmax()
+    return [int(point) for point in points]
+
+
+def _neckline(anchors: list[int], closes: Array) -> list[tuple[int, float]]:
+    if not anchors:
+        return []
+    first, second, last = anchors[0], anchors[-1], len(closes) - 1
+    slope = (closes[second] - closes[first]) / max(second - first, 1)
+    end = np.clip(closes[second] + slope * (last - second), closes.min(), closes.max())
+    return [(first, float(closes[first])), (second, float(closes[second])), (last, float(end))]
+
+
+def report_once(match: Match, template: Template, bars: Array, recent: list[Formation]) -> Formation | None:
+    """The formation that ends with `bars`, unless it repeats one in `recent`, which is kept up to date."""
+    window = bars[-match.length :]
+    closes = window["close"]
+    points = _locate_points(template, closes)
+    formation = Formation(
+        match.pattern,
+        template.side,
+        match.correlation,
+        match.length,
+        int(window["open_ns"][0]),
+        int(window["open_ns"][-1]),
+        float(window["low"].min()),
+        float(window["high"].max()),
+        points,
+        _neckline([points[point] for point in template.neckline_points], closes),
+    )
+    recent[:] = [earlier for earlier in recent if earlier.last_open_ns > bars["open_ns"][0]]
+    if any(formation.repeats(earlier) for earlier in recent):
+        return None
+    recent.append(formation)
+    return formation
