@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from decimal import Decimal
 from http import HTTPStatus
-from typing import Any
+from typing import Any, NamedTuple
 
 import requests
 from pybit.exceptions import FailedRequestError, InvalidRequestError
@@ -14,6 +14,7 @@ from pybit.unified_trading import HTTP
 
 from tickpaper.bybit.backoff import BAN_WAIT_S, FORBIDDEN
 from tickpaper.bybit.instruments import Catalogue, parse_tiers
+from tickpaper.bybit.intervals import BYBIT_INTERVALS
 from tickpaper.errors import TickpaperError
 from tickpaper.events import Settlement
 from tickpaper.instruments import RiskTier
@@ -21,18 +22,33 @@ from tickpaper.instruments import RiskTier
 TIMEOUT_S = 10
 PAUSE_S = 0.02  # between calls: under half of Bybit's 600 in 5 seconds
 RATE_LIMIT_WAIT_S = 5.0
+BAD_PARAMETER = 10001
 TOO_MANY_REQUESTS = 10006
 TIERS_ONE_BY_ONE = 50  # for more symbols, paging through all of them takes fewer calls
 FUNDING_PAGE = 200
+KLINE_PAGE = 1000
 MINUTE_MS = 60_000
 
 Json = dict[str, Any]
+
+
+class Kline(NamedTuple):
+    open_ms: int
+    open: float
+    high: float
+    low: float
+    close: float
+    volume: float
 
 
 class RestError(TickpaperError):
     def __init__(self, problem: str, wait_s: float = 0.0) -> None:
         super().__init__(problem)
         self.wait_s = wait_s  # the least time to stay away
+
+
+class BadParameterError(RestError):
+    """Such as an unknown symbol. Asking again will not help."""
 
 
 @contextmanager
@@ -46,7 +62,8 @@ def _explained() -> Iterator[None]:
         raise RestError(f"HTTP {error.status_code}", RATE_LIMIT_WAIT_S * limited) from None
     except InvalidRequestError as error:
         limited = error.status_code == TOO_MANY_REQUESTS
-        raise RestError(f"error {error.status_code}: {error.message}", RATE_LIMIT_WAIT_S * limited) from None
+        kind = BadParameterError if error.status_code == BAD_PARAMETER else RestError
+        raise kind(f"error {error.status_code}: {error.message}", RATE_LIMIT_WAIT_S * limited) from None
     except requests.RequestException as error:
         # Its text may hold a proxy's password.
         raise RestError(f"no connection ({type(error).__name__}); check the network and any proxy") from None
@@ -76,8 +93,39 @@ class BybitRest:
                 [row for symbol in symbols for row in self._pages(self._http.get_risk_limit, symbol=symbol)]
             )
 
-    def settlements(self, symbol: str, after_ms: int, until_ms: int) -> tuple[Settlement, ...]:
-        """Funding after `after_ms` and up to `until_ms`, oldest first, each with the mark at its time."""
+    def server_time_ms(self) -> int:
+        with _explained():
+            return int(self._http.get_server_time()["time"])
+
+    def klines(
+        self, symbol: str, interval: str, start_ms: int, end_ms: int, limit: int = KLINE_PAGE
+    ) -> tuple[list[Kline], int]:
+        """The newest candles that open in the span, and Bybit's time. The newest may be unfinished."""
+        query = {"interval": BYBIT_INTERVALS[interval], "start": start_ms, "end": end_ms, "limit": limit}
+        with _explained():
+            reply = self._reply(self._http.get_kline, symbol=symbol, **query)
+            rows = [Kline(int(row[0]), *map(float, row[1:6])) for row in reply["result"]["list"]]
+            return [row for row in rows if start_ms <= row.open_ms <= end_ms], int(reply["time"])
+
+    def open_interest(self, symbol: str, period: str, start_ms: int, end_ms: int) -> dict[int, float]:
+        query = {"intervalTime": period, "startTime": start_ms, "endTime": end_ms, "limit": 200}
+        with _explained():
+            rows = self._pages(self._http.get_open_interest, symbol=symbol, **query)
+            return {int(row["timestamp"]): float(row["openInterest"]) for row in rows}
+
+    def long_short_ratios(self, symbol: str, period: str, start_ms: int, end_ms: int) -> dict[int, float]:
+        """Accounts that are long, over accounts that are short."""
+        query = {"period": period, "startTime": str(start_ms), "endTime": str(end_ms), "limit": 500}
+        with _explained():
+            rows = self._pages(self._http.get_long_short_ratio, symbol=symbol, **query)
+            return {
+                int(row["timestamp"]): float(row["buyRatio"]) / short
+                for row in rows
+                if (short := float(row["sellRatio"]))
+            }
+
+    def funding_rates(self, symbol: str, after_ms: int, until_ms: int) -> dict[int, Decimal]:
+        """Rates settled after `after_ms` and up to `until_ms`, oldest first."""
         rates: dict[int, Decimal] = {}
         with _explained():
             end_ms = until_ms
@@ -88,8 +136,13 @@ class BybitRest:
                 if len(rows) < FUNDING_PAGE or min(rates) > end_ms:
                     break
                 end_ms = min(rates) - 1
-            due = sorted(time_ms for time_ms in rates if after_ms < time_ms <= until_ms)
-            return tuple(Settlement(ms, rates[ms], self._mark_at(symbol, ms)) for ms in due)
+        return {time_ms: rates[time_ms] for time_ms in sorted(rates) if after_ms < time_ms <= until_ms}
+
+    def settlements(self, symbol: str, after_ms: int, until_ms: int) -> tuple[Settlement, ...]:
+        """Those rates, each with the mark at its time."""
+        rates = self.funding_rates(symbol, after_ms, until_ms)
+        with _explained():
+            return tuple(Settlement(ms, rate, self._mark_at(symbol, ms)) for ms, rate in rates.items())
 
     def _mark_at(self, symbol: str, time_ms: int) -> Decimal:
         """The open of the minute's mark-price candle."""
@@ -100,9 +153,12 @@ class BybitRest:
                 return Decimal(row[1])
         raise RestError(f"there is no mark price for {symbol} at {time_ms}")
 
-    def _get(self, call: Callable[..., Json], **query: object) -> Json:
+    def _reply(self, call: Callable[..., Json], **query: object) -> Json:
         time.sleep(PAUSE_S)
-        result: Json = call(category="linear", **query)["result"]
+        return call(category="linear", **query)
+
+    def _get(self, call: Callable[..., Json], **query: object) -> Json:
+        result: Json = self._reply(call, **query)["result"]
         return result
 
     def _pages(self, call: Callable[..., Json], **query: object) -> list[Json]:

@@ -7,6 +7,15 @@ from .counters import Counters
 from .exchange import SimulatedExchange, serve_in_thread
 from .faults import Faults
 from .generated import GeneratedMarket
+from .past import GivenPast
 from .recorded import RecordedMarket
 
-__all__ = ["Counters", "Faults", "GeneratedMarket", "RecordedMarket", "SimulatedExchange", "serve_in_thread"]
+__all__ = [
+    "Counters",
+    "Faults",
+    "GeneratedMarket",
+    "GivenPast",
+    "RecordedMarket",
+    "SimulatedExchange",
+    "serve_in_thread",
+]

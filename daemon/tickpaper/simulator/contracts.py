@@ -15,6 +15,8 @@ _KNOWN = {
 }
 _RISK_TIER_LIMITS_USDT = (300_000, 2_000_000, 10_000_000)
 FUNDING_CAP = "0.005"
+LAUNCH_MS = 1_577_836_800_000  # 2020-01-01
+OPEN_INTEREST_USDT = 1e9  # of BTCUSDT
 
 
 def decimals_of(step: str) -> int:
@@ -54,7 +56,7 @@ class Contract:
             "baseCoin": self.symbol.removesuffix("USDT"),
             "quoteCoin": "USDT",
             "settleCoin": "USDT",
-            "launchTime": "1577836800000",
+            "launchTime": str(LAUNCH_MS),
             "deliveryTime": "0",
             "deliveryFeeRate": "",
             "priceScale": str(decimals_of(self.tick_size)),

@@ -12,3 +12,4 @@ class Counters:
     subscriptions: Counter[str] = field(default_factory=Counter)  # accepted so far, by topic
     rejected_subscriptions: Counter[str] = field(default_factory=Counter)  # by the topic at fault
     rest_calls: Counter[str] = field(default_factory=Counter)  # by endpoint, such as "instruments-info"
+    archive_bytes: int = 0  # sent so far

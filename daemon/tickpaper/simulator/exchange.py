@@ -5,7 +5,7 @@ import contextlib
 import logging
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from http import HTTPStatus
 from threading import Thread
 from typing import Any, Self
@@ -15,9 +15,13 @@ from weakref import WeakSet
 from websockets.asyncio.server import ServerConnection, serve
 from websockets.http11 import Request, Response
 
+from .archives import Archives
+from .chart import Chart
 from .counters import Counters
 from .faults import Faults
-from .market import Market
+from .kline_topics import KlineTopics
+from .market import Clock, Market
+from .past import GivenPast
 from .rest import RestApi
 from .streams import Streams
 
@@ -25,6 +29,7 @@ HOST = "127.0.0.1"
 WS_PATH = "/v5/public/linear"
 _TAPE_BACKLOG_FRAMES = 1000
 _POLL_S = 0.005
+_CATCH_UP_S = 10  # when a given clock leaps or outruns the market, the rest passes without activity
 
 # websockets reports every REST reply as a rejected connection, at the INFO level.
 _logger = logging.getLogger(__name__)
@@ -36,6 +41,7 @@ class SimulatedExchange:
 
     `speed` is market seconds per real second; `math.inf` plays a tape as fast as its clients read.
     `extra_contracts` pads the REST listings. A tape starts `settle_s` after the latest subscription.
+    A generated market takes its stamps and its pace from `clock`. `history` replaces a symbol's past.
     """
 
     faults: Faults
@@ -48,6 +54,8 @@ class SimulatedExchange:
         port: int = 0,
         extra_contracts: int = 0,
         settle_s: float = 0.25,
+        clock: Clock = time.time_ns,
+        history: Mapping[str, GivenPast] | None = None,
     ) -> None:
         if not speed > 0:
             raise ValueError(f"speed must be above zero, not {speed}")
@@ -55,12 +63,22 @@ class SimulatedExchange:
         self.counters = Counters()
         self.finished = asyncio.Event()
         self._speed, self._settle_s = speed, settle_s
-        self._playback = market.play(time.time_ns)
-        self._streams = Streams(self._playback, self.counters)
+        self._playback = market.play(clock)
+        # The wall clock may be set back, and a tape has its own time.
+        self._pace = time.monotonic_ns if clock is time.time_ns or self._playback.waits_for_clients else clock
+        start_ms = self._playback.now_ns() // 10**6
+        pasts = market.pasts(start_ms)
+        if unknown := set(history or ()) - set(pasts):
+            raise ValueError(f"history is given for {sorted(unknown)}, which the market lacks")
+        charts = {symbol: Chart(past) for symbol, past in {**pasts, **(history or {})}.items()}
+        self._klines = KlineTopics(charts)
+        self._archives = Archives(market, self._playback.now_ns, self.counters)
+        self._streams = Streams(self._playback, self._klines, self.counters)
         self._rest = RestApi(
             market.instruments_reply(),
             extra_contracts,
             self._streams.tickers,
+            charts,
             self._playback.now_ns,
             self.counters,
         )
@@ -76,7 +94,7 @@ class SimulatedExchange:
         return f"http://{HOST}:{self.port}"
 
     async def __aenter__(self) -> Self:
-        self.faults = Faults(self._streams, self._rest, self._refusals)
+        self.faults = Faults(self._streams, self._rest, self._archives, self._refusals)
         self._server = await serve(
             self._streams.serve,
             HOST,
@@ -103,6 +121,8 @@ class SimulatedExchange:
 
     def _route(self, socket: ServerConnection, request: Request) -> Response | None:
         self._sockets.add(socket)
+        if archive := self._archives.get(request):
+            return archive
         if urlsplit(request.path).path != WS_PATH:
             reply = self._rest.get(request.path)
             response = socket.respond(reply.status, reply.body)
@@ -120,11 +140,12 @@ class SimulatedExchange:
         try:
             if playback.waits_for_clients:
                 await self._subscriptions_settle()
-            started_s = time.monotonic()
+            self._started_ns = self._pace()
             while (due_s := playback.next_due_s()) is not None:
-                # Yields even when late, so that requests are answered while the market catches up.
-                await asyncio.sleep(started_s + due_s / self._speed - time.monotonic())
+                await self._reach(due_s / self._speed)
                 for topic, frame in playback.advance():
+                    self._streams.publish(topic, frame)
+                for topic, frame in self._klines.pushes(playback.now_ns() // 10**6):
                     self._streams.publish(topic, frame)
                 if playback.waits_for_clients:
                     await self._backlog_falls_to(_TAPE_BACKLOG_FRAMES)
@@ -134,6 +155,22 @@ class SimulatedExchange:
             raise
         finally:
             self.finished.set()
+
+    async def _reach(self, elapsed_s: float) -> None:
+        """Yields even when late, so that requests are answered while the market catches up."""
+
+        def early_s() -> float:
+            return elapsed_s - (self._pace() - self._started_ns) / 1e9
+
+        if self._pace is time.monotonic_ns:
+            await asyncio.sleep(early_s())
+            return
+        self._started_ns += round(max(0, -early_s() - _CATCH_UP_S) * 1e9)
+        await asyncio.sleep(0)
+        while True:  # the clock's rate is unknown
+            if early_s() <= 0:
+                return
+            await asyncio.sleep(_POLL_S)
 
     async def _subscriptions_settle(self) -> None:
         while True:

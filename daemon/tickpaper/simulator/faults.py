@@ -11,6 +11,7 @@ from typing import Concatenate, ParamSpec
 
 import msgspec
 
+from .archives import Archives
 from .contracts import decimals_of
 from .market import Json, is_book, symbol_of
 from .rest import RestApi
@@ -40,11 +41,15 @@ def _on_exchange_loop(
     return call
 
 
+def _closes_a_kline(topic: str, frame: bytes) -> bool:
+    return topic.startswith("kline.") and any(row["confirm"] for row in msgspec.json.decode(frame)["data"])
+
+
 class Faults:
     """Every method may be called from any thread."""
 
-    def __init__(self, streams: Streams, rest: RestApi, refusals: deque[int]) -> None:
-        self._streams, self._rest, self._refusals = streams, rest, refusals
+    def __init__(self, streams: Streams, rest: RestApi, archives: Archives, refusals: deque[int]) -> None:
+        self._streams, self._rest, self._archives, self._refusals = streams, rest, archives, refusals
         self._loop = asyncio.get_running_loop()
         self._loop_thread = threading.get_ident()
 
@@ -96,6 +101,20 @@ class Faults:
     @_on_exchange_loop
     def duplicate_trade_frame(self, symbol: str) -> None:
         self._tamper(symbol, lambda topic, frame: [frame] * 2 if topic.startswith("publicTrade.") else None)
+
+    @_on_exchange_loop
+    def repeat_kline_close(self, symbol: str) -> None:
+        self._tamper(symbol, lambda topic, frame: [frame] * 2 if _closes_a_kline(topic, frame) else None)
+
+    @_on_exchange_loop
+    def skip_kline_close(self, symbol: str) -> None:
+        """Lose the next frame that confirms a bar. REST still has the bar."""
+        self._tamper(symbol, lambda topic, frame: [] if _closes_a_kline(topic, frame) else None)
+
+    @_on_exchange_loop
+    def cut_downloads(self, count: int = 1) -> None:
+        """End the next archive downloads half-way. A count of zero ends the fault."""
+        self._archives.cuts = count
 
     @_on_exchange_loop
     def send_snapshot(self, symbol: str, *, restart: bool = False) -> None:
@@ -156,12 +175,13 @@ class Faults:
             self._streams.publish(topic, frame)
 
     @_on_exchange_loop
-    def fail_rest(self, count: int = 1, *, status: int = 500, ret_code: int = 0) -> None:
+    def fail_rest(self, count: int = 1, *, status: int = 500, ret_code: int = 0, after: int = 0) -> None:
         """Fail the next REST calls with an HTTP status, or with a retCode under HTTP 200 if one is given.
 
-        A count of zero ends the fault.
+        `after` calls succeed first. A count of zero ends the fault.
         """
         self._rest.failures.clear()
+        self._rest.failures.extend([None] * after)
         self._rest.failures.extend([(HTTPStatus(status), ret_code)] * count)
 
     def _instrument(self, symbol: str) -> Json:

@@ -1,5 +1,6 @@
 """A seeded market, written out as frames or served live."""
 
+import copy
 import heapq
 import math
 import zlib
@@ -8,12 +9,16 @@ from dataclasses import replace
 
 from . import ticker_topic
 from .book_topic import PUSH_PERIOD_MS, BookTopic
-from .contracts import Contract, Notation
+from .contracts import LAUNCH_MS, Contract, Notation
+from .generated_past import GeneratedPast
+from .liquidation_topic import LiquidationTopic
 from .market import Clock, Json, Push, envelope, symbol_of
 from .order_flow import STEP_MS, STEP_S, OrderFlow
+from .past import Past
 from .trade_topic import TradeTopic
 
 DEFAULT_START_NS = 1_767_225_600 * 10**9  # 2026-01-01 00:00 UTC
+ARCHIVE_SECONDS = 30
 
 
 class GeneratedMarket:
@@ -66,6 +71,16 @@ class GeneratedMarket:
     def play(self, clock: Clock) -> "GeneratedPlayback":
         return GeneratedPlayback(self, clock)
 
+    def pasts(self, start_ms: int) -> dict[str, Past]:
+        settings = (self.seed, self.volatility_bps, self.funding_interval_s, start_ms)
+        return {contract.symbol: GeneratedPast(contract, *settings) for contract in self.contracts}
+
+    def archive_frames(self, symbol: str, day_ms: int) -> list[bytes]:
+        day = copy.copy(self)
+        day.contracts = [contract for contract in self.contracts if contract.symbol == symbol]
+        day.seed, day.start_ns = self.seed + day_ms, day_ms * 10**6
+        return [frame for _, frame in day.frames(ARCHIVE_SECONDS, 200)] if day_ms >= LAUNCH_MS else []
+
     def _frames_of(self, contract: Contract, steps: int, depth: int) -> Iterator[tuple[int, bytes]]:
         feed = SymbolFeed(self, contract)
         now_ms = self.start_ns // 10**6
@@ -83,8 +98,9 @@ class GeneratedMarket:
 class SymbolFeed:
     """One symbol's order flow and the topics that publish it."""
 
-    def __init__(self, market: GeneratedMarket, contract: Contract) -> None:
+    def __init__(self, market: GeneratedMarket, contract: Contract, liquidations: bool = False) -> None:
         self._contract = contract
+        self._liquidations = LiquidationTopic(contract, market.seed) if liquidations else None
         self._notation = Notation(contract)
         self._flow = OrderFlow(contract, market.seed, market.edge_bps, market.volatility_bps)
         self._trades = TradeTopic(contract, market.seed)
@@ -105,6 +121,10 @@ class SymbolFeed:
         seq = self._flow.seq
         for order in self._flow.step():
             pushes.append((self._trades.name, self._trades.push(order, self._notation, now_ms)))
+            if self._liquidations:
+                self._liquidations.observe(order, self._notation, now_ms)
+        if self._liquidations and (frame := self._liquidations.push(self._steps, now_ms)):
+            pushes.append((self._liquidations.name, frame))
         if self._flow.seq != seq:
             self._changed_ms = now_ms
         for book in self._books.values():
@@ -130,8 +150,11 @@ class GeneratedPlayback:
 
     def __init__(self, market: GeneratedMarket, clock: Clock) -> None:
         self._clock = clock
-        self._feeds = {contract.symbol: SymbolFeed(market, contract) for contract in market.contracts}
-        self._kinds = {"publicTrade", "tickers", *(f"orderbook.{depth}" for depth in PUSH_PERIOD_MS)}
+        self._feeds = {
+            contract.symbol: SymbolFeed(market, contract, liquidations=True) for contract in market.contracts
+        }
+        self._kinds = {"publicTrade", "tickers", "allLiquidation"}
+        self._kinds |= {f"orderbook.{depth}" for depth in PUSH_PERIOD_MS}
         self._steps = 0
 
     def now_ns(self) -> int:

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any, Protocol
 
+from .past import Past
+
 Json = dict[str, Any]
 Push = tuple[str, bytes]  # topic, frame
 Clock = Callable[[], int]  # UTC nanoseconds
@@ -35,6 +37,12 @@ class Market(Protocol):
     def instruments_reply(self) -> Json: ...
 
     def play(self, clock: Clock) -> Playback: ...
+
+    def pasts(self, start_ms: int) -> dict[str, Past]:
+        """For each symbol with streams, what came before a playback that starts then."""
+
+    def archive_frames(self, symbol: str, day_ms: int) -> list[bytes]:
+        """Depth-200 book and trade frames for that day's archives. Empty if there are none."""
 
 
 def envelope(result: Json, now_ms: int, ret_code: int = 0, ret_msg: str = "OK") -> Json:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import msgspec
 
 from .market import Clock, Json, Push, is_book, symbol_of
+from .past import GivenPast, Past
 
 
 class _Header(msgspec.Struct):
@@ -46,6 +47,12 @@ class RecordedMarket:
     def play(self, clock: Clock) -> "RecordedPlayback":
         return RecordedPlayback(self._records)
 
+    def pasts(self, start_ms: int) -> dict[str, Past]:
+        return {symbol: GivenPast() for symbol in {symbol_of(record.topic) for record in self._records}}
+
+    def archive_frames(self, symbol: str, day_ms: int) -> list[bytes]:
+        return []
+
 
 class _BookMirror:
     """A book topic as a subscriber from the start would hold it."""
@@ -82,7 +89,8 @@ class RecordedPlayback:
         self._topics = {record.topic for record in records}
         # A symbol that never traded, or was recorded without tickers, still has those topics.
         symbols = {symbol_of(topic) for topic in self._topics}
-        self._topics |= {f"{kind}.{symbol}" for kind in ("publicTrade", "tickers") for symbol in symbols}
+        kinds = ("publicTrade", "tickers", "allLiquidation")
+        self._topics |= {f"{kind}.{symbol}" for kind in kinds for symbol in symbols}
 
     def now_ns(self) -> int:
         return self._now_ns

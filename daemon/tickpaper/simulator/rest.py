@@ -8,18 +8,18 @@ from urllib.parse import parse_qsl, quote, urlsplit
 
 import msgspec
 
+from .chart import INTERVAL_MS, Chart
 from .contracts import Contract, risk_tiers
 from .counters import Counters
 from .market import Clock, Json, envelope
+from .past import GivenPast, Samples
 from .ticker_log import MINUTE_MS, TickerLog
 
 Query = dict[str, str]
 
 _PREFIX = "/v5/market/"
 _RISK_SYMBOLS_PER_PAGE = 15
-_INTERVAL_MINUTES = {str(minutes): minutes for minutes in (1, 3, 5, 15, 30, 60, 120, 240, 360, 720)} | {
-    "D": 1440
-}
+_PERIOD_MINUTES = {"5min": 5, "15min": 15, "30min": 30, "1h": 60, "4h": 240, "1d": 1440}
 _RET_MESSAGES = {10006: "Too many visits!", 10016: "Server error."}
 
 
@@ -39,6 +39,7 @@ class RestApi:
         instruments_reply: Json,
         extra_contracts: int,
         tickers: Mapping[str, TickerLog],
+        charts: Mapping[str, Chart],
         clock: Clock,
         counters: Counters,
     ) -> None:
@@ -46,14 +47,18 @@ class RestApi:
         padding = [Contract.named(f"0PAD{n:05}USDT").instrument_row(28_800) for n in range(extra_contracts)]
         rows = sorted([*padding, *instruments_reply["result"]["list"]], key=lambda row: row["symbol"])
         self.instruments: dict[str, Json] = {row["symbol"]: row for row in rows}
-        self.failures: deque[tuple[int, int]] = deque()  # HTTP status and retCode of the next replies
-        self._tickers, self._clock, self._counters = tickers, clock, counters
+        self.failures: deque[tuple[int, int] | None] = deque()  # HTTP status and retCode of the next replies
+        self._tickers, self._charts, self._clock, self._counters = tickers, charts, clock, counters
+        self._now_ms = 0
         self._endpoints: dict[str, Callable[[Query], Json]] = {
             "time": self._time,
             "instruments-info": self._instruments_info,
             "risk-limit": self._risk_limit,
             "funding/history": self._funding_history,
             "mark-price-kline": self._mark_price_kline,
+            "kline": self._kline,
+            "open-interest": self._open_interest,
+            "account-ratio": self._account_ratio,
         }
 
     def get(self, target: str) -> Reply:
@@ -62,8 +67,10 @@ class RestApi:
         if name not in self._endpoints:
             return Reply(HTTPStatus.NOT_FOUND, "Not Found")
         self._counters.rest_calls[name] += 1
-        if self.failures:
-            return self._failure(*self.failures.popleft())
+        # Read once, so that a reply's `time` tells truly whether its newest candle is finished.
+        self._now_ms = self._clock() // 10**6
+        if self.failures and (failure := self.failures.popleft()):
+            return self._failure(*failure)
         try:
             return self._json(self._endpoints[name](dict(parse_qsl(url.query))))
         except _BadParameterError as error:
@@ -76,7 +83,7 @@ class RestApi:
         return Reply(status, "access too frequent" if banned else HTTPStatus(status).phrase)
 
     def _json(self, result: Json, ret_code: int = 0, ret_msg: str = "OK") -> Reply:
-        body = msgspec.json.encode(envelope(result, self._clock() // 10**6, ret_code, ret_msg))
+        body = msgspec.json.encode(envelope(result, self._now_ms, ret_code, ret_msg))
         return Reply(HTTPStatus.OK, body.decode(), "application/json")
 
     def _time(self, query: Query) -> Json:
@@ -98,25 +105,83 @@ class RestApi:
         if "startTime" in query and "endTime" not in query:
             raise _BadParameterError("startTime needs endTime")
         start_ms, end_ms = _integer(query, "startTime", 0), _integer(query, "endTime", 2**63)
+        limit = _limit(query, default=200, most=200)
+        rates = dict(self._chart(symbol).past.funding(start_ms, min(end_ms, self._now_ms), limit))
+        settled = self._tickers.get(symbol, TickerLog()).settled_rates
+        texts = {time_ms: f"{rate:.8f}" for time_ms, rate in rates.items()} | settled
         rows = [
-            {"symbol": symbol, "fundingRate": rate, "fundingRateTimestamp": str(funding_ms)}
-            for funding_ms, rate in reversed(self._tickers.get(symbol, TickerLog()).settled_rates.items())
-            if start_ms <= funding_ms <= end_ms
+            {"symbol": symbol, "fundingRate": texts[time_ms], "fundingRateTimestamp": str(time_ms)}
+            for time_ms in sorted(texts, reverse=True)
+            if start_ms <= time_ms <= end_ms
         ]
-        return {"category": "linear", "list": rows[: _limit(query, default=200, most=200)]}
+        return {"category": "linear", "list": rows[:limit]}
+
+    def _kline(self, query: Query) -> Json:
+        symbol, interval, start_ms, end_ms, limit = self._kline_query(query)
+        candles = self._chart(symbol).candles(interval, start_ms, end_ms, limit, self._now_ms)
+        return {"category": "linear", "symbol": symbol, "list": candles}
 
     def _mark_price_kline(self, query: Query) -> Json:
+        symbol, interval, start_ms, end_ms, limit = self._kline_query(query)
+        if interval in ("W", "M"):
+            raise _BadParameterError("interval invalid")
+        log = self._tickers.get(symbol, TickerLog())
+        candles = log.mark_candles(INTERVAL_MS[interval], start_ms, end_ms, limit)
+        if len(candles) < limit:  # before the first ticker, traded prices stand in for the mark
+            end_ms = int(candles[-1][0]) - 1 if candles else end_ms
+            older = self._chart(symbol).candles(
+                interval, start_ms, end_ms, limit - len(candles), self._now_ms
+            )
+            candles += [candle[:5] for candle in older]
+        return {"category": "linear", "symbol": symbol, "list": candles}
+
+    def _kline_query(self, query: Query) -> tuple[str, str, int, int, int]:
         _require_linear({"category": "linear"} | query)
         symbol = self._symbol(query)
-        if query.get("interval") not in _INTERVAL_MINUTES:
+        if query.get("interval") not in INTERVAL_MS:
             raise _BadParameterError("interval invalid")
-        candles = self._tickers.get(symbol, TickerLog()).mark_candles(
-            _INTERVAL_MINUTES[query["interval"]] * MINUTE_MS,
-            _integer(query, "start", 0),
-            _integer(query, "end", 2**63),
-            _limit(query, default=200, most=1000),
+        span = _integer(query, "start", 0), _integer(query, "end", 2**63)
+        return symbol, query["interval"], *span, _limit(query, default=200, most=1000)
+
+    def _open_interest(self, query: Query) -> Json:
+        symbol = self._symbol(query)
+        samples, cursor = self._samples(self._chart(symbol).past.open_interest, query, "intervalTime", 200)
+        rows = [{"openInterest": f"{size:.8f}", "timestamp": str(time_ms)} for time_ms, size in samples]
+        return {"symbol": symbol, "category": "linear", "list": rows, "nextPageCursor": cursor}
+
+    def _account_ratio(self, query: Query) -> Json:
+        symbol = self._symbol(query)
+        samples, cursor = self._samples(self._chart(symbol).past.long_share, query, "period", 500)
+        rows = [
+            {
+                "symbol": symbol,
+                "buyRatio": f"{share:.4f}",
+                "sellRatio": f"{1 - share:.4f}",
+                "timestamp": str(ms),
+            }
+            for ms, share in samples
+        ]
+        return {"list": rows, "nextPageCursor": cursor}
+
+    def _samples(
+        self, source: Callable[[int, int, int, int], Samples], query: Query, period_key: str, most: int
+    ) -> tuple[Samples, str]:
+        """A full page has a cursor even if no rows follow, as on Bybit."""
+        _require_linear(query)
+        if query.get(period_key) not in _PERIOD_MINUTES:
+            raise _BadParameterError(f"{period_key} invalid")
+        end_ms = min(_integer(query, "endTime", 2**63), self._now_ms)
+        if "cursor" in query:
+            end_ms = min(end_ms, _integer(dict(parse_qsl(query["cursor"])), "lasttime", 0) * 1000 - 1)
+        limit, period_ms = (
+            _limit(query, default=50, most=most),
+            _PERIOD_MINUTES[query[period_key]] * MINUTE_MS,
         )
-        return {"category": "linear", "symbol": symbol, "list": candles}
+        samples = source(period_ms, _integer(query, "startTime", 0), end_ms, limit)
+        return samples, quote(f"lastid=1&lasttime={samples[-1][0] // 1000}") if len(samples) == limit else ""
+
+    def _chart(self, symbol: str) -> Chart:
+        return self._charts.get(symbol) or Chart(GivenPast())
 
     def _symbol(self, query: Query) -> str:
         if query.get("symbol") not in self.instruments:

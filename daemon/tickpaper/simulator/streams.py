@@ -11,6 +11,7 @@ from websockets.exceptions import ConnectionClosed
 
 from .client import Client
 from .counters import Counters
+from .kline_topics import KlineTopics
 from .market import Playback, is_book, symbol_of
 from .ticker_log import TickerLog
 
@@ -27,7 +28,8 @@ class _Request(msgspec.Struct):
 
 
 class Streams:
-    def __init__(self, playback: Playback, counters: Counters) -> None:
+    def __init__(self, playback: Playback, klines: KlineTopics, counters: Counters) -> None:
+        self._klines = klines
         self.playback = playback
         self.clients: list[Client] = []
         self.tickers: dict[str, TickerLog] = {}
@@ -67,6 +69,8 @@ class Streams:
             if symbol not in self.tickers:
                 self.tickers[symbol] = TickerLog()
             self.tickers[symbol].observe(frame)
+        elif topic.startswith("publicTrade."):
+            self._klines.charts[symbol].observe(frame)
         # A fault waits for a frame that somebody would have received.
         if any(client.hears(topic) for client in self.clients):
             for sent in self._tampered(topic, self._renumbered(topic, frame)):
@@ -81,6 +85,8 @@ class Streams:
         if is_book(topic):
             frame = self.playback.book_snapshot(topic)
             return frame and self._renumbered(topic, frame)
+        if self._klines.serves(topic) and not self.playback.serves(topic):
+            return self._klines.subscribe(topic, self.playback.now_ns() // 10**6)
         log = self.tickers.get(symbol_of(topic))
         return log.snapshot() if log and topic.startswith("tickers.") else None
 
@@ -135,6 +141,11 @@ class Streams:
                 client.send(snapshot)
             self._counters.subscriptions[topic] += 1
 
+    def _serves(self, topic: str) -> bool:
+        return symbol_of(topic) not in self.delisted and (
+            self.playback.serves(topic) or self._klines.serves(topic)
+        )
+
     def _refusal(self, client: Client, topics: list[str]) -> str | None:
         """Why the whole request fails, if any of its topics does."""
         if not topics:
@@ -148,7 +159,7 @@ class Streams:
             elif self.rejections[topic] > 0:
                 self.rejections[topic] -= 1
                 reason = "handler not found"
-            elif not self.playback.serves(topic) or symbol_of(topic) in self.delisted:
+            elif not self._serves(topic):
                 reason = "handler not found"
             else:
                 taken.add(topic)

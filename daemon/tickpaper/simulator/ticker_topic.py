@@ -4,15 +4,15 @@ from random import Random
 
 import msgspec
 
-from .contracts import FUNDING_CAP, Contract, Notation
+from .contracts import FUNDING_CAP, OPEN_INTEREST_USDT, Contract, Notation
 from .order_flow import STEP_MS, OrderFlow
 from .trade_topic import TradeTopic
 
 PERIOD_STEPS = 100 // STEP_MS
 _PUSHES_PER_MARK = 10
 _RATE_ESTIMATE_MS = 60_000
-_USUAL_RATE = 0.0001
-_RATE_SPREAD = 0.00005
+USUAL_RATE = 0.0001
+RATE_SPREAD = 0.00005
 _INDEX_NOISE = 0.00002
 
 
@@ -54,7 +54,7 @@ class TickerTopic:
 
     def _fixed_fields(self, notation: Notation) -> dict[str, str]:
         start_price = notation.price_format % self._contract.start_price
-        open_value = 1e9 * self._contract.liquidity
+        open_value = OPEN_INTEREST_USDT * self._contract.liquidity
         return {
             "prevPrice24h": start_price,
             "prevPrice1h": start_price,
@@ -85,5 +85,5 @@ class TickerTopic:
     def _funding_fields(self, now_ms: int) -> dict[str, str]:
         funding_ms = (now_ms // self._interval_ms + 1) * self._interval_ms
         self._next_estimate_ms = min(funding_ms, (now_ms // _RATE_ESTIMATE_MS + 1) * _RATE_ESTIMATE_MS)
-        rate = self._random.gauss(_USUAL_RATE, _RATE_SPREAD)
+        rate = self._random.gauss(USUAL_RATE, RATE_SPREAD)
         return {"fundingRate": f"{rate:.8f}", "nextFundingTime": str(funding_ms)}

@@ -78,9 +78,7 @@ def _check(table: Table, bars: Array, warn: Callable[[str], None]) -> None:
         refuse(np.isinf(bars[name]), f"{name} is infinite")
         if name != "funding_rate" and (negative := bars[name] < 0).any():  # a vendor's overflow, usually
             first = f"{table.unit} {table.frame.index[negative.argmax()]}"
-            warn(
-                f"{table.path}: {name} is negative {negative.sum():,} time(s), first at {first}; read as unknown"
-            )
+            warn(f"{table.path}: {negative.sum():,} negative {name}(s) read as unknown, the first at {first}")
             bars[name][negative] = np.nan
     refuse(
         bars["high"] < bars["low"], "the high {high} is below the low {low}; check the order of the columns"
