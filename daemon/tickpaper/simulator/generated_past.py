@@ -18,8 +18,6 @@ from .ticker_topic import RATE_SPREAD, USUAL_RATE
 HOUR_MS = 60 * MINUTE_MS
 DAY_MS = 24 * HOUR_MS
 TURNOVER_USDT_PER_S = 400_000  # near what the order flow trades, so that volume does not leap at the start
-    550_000  # what the order flow trades in BTCUSDT, so that volume does not leap at the start
-)
 ACTIVITY_SPREAD = 0.3  # of the log of volatility, between days and again between hours
 _WAVE_DAYS = np.geomspace(0.02, 60, 12)
 
