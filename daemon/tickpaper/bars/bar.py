@@ -17,6 +17,8 @@ OPTIONAL_COLUMNS = (
     "long_liquidations",
     "short_liquidations",
 )
+# The stream lacks these as history files have them, so a live bar that needs one waits for REST.
+REST_COLUMNS = frozenset({"funding_rate", "open_interest", "long_short_ratio"})
 BAR = np.dtype([("open_ns", "i8")] + [(name, "f8") for name in PRICE_COLUMNS + OPTIONAL_COLUMNS])
 
 MONTH = "1M"

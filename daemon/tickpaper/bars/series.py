@@ -6,13 +6,10 @@ import numpy as np
 from msgspec import Struct, field
 
 from tickpaper.arrays import Array
-from tickpaper.bars.bar import BAR, OPTIONAL_COLUMNS, bar_close_ns, empty_bars
+from tickpaper.bars.bar import BAR, OPTIONAL_COLUMNS, REST_COLUMNS, bar_close_ns, empty_bars
 from tickpaper.bars.from_trades import BarBuilder, Tally
 from tickpaper.events import Kline
 from tickpaper.strategy import BarNeed
-
-# The stream lacks these as history files have them, so a live bar that needs one waits for REST.
-REST_COLUMNS = frozenset({"funding_rate", "open_interest", "long_short_ratio"})
 
 
 class BarSeries(Struct):

@@ -4,6 +4,7 @@ import os
 import socket
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -13,11 +14,13 @@ from tickpaper.commands.options import DEFAULT_CONFIG, ConfigFile
 from tickpaper.commands.setup import config_template
 from tickpaper.commands.terminal import print_accounts
 from tickpaper.errors import InputError
+from tickpaper.units import HOUR, SECOND
 
 if TYPE_CHECKING:
     from tickpaper.service.daemon import Daemon
 
 DEMO_PORT = 9464
+FIRST_BAR_S = 15
 
 
 def run(config: ConfigFile = DEFAULT_CONFIG) -> None:
@@ -39,6 +42,7 @@ def demo(
         float, Option(min=0, max=100, help="The edge planted in the market; 0 for none.")
     ] = 3.0,
     seed: Annotated[int, Option(min=0, help="The market's seed.")] = 0,
+    speed: Annotated[float, Option(min=1, max=100, help="Simulated seconds per real second.")] = 1.0,
     listen: Annotated[str | None, Option(help="host:port of the status page and metrics.")] = None,
     state_dir: Annotated[Path | None, Option(help="Keep the run in this new folder.")] = None,
 ) -> None:
@@ -62,19 +66,29 @@ def demo(
         f"SIMULATED MARKET, with a planted edge of {edge_bps:g} bps a second. It says nothing about Bybit.",
         flush=True,
     )
+    clock = _demo_clock(speed)
     market = GeneratedMarket(["BTCUSDT", "ETHUSDT"], seed=seed, edge_bps=edge_bps)
     with (
         tempfile.TemporaryDirectory(prefix="tickpaper-demo-") as scratch,
-        serve_in_thread(market) as exchange,
+        serve_in_thread(market, clock=clock) as exchange,
     ):
         folder, listen = state_dir or Path(scratch), listen or _free_address()
         folder.mkdir(parents=True, exist_ok=True)
         path = folder / "config.toml"
         path.write_text(_demo_config(exchange.ws_url, exchange.rest_url, listen), "utf-8")
         print(f"Status page: http://{listen}/   Control: tickpaper status -c {path}", flush=True)
-        engine = run_daemon(load_config(path), simulated=time.time_ns, alongside=stop_in_time)
+        engine = run_daemon(load_config(path), simulated=clock, alongside=stop_in_time)
     print("Simulated results:")
     print_accounts(summarise_accounts(engine))
+
+
+def _demo_clock(speed: float) -> Callable[[], int]:
+    """Starts just before the hour, so that the bar models need not wait long for their first bar."""
+    start_ns, real_start_ns = (
+        time.time_ns() // HOUR * HOUR - round(FIRST_BAR_S * speed * SECOND),
+        time.monotonic_ns(),
+    )
+    return lambda: start_ns + round((time.monotonic_ns() - real_start_ns) * speed)
 
 
 def _free_address() -> str:

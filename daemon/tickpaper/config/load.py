@@ -15,7 +15,7 @@ from tickpaper.config.file import blamed_on, read_toml, state_dir_of
 from tickpaper.config.plugins import find_class, params_as_builtins, split_file_kind
 from tickpaper.config.schema import Config, Feed, Log, Metrics, Storage
 from tickpaper.config.tables import Table, as_table, keys_of, read_table, read_value, refuse_unknown, suggest
-from tickpaper.engine.plugins import describe
+from tickpaper.engine.plugins import FAULTS, describe
 from tickpaper.errors import InputError
 from tickpaper.instruments import Instrument
 from tickpaper.settings import BrokerSettings, Limits, PluginSettings, Settings, StrategySettings
@@ -176,7 +176,7 @@ def _try_out(plugin: type[Plugin], params: object) -> None:
         need = plugin(params, TRIAL_INSTRUMENT).bars
     except InputError:
         raise
-    except Exception as error:
+    except FAULTS as error:
         raise InputError(f"it fails to start: {describe(error)}") from None
     if need is None:
         return

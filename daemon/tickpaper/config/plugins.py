@@ -13,6 +13,7 @@ import msgspec
 
 from tickpaper.arrays import unpack_state
 from tickpaper.config.tables import read_table, suggest
+from tickpaper.engine.plugins import FAULTS
 from tickpaper.errors import InputError
 from tickpaper.instruments import Instrument
 from tickpaper.settings import PluginSettings
@@ -56,7 +57,7 @@ def find_class(kind: str, base: type[Kind], folder: Path) -> type[Kind]:
             found = getattr(_run_module(path, path.read_bytes()), in_file[1], None)
         else:
             found = installed(base)[kind].load()
-    except Exception as error:
+    except FAULTS as error:
         raise InputError(f"cannot load {kind}: {type(error).__name__}: {error}") from None
     if not (isinstance(found, type) and issubclass(found, base)):
         raise InputError(f"{kind} does not name a subclass of tickpaper.{base.__name__}")

@@ -84,6 +84,7 @@ class Desk:
         self.broker.configure(self.settings.broker, self.settings.leverage)
         for trader in self.traders.values():
             trader.manager.settings = self.settings
+        self.wake()
         self.review_soon()
 
     def begin_epoch(self, cause: str) -> None:
@@ -91,6 +92,11 @@ class Desk:
         terms = msgspec.json.encode(self.state.terms).decode()
         epoch, equity = self.account.state.epoch, self.broker.equity()
         self.account.rows.append(EpochRow(self._clock.now_ns, self.name, epoch, cause, equity, terms))
+
+    def wake(self) -> None:
+        """Have each order manager look again at the next book."""
+        for trader in self.traders.values():
+            trader.state.wake_ns = 0
 
     def flatten(self, purpose: str) -> None:
         for trader in self.traders.values():
@@ -102,7 +108,7 @@ class Desk:
             trader.run(None)
             trader.flatten(purpose, at_once)
 
-    def fail(self, error: Exception, symbol: str) -> None:
+    def fail(self, error: BaseException, symbol: str) -> None:
         self.state.failure = describe(error)
         detail = f"{self.state.failure}; flattened and disabled until `tickpaper resume` or a reload"
         self.account.notify("error", "strategy_failed", detail, symbol)

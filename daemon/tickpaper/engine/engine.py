@@ -10,7 +10,7 @@ from tickpaper.clock import Clock
 from tickpaper.engine.candle_listing import CandleListing
 from tickpaper.engine.desk import Desk, DeskState, Terms, open_desk
 from tickpaper.engine.listing import Listing, ListingState
-from tickpaper.engine.plugins import GuardedGate, Plugins
+from tickpaper.engine.plugins import FAULTS, GuardedGate, Plugins
 from tickpaper.engine.trader import Trader, TraderState
 from tickpaper.events import BookUpdate, Candle, CandleOpen, Event, Started, Ticker, Trades
 from tickpaper.instruments import Instrument
@@ -103,7 +103,7 @@ class Engine:
             strategy = self.plugins.strategy(trader.desk.settings, trader.venue.instrument, saved)
             trader.desk.state.bar_interval = strategy.bars.interval if strategy.bars else ""
             trader.run(strategy)
-        except Exception as error:
+        except FAULTS as error:
             trader.desk.fail(error, trader.market.symbol)
 
     def _advance(self, event: Event) -> None:
@@ -150,6 +150,8 @@ class Engine:
                     found.bars.handle(event)
             case events.Brake(on=True):
                 self.brakes.add(event.cause)
+                for desk in self.desks.values():
+                    desk.wake()
                 self._notify("error", event.cause, "no position is opened until this clears")
             case events.Brake():
                 self.brakes.discard(event.cause)
@@ -280,6 +282,7 @@ class Engine:
                 desk.reset()
             else:
                 desk.account.state.paused = True
+                desk.wake()
                 if command.action == "flatten":
                     desk.flatten("flatten")
         self._staff_all()

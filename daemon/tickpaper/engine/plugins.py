@@ -22,7 +22,10 @@ class Plugins(Protocol):
     def gate(self, settings: PluginSettings, instrument: Instrument, saved: bytes | None) -> Gate: ...
 
 
-def describe(error: Exception) -> str:
+FAULTS = (Exception, SystemExit)  # a plug-in that calls sys.exit() must not end the daemon
+
+
+def describe(error: BaseException) -> str:
     frame = traceback.extract_tb(error.__traceback__)[-1]
     return f"{type(error).__name__}: {error} ({PurePath(frame.filename).name}, line {frame.lineno})"
 
@@ -30,7 +33,7 @@ def describe(error: Exception) -> str:
 def health_of(plugin: Plugin | None) -> dict[str, float]:
     try:
         figures = {str(name): float(value) for name, value in plugin.health().items()} if plugin else {}
-    except Exception:
+    except FAULTS:
         return {}  # monitoring is not on the tape, so a fault here must not disable the strategy
     return {name: value for name, value in figures.items() if math.isfinite(value)}
 
@@ -48,14 +51,14 @@ class GuardedGate:
     def start(self, plugins: Plugins, instrument: Instrument, saved: bytes | None) -> None:
         try:
             self.gate = plugins.gate(self.settings, instrument, saved)
-        except Exception as error:
+        except FAULTS as error:
             self._fail(error)
 
     def on_book(self) -> None:
         if self.gate is not None:
             try:
                 self.gate.on_book(self._market)
-            except Exception as error:
+            except FAULTS as error:
                 self._fail(error)
 
     def on_bar(self, bars: Array | str) -> None:
@@ -69,7 +72,7 @@ class GuardedGate:
         if self.gate is not None:
             try:
                 hook(self.gate)
-            except Exception as error:
+            except FAULTS as error:
                 self._fail(error)
 
     def verdict(self) -> tuple[float, str]:
@@ -79,10 +82,10 @@ class GuardedGate:
         try:
             scale, reason = self.gate.verdict()
             return (float(scale), reason) if 0 <= scale <= 1 else (0.0, f"its scale is {scale}")
-        except Exception as error:
+        except FAULTS as error:
             return 0.0, describe(error)
 
-    def _fail(self, error: Exception) -> None:
+    def _fail(self, error: BaseException) -> None:
         self.gate = None
         detail = f"gate {self.name} stays shut until a reload: {describe(error)}"
         self._rows.append(

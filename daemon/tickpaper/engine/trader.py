@@ -11,7 +11,7 @@ from tickpaper.broker.candle_venue import CandleVenue
 from tickpaper.broker.orders import Order, Refusal, side_of
 from tickpaper.broker.rules import check_minimum
 from tickpaper.broker.venue import NO_BOOK, Venue, VenueState
-from tickpaper.engine.plugins import GuardedGate
+from tickpaper.engine.plugins import FAULTS, GuardedGate
 from tickpaper.events import Trades
 from tickpaper.instruments import Instrument
 from tickpaper.market.candle_market import CandleMarket
@@ -89,7 +89,7 @@ class Trader:
         if self.hears_book and self.strategy is not None:
             try:
                 signal = self.strategy.on_book(market)
-            except Exception as error:
+            except FAULTS as error:
                 return self.desk.fail(error, market.symbol)
             if signal is not None:
                 self._hear(signal)
@@ -109,7 +109,7 @@ class Trader:
         if self.hears_trades and self.strategy is not None:
             try:
                 signal = self.strategy.on_trades(self.market, trades)
-            except Exception as error:
+            except FAULTS as error:
                 return self.desk.fail(error, self.market.symbol)
             if signal is not None:
                 self._hear(signal)
@@ -122,7 +122,7 @@ class Trader:
             signal = (
                 Signal(0.0, reason=bars) if isinstance(bars, str) else self.strategy.on_bar(self.market, bars)
             )
-        except Exception as error:
+        except FAULTS as error:
             return self.desk.fail(error, self.market.symbol)
         if signal is None and self._clock.now_ns >= self.state.expires_ns:
             return self._work()
@@ -135,7 +135,7 @@ class Trader:
         if self.strategy is not None:
             try:
                 self.strategy.on_gap()
-            except Exception as error:
+            except FAULTS as error:
                 self.desk.fail(error, self.market.symbol)
 
     def on_fill(self, fill: Fill) -> None:
@@ -144,7 +144,7 @@ class Trader:
         if self.strategy is not None:
             try:
                 self.strategy.on_fill(fill)
-            except Exception as error:
+            except FAULTS as error:
                 self.desk.fail(error, self.market.symbol)
 
     def on_order_ended(self, order: Order) -> None:

@@ -100,7 +100,7 @@ class OrderManager:
             # One limit order at a time: its replacement waits until we know how much of it filled.
             if order.price is not None:
                 if passive and not order.cancelling and 0 <= order.side * (target - expected) < self._slack():
-                    return min(self._reprice(order, now_ns), deadline_ns)
+                    return min(self._tend(order, now_ns), deadline_ns)
                 self._venue.cancel(order)
                 return NEVER
         if expected == target:
@@ -116,20 +116,19 @@ class OrderManager:
         unchanged = self.state.sent_ns and self.state.sent_ns[-1] >= self.state.target_ns
         return Decimal("Infinity") if unchanged else self._venue.instrument.lot_size
 
-    def _reprice(self, order: Order, now_ns: int) -> int:
-        state = self.state
-        due_ns = state.repriced_ns + nanoseconds(self.settings.execution.reprice_every_s)
-        if now_ns < due_ns:
-            return due_ns
-        if order.status == "open" and not self._venue.state.in_flight:
-            assert order.price is not None
-            if not order.reduce_only and (refusal := self._account_refusal()):
-                self.refuse(refusal)
-                self._venue.cancel(order)
-            elif order.side * ((touch := self._touch(order.side)) - order.price) > 0:
+    def _tend(self, order: Order, now_ns: int) -> int:
+        """Keep a resting order at the touch, or withdraw it if the account may no longer open."""
+        state, every_ns = self.state, nanoseconds(self.settings.execution.reprice_every_s)
+        if not order.reduce_only and (refusal := self._account_refusal()):
+            self.refuse(refusal)
+            self._venue.cancel(order)
+            return NEVER
+        if now_ns >= state.repriced_ns + every_ns:
+            state.repriced_ns, touch = now_ns, self._touch(order.side)
+            settled = order.status == "open" and not self._venue.state.in_flight
+            if settled and order.price is not None and order.side * (touch - order.price) > 0:
                 self._venue.amend(order, price=touch)
-        state.repriced_ns = now_ns
-        return now_ns + nanoseconds(self.settings.execution.reprice_every_s)
+        return state.repriced_ns + every_ns
 
     def _touch(self, side: int) -> Decimal:
         return self._venue.instrument.round_price(exact(self._venue.quotes()[side != BUY]), side)

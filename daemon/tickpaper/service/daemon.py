@@ -146,6 +146,7 @@ class Daemon:
             self._pump.on_reply = stream.on_reply
             tasks.create_task(self._tick(stream))
             tasks.create_task(reference.catch_up_on_funding())
+            tasks.create_task(reference.backfill_bars())
             with blamed_on(f"{self.config.path}: feed.symbols"):
                 await reference.refresh_instruments(engine.wanted_symbols)
             await reference.keep_instruments_fresh(lambda: self.config.feed.instruments_every_s)

@@ -1,9 +1,9 @@
-"""What the daemon asks of Bybit's REST API: instruments, and funding that it missed."""
+"""What the daemon asks of Bybit's REST API: instruments, and the funding and bars that it missed."""
 
 import asyncio
 import contextlib
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Awaitable, Callable, Collection
 from functools import partial
 from typing import TypeVar
 
@@ -12,18 +12,25 @@ from msgspec import structs
 
 from tickpaper import events
 from tickpaper.account.funding import MissedFunding
+from tickpaper.bars.bar import INTERVALS_NS, REST_COLUMNS, bar_close_ns, bar_open_ns
+from tickpaper.bars.series import BarSeries
 from tickpaper.bybit import backoff
+from tickpaper.bybit.history import closed_bars
 from tickpaper.bybit.rest import BybitRest, RestError
 from tickpaper.engine.engine import Engine
 from tickpaper.errors import InputError
 from tickpaper.instruments import Instrument
 from tickpaper.service.background import in_background
 from tickpaper.service.bus import Bus
-from tickpaper.units import MILLISECOND
+from tickpaper.units import MILLISECOND, SECOND
 
 LEAST_REFRESH_S = 5.0
+ASK_EVERY_S = 0.5
+KLINE_PATIENCE_NS = 10 * SECOND
+BAR_PATIENCE_NS = 30 * SECOND
 HISTORY_PATIENCE_MS = 15 * 60_000  # a settlement that is still not listed by then did not happen
 
+Request = Callable[[], Awaitable[None]]
 Result = TypeVar("Result")
 log = structlog.get_logger()
 
@@ -37,6 +44,7 @@ class Reference:
         self._one_at_a_time = asyncio.Lock()
         self._quiet_until = 0.0
         self._last_problem = ""
+        self._backfilled_ns: dict[tuple[str, str], int] = {}
 
     async def call(self, request: Callable[[BybitRest], Result]) -> Result:
         """Raises RestError, without asking, while Bybit wants us to stay away."""
@@ -94,20 +102,49 @@ class Reference:
             await self.refresh_instruments(self._engine.wanted_symbols)
 
     async def catch_up_on_funding(self) -> None:
-        waits = backoff.waits()
-        while True:
-            await asyncio.sleep(0.5)
+        def requests() -> list[Request]:
             listings = self._engine.listings.items()
-            failure = None
-            for symbol, gap in [(s, gap) for s, listing in listings for gap in listing.state.funding.missed]:
-                try:
-                    await self._fetch_funding(symbol, gap)
-                except RestError as error:
-                    failure = error
-            if failure:
-                await _after_failure("cannot_fetch_funding", failure, next(waits))
-            else:
-                waits = backoff.waits()
+            return [
+                partial(self._fetch_funding, s, gap)
+                for s, each in listings
+                for gap in each.state.funding.missed
+            ]
+
+        await _keep_asking(requests, "cannot_fetch_funding")
+
+    async def backfill_bars(self) -> None:
+        def requests() -> list[Request]:
+            now_ns = self._bus.now_ns()
+            return [
+                partial(self._fetch_bars, symbol, interval, series)
+                for symbol, listing in self._engine.listings.items()
+                for interval, series in listing.bars.series.items()
+                if self._engine.instruments[symbol].trading and self._lacks_bars(symbol, series, now_ns)
+            ]
+
+        await _keep_asking(requests, "cannot_fetch_bars")
+
+    def _lacks_bars(self, symbol: str, series: BarSeries, now_ns: int) -> bool:
+        """Also when a bar has closed and its kline has not come, as after a gap."""
+        interval = series.builder.interval
+        closed_ns = bar_open_ns(now_ns - KLINE_PATIENCE_NS, interval)
+        overdue = (
+            series.next_close_ns <= closed_ns and self._backfilled_ns.get((symbol, interval), 0) < closed_ns
+        )
+        return series.wants_history or overdue
+
+    async def _fetch_bars(self, symbol: str, interval: str, series: BarSeries) -> None:
+        # A waiting live bar has closed, even if our own clock says otherwise.
+        waiting = [bar_close_ns(at, interval) for at in series.waiting["open_ns"].tolist()]
+        until_ns = max([bar_open_ns(self._bus.now_ns(), interval), *waiting])
+        since_ns = max(until_ns - (series.keep + 1) * INTERVALS_NS[interval] * 31 // 30, 0)
+        columns = sorted(REST_COLUMNS.intersection(series.columns))
+        bars = await self.call(lambda rest: closed_bars(rest, symbol, interval, since_ns, until_ns, columns))
+        if len(bars) and bar_close_ns(int(bars["open_ns"][-1]), interval) >= until_ns:
+            self._backfilled_ns[symbol, interval] = until_ns
+        elif self._bus.now_ns() - until_ns > BAR_PATIENCE_NS:
+            self._backfilled_ns[symbol, interval] = until_ns  # Bybit has no such bar
+        self._bus.publish(events.BarHistory, symbol, interval, until_ns, bars.tobytes())
 
     async def _fetch_funding(self, symbol: str, gap: MissedFunding) -> None:
         settlements = await self.call(lambda rest: rest.settlements(symbol, gap.after_ms, gap.until_ms))
@@ -115,6 +152,23 @@ class Reference:
         if gap.expected_ms and not settlements and recent:
             raise RestError(f"the settlement of {symbol} is not in the history yet")
         self._bus.publish(events.FundingHistory, symbol, gap.after_ms, gap.until_ms, settlements)
+
+
+async def _keep_asking(requests: Callable[[], list[Request]], failure_event: str) -> None:
+    """The engine's own state says what is still missing, so nothing is forgotten in a restart."""
+    waits = backoff.waits()
+    while True:
+        await asyncio.sleep(ASK_EVERY_S)
+        failure = None
+        for request in requests():
+            try:
+                await request()
+            except RestError as error:
+                failure = error
+        if failure:
+            await _after_failure(failure_event, failure, next(waits))
+        else:
+            waits = backoff.waits()
 
 
 async def _after_failure(event: str, error: RestError, wait_s: float) -> None:
