@@ -1,3 +1,34 @@
+"""Lines from a plain or compressed file, in blocks and in bounded memory."""
+
+import io
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import zstandard
+from isal import igzip, isal_zlib
+
+from tickpaper.errors import InputError
+
+BLOCK_BYTES = 256 * 1024
+MAX_LINE_BYTES = 8 * 1024 * 1024
+
+_DAMAGE: tuple[Any, ...] = (
+    igzip.BadGzipFile,
+    isal_zlib.error,
+    zlib.error,
+    zipfile.BadZipFile,
+    zstandard.ZstdError,
+)
+
+
+class CutShortError(InputError):
+    """A compressed file ends early, as when its writer was killed. All that it held has been given."""
+
+
 class _ZstdStream:
     """zstandard's own reader holds back the last block of a file whose writer was killed."""
 
@@ -11,3 +42,49 @@ class _ZstdStream:
         while len(text) < size // 4 and (compressed := self._raw.read(1024)):
             text += self._decompress(compressed)
         return text
+
+
+def _streams(path: Path, raw: io.BufferedReader, stack: ExitStack) -> Iterator[Any]:
+    suffix = path.suffix.lower()
+    if suffix == ".gz":
+        yield stack.enter_context(igzip.open(raw))  # type: ignore[no-untyped-call]
+    elif suffix == ".zst":
+        yield _ZstdStream(raw)
+    elif suffix == ".zip":
+        archive = stack.enter_context(zipfile.ZipFile(raw))
+        for name in sorted(archive.namelist()):
+            if not name.endswith("/") and not name.startswith("__MACOSX/"):
+                yield stack.enter_context(archive.open(name))
+    else:
+        yield raw
+
+
+def read_blocks(path: Path, on_progress: Callable[[int], None] | None = None) -> Iterator[list[bytes]]:
+    """Each line keeps its newline, so only the last can be without. Progress is in bytes of the file."""
+    line_count = position = 0
+    try:
+        with ExitStack() as stack:
+            raw = stack.enter_context(path.open("rb"))
+            for stream in _streams(path, raw, stack):
+                rest = b""
+                while block := stream.read1(BLOCK_BYTES):
+                    lines = io.BytesIO(block).readlines()
+                    lines[0] = rest + lines[0]
+                    if len(lines[0]) > MAX_LINE_BYTES:
+                        limit = f"the limit of {MAX_LINE_BYTES >> 20} MiB"
+                        raise InputError(f"{path}, line {line_count + 1} is longer than {limit}")
+                    rest = b"" if block.endswith(b"\n") else lines.pop()
+                    line_count += len(lines)
+                    yield lines
+                    if on_progress:
+                        on_progress(raw.tell() - position)
+                        position = raw.tell()
+                if rest:
+                    line_count += 1
+                    yield [rest]
+    except EOFError:
+        raise CutShortError(f"{path} ends in the middle of line {line_count + 1}") from None
+    except _DAMAGE as error:
+        raise InputError(f"{path} is damaged after line {line_count}: {error}") from None
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
