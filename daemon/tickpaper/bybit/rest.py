@@ -51,6 +51,11 @@ class BadParameterError(RestError):
     """Such as an unknown symbol. Asking again will not help."""
 
 
+def no_connection(error: requests.RequestException) -> RestError:
+    # The error's text may hold a proxy's password.
+    return RestError(f"no connection ({type(error).__name__}); check the network and any proxy")
+
+
 @contextmanager
 def _explained() -> Iterator[None]:
     try:
@@ -65,8 +70,7 @@ def _explained() -> Iterator[None]:
         kind = BadParameterError if error.status_code == BAD_PARAMETER else RestError
         raise kind(f"error {error.status_code}: {error.message}", RATE_LIMIT_WAIT_S * limited) from None
     except requests.RequestException as error:
-        # Its text may hold a proxy's password.
-        raise RestError(f"no connection ({type(error).__name__}); check the network and any proxy") from None
+        raise no_connection(error) from None
     except (LookupError, TypeError, ValueError, ArithmeticError) as error:
         raise RestError(f"a reply could not be read: {error!r}") from None
 

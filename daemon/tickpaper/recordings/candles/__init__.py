@@ -1,6 +1,7 @@
 """Candle files, as people save them."""
 
 from tickpaper.recordings.candles.detect import is_candle_file
-from tickpaper.recordings.candles.series import SETTLEMENT, Candles, read_candles
+from tickpaper.recordings.candles.part import SETTLEMENT
+from tickpaper.recordings.candles.series import Candles, read_candles
 
 __all__ = ["SETTLEMENT", "Candles", "is_candle_file", "read_candles"]

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 
 PRICES = ("open", "high", "low", "close")
+TIMES = ("moment", "time", "date", "close_time", "index")  # best first
 NEEDED = "a time (or date), open, high, low and close"
 
 # For each of ours, the names it goes by, best first, without case, spaces or punctuation.
@@ -14,6 +15,7 @@ _NAMES = {
     "date": "date|dateutc|day|dtyyyymmdd|tradedate",
     "time": "time|hour",
     "close_time": "closetime|endtime|timeclose",
+    "index": "index",  # the time, if nothing else is
     "open": "open|openprice|priceopen|opening|openusdt?|o",
     "high": "high|highprice|pricehigh|max|highusdt?|h",
     "low": "low|lowprice|pricelow|min|lowusdt?|l",

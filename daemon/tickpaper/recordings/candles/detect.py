@@ -17,7 +17,7 @@ UNREADABLE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile,
 
 _TAPE = re.compile(rb"^\s*\d+\s+\{", re.MULTILINE)
 _FRAME = re.compile(rb'"(topic|op|success)"\s*:')
-_TRADES = re.compile(rb"\b(side|buy|sell)\b[\"']?\s*[,;\t]")
+_TRADES = re.compile(rb"\b(side|buy|sell)\b[\"']?\s*[,;\t\n]")
 _CANDLES = re.compile(rb'\b(open|close)\b|"(o|c)"\s*:|\[\s*\[(?:[^][,]+,){4}')
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from tickpaper.arrays import Array
 from tickpaper.bars.bar import OPTIONAL_COLUMNS, PRICE_COLUMNS, empty_bars
 from tickpaper.errors import InputError
-from tickpaper.recordings.candles.columns import PRICES
+from tickpaper.recordings.candles.columns import PRICES, TIMES
 from tickpaper.recordings.candles.numbers import read_numbers
 from tickpaper.recordings.candles.part import Part
 from tickpaper.recordings.candles.table import Table, read_table
@@ -28,7 +28,7 @@ def symbol_in(text: str) -> str | None:
 
 def read_parts(path: Path, warn: Callable[[str], None]) -> Iterator[Part]:
     table = read_table(path)
-    _drop_rows_without_prices(table, warn)
+    _drop_other_rows(table, warn)
     if table.frame.empty:
         raise InputError(f"{path} has no candles")
     names = [name for name in (*PRICE_COLUMNS, *OPTIONAL_COLUMNS, "tick_volume") if name in table.frame]
@@ -51,16 +51,18 @@ def read_parts(path: Path, warn: Callable[[str], None]) -> Iterator[Part]:
         yield Part(path, symbol_in(label) or label.upper(), rows, stamped_at_close, table.stored)
 
 
-def _drop_rows_without_prices(table: Table, warn: Callable[[str], None]) -> None:
+def _drop_other_rows(table: Table, warn: Callable[[str], None]) -> None:
     """Holidays, notes and totals, and a last line that a download cut short."""
     frame = table.frame
     present = frame[list(PRICES)].notna()
     skipped = ~present.any(axis=1)
+    for edge in (0, -1) if len(frame) > 2 else ():  # units under the header, totals at the foot
+        skipped.iloc[edge] |= not re.search(r"\d", " ".join(map(str, frame.iloc[edge].filter(TIMES))))
     if table.torn and len(frame) > 1 and frame.iloc[-1].count() < frame.iloc[:-1].count(axis=1).min():
         skipped.iloc[-1] = True
     if skipped.any():
         first = f"{table.unit} {frame.index[skipped][0]}"
-        warn(f"{table.path}: skipped {skipped.sum():,} row(s) without prices, the first at {first}")
+        warn(f"{table.path}: skipped {skipped.sum():,} row(s) that are not candles, the first at {first}")
         table.frame = frame[~skipped]
 
 

@@ -12,6 +12,7 @@ from tickpaper.recordings.candles.table import Table
 _DECORATION = "[\\s'\u2019\u00a0\u202f$€£¥]|USDT?|EUR"
 _EXPONENTS = {"[kK]": "e3", "M": "e6", "B": "e9", "%": "e-2"}
 _NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
+_SCIENTIFIC = r"-?\d[.,]\d+[eE][-+]?\d+"  # either mark is a decimal one here
 _BLANKS = ("", "-", "null", "NaN")
 
 
@@ -30,6 +31,7 @@ def _marks_decimals(cells: Any, mark: str, other: str) -> Any:
 
 
 def _decimal_mark(table: Table, cells: Any) -> str:
+    cells = cells[~cells.str.fullmatch(_SCIENTIFIC)]
     with_comma = cells[cells.str.contains(",")]
     if with_comma.empty:
         return "."
@@ -54,7 +56,8 @@ def read_numbers(table: Table, names: Sequence[str]) -> dict[str, Array]:
     mark = _decimal_mark(table, pd.concat(bare.values()))
     numbers = {}
     for name, cells in bare.items():
-        cells = cells.str.replace("." if mark == "," else ",", "").str.replace(mark, ".")
+        ungrouped = cells.str.replace("." if mark == "," else ",", "")
+        cells = cells.where(cells.str.fullmatch(_SCIENTIFIC), ungrouped).str.replace(",", ".")
         cells = cells.str.replace("\u2212", "-").str.replace(r"^\((.*)\)$", r"-\1", regex=True)
         for suffix, exponent in _EXPONENTS.items():
             cells = cells.str.replace(f"{suffix}$", exponent, regex=True)

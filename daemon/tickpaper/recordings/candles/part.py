@@ -49,9 +49,10 @@ class Part:
             return np.array(self.stored.funding, SETTLEMENT)
         opens, rates = self.bars["open_ns"], self.bars["funding_rate"]
         known = ~np.isnan(rates)
-        if step_ns < FUNDING_EVERY_NS and known.any() and not (known[1:] & known[:-1]).any():
-            times, rows = opens[known], np.flatnonzero(known)
-            rates[:] = rates[np.maximum.accumulate(np.where(known, np.arange(len(rates)), 0))]
+        marked = known & (rates != 0)  # some exporters fill the rows between with zeros
+        if step_ns < FUNDING_EVERY_NS and marked.any() and not (marked[1:] & marked[:-1]).any():
+            times, rows = opens[marked], np.flatnonzero(marked)
+            rates[:] = np.r_[np.nan, rates[rows]][marked.cumsum()]
         else:  # repeated on every row, so Bybit's usual hours say when it is paid
             first_ns = -(-opens[0] // FUNDING_EVERY_NS) * FUNDING_EVERY_NS
             times = np.arange(first_ns, opens[-1] + step_ns, FUNDING_EVERY_NS)

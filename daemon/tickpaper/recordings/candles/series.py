@@ -11,10 +11,8 @@ from tickpaper.arrays import Array
 from tickpaper.bars.aggregate import aggregate, bar_bounds
 from tickpaper.bars.bar import INTERVALS_NS, MONTH, OPTIONAL_COLUMNS, PRICE_COLUMNS
 from tickpaper.errors import InputError
-from tickpaper.recordings.candles.part import SETTLEMENT, Part
+from tickpaper.recordings.candles.part import Part
 from tickpaper.units import DAY, MINUTE, SECOND, iso_time
-
-__all__ = ["SETTLEMENT", "Candles", "read_candles"]
 
 Warn = Callable[[str], None]
 _INTERVAL_OF = {length_ns: interval for interval, length_ns in INTERVALS_NS.items()}
@@ -41,16 +39,18 @@ def read_candles(
     if interval is not None and interval not in INTERVALS_NS:
         raise InputError(f"{interval!r} is not an interval; use one of {', '.join(INTERVALS_NS)}")
     parts = [part for path in paths for part in read_parts(Path(path), warn)]
-    groups = _by_symbol(parts, symbol)
+    groups = _by_symbol(parts, symbol, warn)
     return [_series(name, groups[name], interval, warn) for name in sorted(groups)]
 
 
-def _by_symbol(parts: list[Part], symbol: str | None) -> dict[str, list[Part]]:
+def _by_symbol(parts: list[Part], symbol: str | None, warn: Warn) -> dict[str, list[Part]]:
     if symbol is not None:
         symbol = symbol.upper()
         named = {part.symbol for part in parts if part.symbol}
         if len(named) > 1 and symbol not in named:
             raise InputError(f"the candles are of {', '.join(sorted(named))}, and none of {symbol}")
+        if symbol not in named and any(name.endswith("USDT") for name in named):
+            warn(f"the candles seem to be of {min(named)}, and are read as {symbol}")
         return {symbol: [part for part in parts if len(named) < 2 or part.symbol in (symbol, None)]}
     groups: dict[str, list[Part]] = {}
     for part in parts:

@@ -14,12 +14,12 @@ import pyarrow.parquet as pq
 from charset_normalizer import from_bytes
 
 from tickpaper.errors import InputError
-from tickpaper.recordings.candles.columns import NEEDED, PRICES, assumed_header, find_columns
+from tickpaper.recordings.candles.columns import NEEDED, PRICES, TIMES, assumed_header, find_columns
 from tickpaper.recordings.candles.detect import FEATHER, PARQUET, ZIP, read_content
 from tickpaper.recordings.candles.stored import HistoryMetadata, decode_metadata
 
 TITLE_LINES = 50
-TIMES = ("moment", "date", "time", "close_time")
+WRAPPERS = ("result", "results", "list", "data", "candles", "klines", "values")
 
 
 @dataclass
@@ -58,6 +58,8 @@ def read_table(path: Path) -> Table:
             f"{path} has no column for {', '.join(missing)}. Candles need {NEEDED}, and may have volume; "
             f"rename the columns, which are {', '.join(map(str, header))[:200] or 'none'}"
         )
+    if len(found.keys() & set(TIMES)) > 1:
+        found.pop("index", None)
     table.frame = table.frame.iloc[:, list(found.values())].set_axis(list(found), axis=1).dropna(how="all")
     return table
 
@@ -71,7 +73,7 @@ def _from_arrow(path: Path, content: bytes) -> Table:
     arrow = pa.ipc.open_file(source).read_all() if content.startswith(FEATHER) else pq.read_table(source)
     frame = arrow.to_pandas()
     if frame.index.name is None and isinstance(frame.index, pd.DatetimeIndex):
-        frame.index.name = "t"
+        frame.index.name = "index"
     frame = frame.reset_index(allow_duplicates=True) if any(frame.index.names) else frame
     stored = decode_metadata(path, arrow.schema.metadata)
     return Table(path, _numbered(frame), stored=stored, symbol=stored.symbol if stored else None)
@@ -81,17 +83,19 @@ def _from_json(path: Path, text: str) -> Table:
     """Rows as arrays or objects, one a line, or inside a wrapper such as Bybit's reply."""
     by_line = re.match(r"\s*(\{.*\}|\[.*\])\s*\n[\[{]", text[:10_000])
     rows = msgspec.json.Decoder().decode_lines(text) if by_line else msgspec.json.decode(text)
-    symbol = names = None
-    while isinstance(rows, dict) and "open" not in find_columns(list(rows)):
-        symbol, names = rows.get("symbol", symbol), rows.get("columns")
-        inner = [rows[key] for key in ("result", "list", "data", "candles", "values") if key in rows]
-        lists = [value for value in rows.values() if isinstance(value, list)]
-        rows = (inner or lists or [[]])[0]
-    frame = pd.DataFrame(rows, columns=names)
+    wrapper: dict[str, Any] = {}
+    while isinstance(rows, dict) and (inner := next((key for key in WRAPPERS if key in rows), None)):
+        wrapper, rows = wrapper | rows, rows[inner]
+    if isinstance(rows, dict) and len(rows) == 1:
+        [rows] = rows.values()
+    frame = pd.DataFrame(rows, wrapper.get("index"), wrapper.get("columns"))
+    if "open" in find_columns(list(frame.index[:TITLE_LINES])):
+        frame = frame.T
     if len(frame) and not isinstance(frame.columns[0], str):
         frame.columns = assumed_header(list(frame.iloc[0]))
-    elif isinstance(rows, dict) and find_columns(list(rows)).keys().isdisjoint(TIMES):
-        frame = frame.rename_axis("t").reset_index() if isinstance(frame.index[0], str) else frame
+    if not isinstance(frame.index, pd.RangeIndex):
+        frame = frame.reset_index(allow_duplicates=True)
+    symbol = wrapper.get("symbol")
     return Table(path, _numbered(frame), symbol=symbol if isinstance(symbol, str) else None)
 
 
@@ -117,7 +121,7 @@ def _from_text(path: Path, text: str) -> Table:
         (separator, header), start = rows[at], at + 1
         if header[0] == "Price" and start < len(rows) and rows[start][1][0] == "Ticker":  # yfinance
             header, start = ["date", *header[1:]], first_data
-        header[0] = header[0] or "t"  # an index saved without a name
+        header[0] = header[0] or "index"
     else:
         separator, header, start = rows[first_data][0], assumed_header(rows[first_data][1]), first_data
     frame = pd.read_csv(

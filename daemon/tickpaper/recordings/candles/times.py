@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from tickpaper.arrays import Array
+from tickpaper.recordings.candles.columns import TIMES
 from tickpaper.recordings.candles.table import Table
 from tickpaper.units import DAY, MILLISECOND, SECOND
 
@@ -20,7 +21,7 @@ _MEND = "write times as 2024-01-31 13:00"
 def read_times(table: Table) -> tuple[Array, bool]:
     """Each row's time, and whether that is the bar's close instead of its open."""
     frame = table.frame
-    name = next(name for name in ("moment", "time", "date", "close_time") if name in frame)
+    name = next(name for name in TIMES if name in frame)
     column = frame[name]
     if (empty := column[column.isna()]).size:
         raise table.fault(empty.index[0], "the time is missing")

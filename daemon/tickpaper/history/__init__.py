@@ -1,0 +1,1 @@
+"""Downloads of Bybit's past: candles over REST, and the daily archives."""
