@@ -76,7 +76,7 @@ def _health_families(
     health: list[tuple[tuple[str, ...], dict[str, Any]]],
 ) -> Iterator[Metric]:
     """Plug-ins name their own figures, so the number and spelling of those are kept in bounds."""
-    named = {name for _, figures in health for name in figures if re.fullmatch(r"[a-z][a-z_]*", name)}
+    named = {name for _, figures in health for name in figures if re.fullmatch(r"[a-z][a-z0-9_]{0,63}", name)}
     for name in [*known, *sorted(named - known.keys())][:MAX_HEALTH_FIGURES]:
         description = known.get(name, f"The {prefix}'s own figure for {name}.")
         yield _family(f"{prefix}_{name}", description, labels, ((key, got.get(name)) for key, got in health))

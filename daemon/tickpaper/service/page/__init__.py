@@ -1,0 +1,1 @@
+"""The live status page: static files, and the figures that they poll."""
