@@ -1,6 +1,8 @@
 """Takes inputs off the bus, through the engine, and into the next batch for the tape."""
 
 import asyncio
+import math
+import time
 from bisect import bisect_left
 from collections.abc import Callable
 from itertools import islice
@@ -20,6 +22,8 @@ INPUTS_PER_TURN = 500  # then the sockets and timers get theirs
 MAX_UNWRITTEN_LINES = 100_000
 BEHIND_NS = SECOND
 CAUGHT_UP_NS = SECOND // 10
+PULSE_EVERY_S = 0.25
+WARY_FOR_S = 0.5
 LATENCY_BOUNDS_NS = [round(base * 10**power) for power in range(4, 10) for base in (1, 2.5, 5)]
 
 
@@ -33,8 +37,19 @@ class Pump:
         self.latency_sum_ns = 0
         self._bus = bus
         self._lines: list[bytes] = []
+        self._pulse_s, self._wary_until_s = math.inf, 0.0
 
     async def run(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._keep_pulse())
+            await self._keep_draining()
+
+    async def _keep_pulse(self) -> None:
+        while True:
+            self._note_pulse()
+            await asyncio.sleep(PULSE_EVERY_S)
+
+    async def _keep_draining(self) -> None:
         bus = self._bus
         while True:
             if not bus.queue:
@@ -108,7 +123,16 @@ class Pump:
 
     def _watch_backlog(self, oldest_ns: int) -> None:
         """The brake goes in ahead of the queue, since it is the queued frames that are late."""
+        self._note_pulse()
         braking = "backlog" in self.engine.brakes
-        behind = self._bus.now_ns() - oldest_ns > (CAUGHT_UP_NS if braking else BEHIND_NS)
+        waited_ns = self._bus.now_ns() - oldest_ns
+        behind = waited_ns > (CAUGHT_UP_NS if braking else BEHIND_NS) or self._pulse_s < self._wary_until_s
         if behind != braking:
             self.record(events.Brake(oldest_ns, "backlog", behind))
+
+    def _note_pulse(self) -> None:
+        """Frames that waited in the socket while we stood still get fresh receive times, but are as late."""
+        now_s = time.monotonic()
+        if now_s - self._pulse_s > BEHIND_NS / SECOND:
+            self._wary_until_s = now_s + WARY_FOR_S
+        self._pulse_s = now_s
