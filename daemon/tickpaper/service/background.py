@@ -6,6 +6,8 @@ from concurrent.futures import Future
 from threading import Thread
 from typing import TypeVar
 
+from tickpaper.errors import InputError
+
 Result = TypeVar("Result")
 
 
@@ -19,6 +21,8 @@ async def in_background(work: Callable[[], Result]) -> Result:
             future.set_result(work())
         except Exception as error:
             future.set_exception(error)
+        except SystemExit as error:  # would end this thread alone, and leave the caller waiting
+            future.set_exception(InputError(f"a plug-in tried to end the process: {error}"))
 
     Thread(target=run, daemon=True).start()
     return await asyncio.wrap_future(future)

@@ -67,10 +67,12 @@ class Operator:
             notify_systemd(f"RELOADING=1\nMONOTONIC_USEC={time.monotonic_ns() // 1000}")
             try:
                 config, settings = await in_background(self._read_edit)
-                if new_symbols := set(settings.symbols or ()) - daemon.engine.instruments.keys():
+                known = daemon.engine.instruments.keys() | daemon.engine.wanted_symbols()
+                if new_symbols := set(settings.symbols or ()) - known:
                     with blamed_on(f"{config.path}: feed.symbols"):
                         fetched = await daemon.reference.fetch_instruments(new_symbols)
                     daemon.bus.publish(events.Instruments, fetched)
+                daemon.reference.suspicion.set()  # a symbol that comes back may have changed meanwhile
                 daemon.config = config
                 daemon.bus.publish(events.Configure, settings)
                 await daemon.settled()
