@@ -1,7 +1,9 @@
 """Makes the engine's work durable, in the one safe order: tape, then journal, then checkpoint."""
 
+import sqlite3
 from typing import NamedTuple
 
+from tickpaper.errors import TickpaperError
 from tickpaper.rows import AccountSummary, Row
 from tickpaper.storage.checkpoints import CHECKPOINT_FORMAT, Checkpoint, prune_checkpoints, write_checkpoint
 from tickpaper.storage.folder import StateFolder
@@ -28,6 +30,13 @@ class Recorder:
         self._accounts: set[AccountSummary] = set()
 
     def write(self, batch: Batch) -> None:
+        try:
+            self._write(batch)
+        except (OSError, sqlite3.OperationalError) as error:
+            mend = "nothing already recorded is lost; check the disk's free space, and start again"
+            raise TickpaperError(f"cannot write to {self._folder.path}: {error}; {mend}") from None
+
+    def _write(self, batch: Batch) -> None:
         if batch.lines:
             tape = self._tape = self._tape or TapeWriter(self._folder.tape, self._records, batch.time_ns)
             tape.append(batch.lines)

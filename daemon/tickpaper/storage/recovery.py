@@ -15,7 +15,7 @@ from tickpaper.rows import Row
 from tickpaper.storage.checkpoints import list_checkpoints, read_checkpoint
 from tickpaper.storage.folder import NewerFormatError, StateFolder, sync
 from tickpaper.storage.journal import Journal, SegmentSum
-from tickpaper.storage.tape import Segment, decode_line, list_segments, read_tape
+from tickpaper.storage.tape import Segment, check_format, decode_line, list_segments, read_tape
 
 
 class Recovered(NamedTuple):
@@ -39,7 +39,7 @@ def recover(folder: StateFolder, journal: Journal, warn: Callable[[str], None]) 
     # The same code gives the same accounts. After an upgrade it may not, and then the journal stands.
     replayed = {account.strategy: account.state for account in summarise_accounts(engine)}
     if restated := {
-        name: state for name, state in journal.account_states().items() if replayed[name] != state
+        name: state for name, state in journal.account_states().items() if replayed.get(name) != state
     }:
         return Recovered(engine, [], restated)
 
@@ -64,6 +64,8 @@ def _check_origin(folder: StateFolder, journal: Journal) -> None:
         raise InputError(f"{folder.path} holds a replay; give the daemon a state_dir of its own")
     if source is None and list_segments(folder.tape):
         raise InputError(f"{folder.path} has a tape but its journal is missing; restore it, or move the tape")
+    for segment in list_segments(folder.tape)[-2:]:  # the last may be empty
+        check_format(segment)
 
 
 def _latest_engine(folder: StateFolder, committed: int, warn: Callable[[str], None]) -> tuple[Engine, int]:

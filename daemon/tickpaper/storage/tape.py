@@ -7,6 +7,7 @@ import zlib
 from collections.abc import Iterator
 from functools import cache
 from importlib import metadata
+from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -99,6 +100,17 @@ def decode_line(line: bytes) -> Event | None:
     stamp, _, payload = line.partition(b" ")
     record = decode_record(int(stamp), payload)
     return record if isinstance(record, Event) else None
+
+
+def check_format(segment: Segment) -> None:
+    """Read the file's header, which a start from a checkpoint skips. Damage is for `read_tape` to judge."""
+    try:
+        for line in islice(chain.from_iterable(read_blocks(segment.path)), 2):  # it follows a `Started`
+            decode_line(line)
+    except NewerFormatError:
+        raise
+    except (InputError, ValueError):
+        pass
 
 
 class TapeWriter:
