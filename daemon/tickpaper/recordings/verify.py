@@ -3,6 +3,7 @@
 import zlib
 from collections import Counter
 from collections.abc import Iterable
+from itertools import zip_longest
 from pathlib import Path
 
 import msgspec
@@ -10,12 +11,13 @@ import msgspec
 from tickpaper.config.plugins import PluginLoader
 from tickpaper.engine.engine import Engine
 from tickpaper.engine.snapshot import restore_engine
+from tickpaper.engine.summary import summarise_accounts
 from tickpaper.errors import InputError, TickpaperError
 from tickpaper.events import TapeHeader
 from tickpaper.recordings.inputs import Inputs
 from tickpaper.recordings.readers import Progress
 from tickpaper.recordings.run import Recipe, Run
-from tickpaper.rows import ROW_TYPES, Notice, Row
+from tickpaper.rows import ROW_TYPES, AccountSummary, Notice, Row
 from tickpaper.storage.checkpoints import Checkpoint, list_checkpoints, read_checkpoint
 from tickpaper.storage.folder import NewerFormatError, StateFolder
 from tickpaper.storage.journal import Journal, stored_form
@@ -39,6 +41,7 @@ class _Comparison:
     def __init__(self, journal: Journal, after: dict[str, int], until: dict[str, int]) -> None:
         tables = [row_type.table for row_type in COMPARED]
         self._stored = {table: journal.rows(table, after.get(table, 0), until[table]) for table in tables}
+        self._accounts = journal.db.execute("SELECT * FROM accounts ORDER BY strategy").fetchall()
         self.rows: Counter[str] = Counter()
 
     def check(self, rows: Iterable[Row]) -> None:
@@ -49,21 +52,28 @@ class _Comparison:
                     raise DiffersError(_difference(type(row), stored, replayed))
                 self.rows[row.table] += 1
 
-    def finish(self) -> None:
+    def finish(self, engine: Engine) -> None:
         for row_type in COMPARED:
             if stored := next(self._stored[row_type.table], None):
                 raise DiffersError(_difference(row_type, stored, None))
+        accounts = sorted(map(stored_form, summarise_accounts(engine)))  # type: ignore[arg-type]
+        for stored, replayed in zip_longest(self._accounts, accounts):
+            if stored != replayed:
+                raise DiffersError(_difference(AccountSummary, stored, replayed))
 
 
 def _difference(
-    row_type: type[Row], stored: tuple[object, ...] | None, replayed: tuple[object, ...] | None
+    row_type: type[Row | AccountSummary],
+    stored: tuple[object, ...] | None,
+    replayed: tuple[object, ...] | None,
 ) -> str:
     names = row_type.__struct_fields__
     row = dict(zip(names, stored or replayed or (), strict=True))
     subject = " ".join(str(row[name]) for name in ("strategy", "symbol", "order_id") if row.get(name))
-    where = (
-        f"{row_type.table} of {subject} at {iso_time(int(str(row['time_ns'])))} (time_ns {row['time_ns']})"
-    )
+    where = f"the account of {subject}"
+    if issubclass(row_type, Row):
+        time_ns = int(str(row["time_ns"]))
+        where = f"{row_type.table} of {subject} at {iso_time(time_ns)} (time_ns {time_ns})"
     if stored is None or replayed is None:
         return f"{where}: only the {'replay' if stored is None else 'journal'} has this row"
     pairs = zip(names, stored, replayed, strict=True)
@@ -104,7 +114,7 @@ def _verify_replay(
     try:
         for rows in run.play(inputs, on_progress):
             comparison.check(rows)
-        comparison.finish()
+        comparison.finish(run.engine)
     except DiffersError as error:
         raise _verdict(error, recipe.versions) from None
     return Proof(0, run.events, comparison.rows)
@@ -115,13 +125,13 @@ def _starting_point(folder: StateFolder, since_upgrade: bool) -> Checkpoint | No
     starts = [segment.first_record for segment in list_segments(folder.tape)]
     if not starts or (starts[0] == 0 and not since_upgrade):
         return None
+    paths = [path for records, path in list_checkpoints(folder.checkpoints).items() if records in starts]
     found = None
-    for records, path in reversed(list_checkpoints(folder.checkpoints).items()):
-        if records in starts:
-            checkpoint = read_checkpoint(path)
-            if since_upgrade and checkpoint.versions != versions():
-                break
-            found = checkpoint
+    for path in reversed(paths) if since_upgrade else paths[:1]:
+        checkpoint = read_checkpoint(path)
+        if since_upgrade and checkpoint.versions != versions():
+            break
+        found = checkpoint
     if found is None:
         raise TickpaperError(f"{folder.path} has no checkpoint from which this version could start")
     return found
@@ -130,12 +140,12 @@ def _starting_point(folder: StateFolder, since_upgrade: bool) -> Checkpoint | No
 def _verify_live(
     folder: StateFolder, journal: Journal, since_upgrade: bool, on_progress: Progress | None
 ) -> Proof:
-    with journal.transaction():  # one moment's view, while the daemon may go on writing
-        end, counts, sums = journal.records(), journal.row_counts(), journal.segments()
     plugins, checkpoint = PluginLoader(folder.path), _starting_point(folder, since_upgrade)
     engine = restore_engine(checkpoint.engine, plugins) if checkpoint else Engine(plugins)
     start = checkpoint.records if checkpoint else 0
-    comparison = _Comparison(journal, checkpoint.row_counts if checkpoint else {}, counts)
+    with journal.transaction():  # one moment's view, while the daemon may go on writing
+        end, sums = journal.records(), journal.segments()
+        comparison = _Comparison(journal, checkpoint.row_counts if checkpoint else {}, journal.row_counts())
     made_by = versions()
     checksums: dict[Segment, int] = {}
     try:
@@ -156,7 +166,7 @@ def _verify_live(
                     engine.handle(event)
                 if engine.rows:
                     comparison.check(engine.take_rows())
-        comparison.finish()
+        comparison.finish(engine)
     except NewerFormatError:
         raise
     except DiffersError as error:
