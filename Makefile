@@ -1,0 +1,50 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PEERS_PYTHON ?= python3.12
+DATA ?= ../shared/data
+
+.PHONY: demo run install test test-slow lint starter-models benchmarks constraints
+
+demo: .venv/base
+	$(BIN)/tickpaper demo $(ARGS)
+
+run: .venv/base
+	$(BIN)/tickpaper run -c config.toml
+
+install: .venv/everything
+
+test: lint
+	$(BIN)/pytest -n 2 --dist worksteal
+
+test-slow: .venv/everything
+	$(BIN)/pytest -m slow
+
+lint: .venv/everything
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+starter-models: .venv/everything
+	$(BIN)/tickpaper starter-models $(DATA) $(KIND)
+
+benchmarks: .venv/everything .venv-peers/ready
+	$(BIN)/python benchmarks/speed.py $(DATA) .venv-peers/bin/python $(ARGS)
+
+constraints: .venv/everything
+	$(BIN)/pip freeze --exclude-editable | sed 's/+cpu$$//' > constraints.txt
+
+.venv/base: pyproject.toml constraints.txt
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet -c constraints.txt -e .
+	touch $@
+
+.venv/everything: pyproject.toml constraints.txt
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet -c constraints.txt -e '.[train,cluster,dev]'
+	touch .venv/base $@
+
+.venv-peers/ready: benchmarks/peers/requirements.txt
+	$(PEERS_PYTHON) -m venv .venv-peers
+	.venv-peers/bin/pip install --quiet -r $<
+	touch $@
