@@ -77,7 +77,7 @@ def waterfall(figure: Figure, period: Period) -> str:
 def markouts(figure: Figure, period: Period) -> str:
     axes = figure.subplots()
     zero_line(axes)
-    ticks = {}
+    ticks: dict[float, str] = {}
     for kind, (label, colour) in MARKOUT_LINES.items():
         if points := period.markouts[kind]:
             seconds = [point.horizon_s for point in points]

@@ -43,8 +43,9 @@ def performance(tally: Tally, starting_equity: float, sampled_equity: Floats) ->
     if length_ns >= SHORTEST_FOR_RATIOS:
         period = "day" if length_ns >= SHORTEST_FOR_DAILY else "hour"
         period_ns = DAY if period == "day" else HOUR
-        # The last period may be short, but leaving it out could hide a loss.
-        pnl = np.diff(np.append(net[: -1 : period_ns // tally.step_ns], net[-1]))
+        cuts = tally.grid % period_ns == 0
+        cuts[[0, -1]] = True  # the periods at the ends may be short, but leaving them out could hide a loss
+        pnl = np.diff(net[cuts])
         ratios = sharpe(pnl, YEAR / period_ns), sortino(pnl, YEAR / period_ns)
     traded = sum(own.traded for own in tally.symbols.values())
     days = tally.window.seconds * SECOND / DAY

@@ -55,12 +55,12 @@ class Tally:
     def __init__(self, window: Window, liquidations: Rows) -> None:
         self.window = window
         length_ns = window.end_ns - window.start_ns
-        self.step_ns = next((step for step in STEPS_NS if length_ns <= step * MAX_STEPS), STEPS_NS[-1])
-        steps = np.arange(max(1, -(-length_ns // self.step_ns)))
-        self.grid: Times = np.append(window.start_ns + steps * self.step_ns, window.end_ns)
+        step_ns = next((step for step in STEPS_NS if length_ns <= step * MAX_STEPS), STEPS_NS[-1])
+        inside = np.arange((window.start_ns + 1) // step_ns + 1, -(-window.end_ns // step_ns)) * step_ns
+        self.grid: Times = np.concatenate([[window.start_ns], inside, [window.end_ns]])
         self.at_mid = _from_zero(total_at(liquidations, self.grid))
         self.from_prices, self.from_drift, self.holding, self.gross = np.zeros((4, len(self.grid)))
-        self.shifted = np.zeros(len(steps))  # the price PnL of the same positions, moved in time
+        self.shifted = np.zeros(len(inside) + 1)  # the price PnL of the same positions, moved in time
         self.mean_net_exposure = 0.0
         self.parts: dict[str, float] = defaultdict(float, liquidation=float(self.at_mid[-1]))
         self.symbols: dict[str, Trading] = {}

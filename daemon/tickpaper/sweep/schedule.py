@@ -6,8 +6,6 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from itertools import pairwise
 
-from msgspec import structs
-
 from tickpaper.errors import TickpaperError
 from tickpaper.recordings.inputs import Inputs
 from tickpaper.sweep.folder import SweepFolder
@@ -48,7 +46,7 @@ class Schedule:
     def run(self, folds: list[Task], workers: Workers, advance: Callable[[int], None]) -> None:
         """Each of `folds` holds the variants that still lack that fold's piece."""
         self._workers, self._advance = workers, advance
-        share = math.ceil(sum(len(fold.variants) for fold in folds) / workers.count)
+        share = math.ceil(sum(len(fold.variants) for fold in folds) / workers.size)
         self._batch_size = min(share, LARGEST_BATCH)
         for fold in folds:
             ready = []
@@ -69,7 +67,7 @@ class Schedule:
                     self._on_done(task, future.result())
 
     def _submit(self, kind: type[Task], like: Task, variants: list[Variant]) -> None:
-        task = kind(**structs.asdict(like) | {"variants": variants})
+        task = kind(like.plan, variants, like.fold, like.span, like.trials)
         self._running[self._workers.submit(task)] = task
 
     def _submit_batches(self, like: Task, variants: list[Variant]) -> None:

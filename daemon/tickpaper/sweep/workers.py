@@ -16,7 +16,7 @@ CONNECT_TIMEOUT_S = 10
 
 
 class Workers(NamedTuple):
-    count: int
+    size: int
     submit: Callable[[Task], Future[Done]]
 
 

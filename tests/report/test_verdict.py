@@ -1,0 +1,125 @@
+import subprocess
+import sys
+from pathlib import Path
+from random import Random
+
+import numpy as np
+import pytest
+from msgspec import structs
+from pytest import approx
+from scipy.signal import lfilter
+
+from support import Bench, replay
+from tickpaper.report.build import build_report
+from tickpaper.report.trades import BET, count_independent
+from tickpaper.report.verdict import Evidence, judge, standard_errors, variance_of_total
+from tickpaper.settings import BrokerSettings, Limits
+from tickpaper.storage.journal import Journal
+
+FREE = {"broker": BrokerSettings(latency_ms=0, taker_fee_bps=0), "limits": Limits(max_drawdown_pct=100)}
+
+
+def play(bench, steps, decide, drift=0.0, seed=0):
+    """A random walk, a step a second. `decide` is told the step, the price and the coming move."""
+    random, price = Random(seed), 10_000.0
+    for step in range(steps):
+        move = round(random.gauss(drift, 5), 1)
+        bench.quote(round(price, 1))
+        bench.signal(decide(step, price, move))
+        bench.wait(1000)
+        price += move
+    bench.quote(round(price, 1))
+    return bench
+
+
+def test_a_planted_edge_is_found_and_a_costly_coin_is_not(mixed_report):
+    verdicts = {own.kind: own.verdict for own in mixed_report.strategies.values()}
+    assert (
+        verdicts.items() >= {"online_softmax": "edge", "random": "no_edge", "hold": "too_little_data"}.items()
+    )
+    online = mixed_report.strategies["online"]
+    assert online.comparisons.random_timing.high < online.net_pnl
+    assert online.health[-1].log_loss < online.health[-1].prior_log_loss
+
+
+def test_rising_with_the_market_is_no_edge(report_on):
+    coin = Random(1)
+    found = report_on(play(Bench(**FREE), 600, lambda *_: coin.choice([0, 1]), drift=3)).strategies["test"]
+    assert found.interval.low > 0 and found.independent_bets > 30
+    assert found.verdict != "edge"
+    assert found.comparisons.random_timing.low < found.net_pnl < found.comparisons.random_timing.high
+
+
+def test_real_timing_in_a_rising_market_is_an_edge_even_if_never_flat(report_on):
+    bench = play(Bench(**FREE), 600, lambda step, price, move: 1 if move > 3 else 0.3, drift=3)
+    found = report_on(bench).strategies["test"]
+    assert (found.verdict, found.trading.round_trips) == ("edge", 0)
+
+
+def test_a_few_perfect_bets_are_too_few(report_on):
+    bench = play(Bench(**FREE), 45, lambda step, price, move: 1 if move > 0 else -1)
+    found = report_on(bench).strategies["test"]
+    assert found.interval.low > 0 and found.beyond_market.low > 0
+    assert (found.verdict, found.data_needed.toward) == ("too_little_data", "edge")
+
+
+def test_many_small_wins_with_losers_left_open_are_no_edge():
+    """Each path takes every gain of one unit and waits out every loss, and is looked at after its 40th win."""
+    walks = np.random.default_rng(0).choice([-1.0, 1.0], (100, 20_000))
+    lucky = [walk[: np.argmax(walk.cumsum() == 40) + 1] for walk in walks if walk.cumsum().max() >= 40]
+    verdicts = [
+        judge(Evidence(40, variance := variance_of_total(steps, steps), 40, variance, 40, 1, 0), 1).verdict
+        for steps in lucky
+    ]
+    assert len(lucky) > 50 and verdicts.count("edge") <= 2
+
+
+@pytest.mark.parametrize("correlation", [0, 0.9])
+def test_the_variance_follows_the_autocorrelation(correlation):
+    noise = np.random.default_rng(0).normal(size=(10, 20_000))
+    found = [variance_of_total(steps, np.zeros(1)) for steps in lfilter([1], [1, -correlation], noise)]
+    assert np.mean(found) == approx(20_000 / (1 - correlation) ** 2, rel=0.15)
+
+
+@pytest.mark.parametrize("trials", [1, 20])
+def test_the_boundary_holds_at_every_look(trials):
+    bets = np.arange(1, 1001)
+    boundary = np.sqrt(bets) * [standard_errors(count, trials) for count in bets]
+    random = np.random.default_rng(0)
+    crossed = [np.any(random.normal(size=(trials, 1000)).cumsum(axis=1) > boundary) for _ in range(1500)]
+    assert 0.003 < np.mean(crossed) <= 0.025
+
+
+def test_the_forecast_is_when_the_verdict_would_come():
+    now = Evidence(20, 100, 20, 100, 50, 3600, 0)
+    needed = judge(now, 1).data_needed
+
+    def verdict_after(seconds):
+        return judge(Evidence(*(part * (1 + seconds / 3600) for part in structs.astuple(now))), 1).verdict
+
+    assert verdict_after(needed.more_seconds) == "edge" != verdict_after(0.85 * needed.more_seconds)
+    assert judge(now, 100).data_needed.more_seconds > needed.more_seconds
+
+
+def test_bets_that_overlap_or_are_dwarfed_count_for_little():
+    apart = [(10 * n, 10 * n + 5, 1) for n in range(100)]
+    assert count_independent(np.array(apart, BET)) == approx(100)
+    assert count_independent(np.array(apart[:2] * 50, BET)) == 2
+    assert count_independent(np.array([*apart, (1000, 2000, 3)], BET)) < 2
+
+
+def test_controls_on_a_real_tape(shared_data, tmp_path):
+    tapes = shared_data / "tapes"
+    config = "[strategies.coin]\nkind = 'random'\nevery_s = 2\n[strategies.hold]\nkind = 'hold'"
+    instruments = tapes / "instruments-other-venues.json"
+    replay(tapes / "binance-ethusdt-2024-08-08.tape.gz", config, tmp_path / "state", instruments)
+    with Journal(tmp_path / "state" / "journal.sqlite") as journal:
+        found = build_report(journal).strategies
+    assert (found["coin"].verdict, found["hold"].verdict) == ("no_edge", "too_little_data")
+
+
+@pytest.mark.slow
+def test_a_short_calibration_on_generated_markets():
+    script = Path(__file__).parents[2] / "benchmarks" / "verdict_calibration.py"
+    result = subprocess.run([sys.executable, script, "--runs", "13"], capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout + result.stderr

@@ -1,0 +1,52 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from support import export, tickpaper, write_market
+from tickpaper.recordings.inputs import Inputs
+from tickpaper.serving import load_model
+from tickpaper.simulator import GeneratedMarket
+from tickpaper.sweep.past import copy_until, time_range
+from tickpaper.units import HOUR
+
+
+def test_a_copy_of_a_tape_holds_all_of_the_past_and_nothing_else(project, tmp_path):
+    inputs = Inputs([project.tape], pytest.fail)
+    end_ns = sum(time_range(inputs)) // 2
+    copied = list(Inputs(copy_until(inputs, end_ns, tmp_path), pytest.fail).events())
+    assert copied == [event for event in inputs.events() if event.time_ns < end_ns] != []
+
+
+def test_a_copy_of_candles_holds_only_those_that_had_closed(tmp_path):
+    prices = np.arange(100.0, 148)
+    columns = {"open": prices, "high": prices + 2, "low": prices - 1, "close": prices + 1, "volume": 5.0}
+    times = pd.date_range("2025-01-01", periods=48, freq="h", name="time")
+    pd.DataFrame(columns | {"funding_rate": 1e-4, "open_interest": prices}, times).to_csv(tmp_path / "x.csv")
+    inputs = Inputs([tmp_path / "x.csv"], pytest.fail, "ETHUSDT")
+
+    (copy,) = Inputs(copy_until(inputs, time_range(inputs)[0] + 20 * HOUR + 1, tmp_path), pytest.fail).candles
+    (whole,) = inputs.candles
+    assert (copy.symbol, copy.bars.tobytes()) == ("ETHUSDT", whole.bars[:20].tobytes())
+    assert copy.funding.tolist() == whole.funding[:3].tolist()
+
+
+@pytest.mark.slow
+def test_each_span_is_traded_by_a_model_of_its_past(tmp_path):
+    pytest.importorskip("torch")
+    tape, instruments = write_market(tmp_path, GeneratedMarket(["BTCUSDT"], seed=4, edge_bps=2), 900)
+    config, output = tmp_path / "config.toml", tmp_path / "out"
+    config.write_text("[strategies.net]\nkind = 'onnx'")
+    options = ["--train=mlp", "--folds=2", "--vary=train.epochs=8", "--vary=broker.taker_fee_bps=0,20"]
+    files = [tape, "-c", config, "--instruments", instruments, "-o", output]
+    free, costly = json.loads(tickpaper("sweep", *files, *options, "--jobs=1", "--json").stdout)["variants"]
+
+    assert (free["verdict"], costly["verdict"]) == ("edge", "no_edge")
+    assert len(list(output.glob("trained/*.onnx"))) == 2  # the variants share them
+    learned_until = []
+    for run in free["runs"]:
+        (model,) = (output / run).glob("models/*/*.onnx")
+        learned_until.append(load_model(model).contract.trained_on[1])
+        assert learned_until[-1] < min(int(row["time_ns"]) for row in export(output / run, "signals"))
+    assert learned_until[0] < learned_until[1]
