@@ -79,9 +79,10 @@ def patterns(
         print(msgspec.json.format(msgspec.json.encode(found)).decode())
     else:
         print(
-            f"{matches:,} of {scans:,} scans matched ({matches / scans:.2%}). Formations: {len(formations['pattern']):,}."
+            f"{matches:,} of {scans:,} scans matched ({matches / scans:.2%}). "
+            f"Formations: {len(formations['pattern']):,}."
         )
-        calls = {name: template.direction for name, template in scanner.templates.items()}
+        calls: dict[str, str] = {name: template.direction for name, template in scanner.templates.items()}
         _print_returns(returns, calls, horizons)
     say(f"Wrote {output}.")
 

@@ -27,7 +27,7 @@ class Formation(Struct, frozen=True):
         return not self.neckline or self.side * (close - self.neckline[-1][1]) > 0
 
     def repeats(self, earlier: "Formation") -> bool:
-        """The same pattern on over half of the shorter one's bars, or the same call on half of the longer's."""
+        """The same pattern on most of the shorter one's bars, or the same call on most of the longer's."""
         shared_ns = earlier.last_open_ns - max(self.first_open_ns, earlier.first_open_ns)
         shorter_ns, longer_ns = sorted(each.last_open_ns - each.first_open_ns for each in (self, earlier))
         if self.pattern == earlier.pattern:
@@ -48,21 +48,25 @@ def _locate_points(template: Template, closes: Array) -> list[int]:
     return [int(point) for point in points]
 
 
-def _neckline(anchors: list[int], closes: Array) -> list[tuple[int, float]]:
-    if not anchors:
+def _neckline(template: Template, points: list[int], closes: Array) -> list[tuple[int, float]]:
+    if not (anchors := template.neckline_points):
         return []
-    first, second, last = anchors[0], anchors[-1], len(closes) - 1
+    first, second, last = points[anchors[0]], points[anchors[-1]], len(closes) - 1
+    if np.ptp(template.heights[anchors]) == 0:
+        # Level in the template, so level here, at the one that is harder to break.
+        level = float(template.side * max(template.side * closes[[first, second]]))
+        return [(first, level), (last, level)]
     slope = (closes[second] - closes[first]) / max(second - first, 1)
     end = np.clip(closes[second] + slope * (last - second), closes.min(), closes.max())
     return [(first, float(closes[first])), (second, float(closes[second])), (last, float(end))]
 
 
-def report_once(match: Match, template: Template, bars: Array, recent: list[Formation]) -> Formation | None:
-    """The formation that ends with `bars`, unless it repeats one in `recent`, which is kept up to date."""
+def lay_over(match: Match, template: Template, bars: Array) -> Formation:
+    """The match ends with the last of `bars`."""
     window = bars[-match.length :]
     closes = window["close"]
     points = _locate_points(template, closes)
-    formation = Formation(
+    return Formation(
         match.pattern,
         template.side,
         match.correlation,
@@ -72,10 +76,13 @@ def report_once(match: Match, template: Template, bars: Array, recent: list[Form
         float(window["low"].min()),
         float(window["high"].max()),
         points,
-        _neckline([points[point] for point in template.neckline_points], closes),
+        _neckline(template, points, closes),
     )
-    recent[:] = [earlier for earlier in recent if earlier.last_open_ns > bars["open_ns"][0]]
-    if any(formation.repeats(earlier) for earlier in recent):
-        return None
+
+
+def is_new(formation: Formation, recent: list[Formation], since_ns: int) -> bool:
+    """`recent` is kept up to date with every sighting since then, so a formation that grows is still one."""
+    recent[:] = [earlier for earlier in recent if earlier.last_open_ns > since_ns]
+    seen_before = any(formation.repeats(earlier) for earlier in recent)
     recent.append(formation)
-    return formation
+    return not seen_before

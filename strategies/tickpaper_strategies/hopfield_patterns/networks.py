@@ -50,7 +50,7 @@ class SoftmaxMemory(nn.Module):
 
 
 class Settling(nn.Module):
-    """A LAHN run for a fixed number of steps. The nearer it ends to a stored pattern, the higher that scores."""
+    """A LAHN run for a fixed number of steps. The stored pattern that it ends nearest scores highest."""
 
     stored: Tensor
 

@@ -58,7 +58,7 @@ def _resampling(windows: tuple[int, ...]) -> Array:
 
 
 def shapes_of(closes: Array, windows: tuple[int, ...]) -> Array:
-    """From [scans, longest window] closes: a unit row for each scan and length, all ending at the last close."""
+    """From [scans, longest window] closes: a unit row for each scan and length, up to the last close."""
     changes = (closes / closes[:, -1:] - 1).astype(np.float32)
     return unit_rows((changes @ _resampling(windows)).reshape(-1, WIDTH))
 

@@ -16,12 +16,13 @@ from tickpaper_strategies.hopfield_patterns.recall import (
     KIND,
     SCANS_PER_BLOCK,
     Extras,
+    Recall,
     calibrate_on_walks,
     model_recall,
     shapes_of,
     template_recall,
 )
-from tickpaper_strategies.hopfield_patterns.rejection import winners
+from tickpaper_strategies.hopfield_patterns.rejection import Calibration, winners
 from tickpaper_strategies.hopfield_patterns.templates import Template
 
 STARTER = Path(__file__).with_name("starter.onnx")
@@ -82,7 +83,7 @@ class Scanner:
 
         # Each pattern gets an equal share of the false alarms, so the whole scan has at most their sum.
         share = false_alarm_pct / 100 / len(self.templates)
-        memories = []
+        memories: list[tuple[list[str], Recall, Calibration | None]] = []
         if added:
             memories.append((list(added), template_recall(added.values()), None))
         if self.templates.keys() & known.keys():

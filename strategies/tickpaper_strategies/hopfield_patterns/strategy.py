@@ -2,12 +2,12 @@
 
 from typing import Annotated
 
-from msgspec import Meta, Struct, field
+from msgspec import Meta, Struct, field, structs
 
 import tickpaper
 from tickpaper import Array, BarNeed, Market, Signal
 from tickpaper.bars import INTERVALS_NS, bar_close_ns
-from tickpaper_strategies.hopfield_patterns.formations import Formation, report_once
+from tickpaper_strategies.hopfield_patterns.formations import Formation, is_new, lay_over
 from tickpaper_strategies.hopfield_patterns.scanner import ScanParams, scanner_for
 
 Bars = Annotated[int, Meta(ge=1, le=10_000)]
@@ -92,13 +92,19 @@ class HopfieldPatterns(tickpaper.Strategy):
             match = self._scanner.scan(bars["close"][None]).get(0)
         except tickpaper.InputError as error:
             return self.report("inference_failed", str(error))
-        state = self.state
-        if match and (
-            found := report_once(match, self._scanner.templates[match.pattern], bars, state.recent)
-        ):
+        if match is None:
+            return None
+        state, found = self.state, lay_over(match, self._scanner.templates[match.pattern], bars)
+        if is_new(found, state.recent, bars["open_ns"][0]):
             state.formations += 1
             if (found.high / found.low - 1) * 10_000 >= self.params.min_height_bps:
                 state.waiting.append(found)
+        else:
+            # It is still forming, so the wait for its break starts again. Its first neckline stands.
+            state.waiting = [
+                structs.replace(each, last_open_ns=found.last_open_ns) if found.repeats(each) else each
+                for each in state.waiting
+            ]
         return None
 
     def _stop_price(self, formation: Formation) -> float:

@@ -9,7 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from tickpaper import Array, InputError
 from tickpaper.recordings.candles import Candles
-from tickpaper_strategies.hopfield_patterns.formations import Formation, report_once
+from tickpaper_strategies.hopfield_patterns.formations import Formation, is_new, lay_over
 from tickpaper_strategies.hopfield_patterns.scanner import Scanner
 
 EVERY_BAR = "every bar"
@@ -56,9 +56,8 @@ def scan_candles(scanner: Scanner, candles: Candles, first: int = 0, end: int | 
     recent: list[Formation] = []
     for row, match in matches.items():
         bar = first + row
-        if found := report_once(
-            match, scanner.templates[match.pattern], bars[bar + 1 - span : bar + 1], recent
-        ):
+        found = lay_over(match, scanner.templates[match.pattern], bars[: bar + 1])
+        if is_new(found, recent, bars["open_ns"][bar + 1 - span]):
             formations[bar] = found
     return Scanned(candles, first + np.arange(len(closes)), len(matches), formations)
 

@@ -81,4 +81,4 @@ def random_walks(count: int, length: int, random: Generator, moves: Array | None
     else:
         stretches = random.integers(len(moves), size=(count, 1)) + np.arange(length)
         steps = moves.take(stretches, mode="wrap") * random.choice((-1, 1), (count, length))
-    return np.exp(steps.cumsum(axis=1))
+    return np.asarray(np.exp(steps.cumsum(axis=1)))

@@ -74,7 +74,7 @@ def _build_graph(job: Job, shapes: Array) -> bytes:
 def _synthetic_scores(recall: Recall, windows: Array, labels: Array) -> Scores:
     ideals = ideal_windows(BUILT_IN.values())
     scores, _ = recall(unit_rows(windows))
-    others = {
+    others: dict[str, dict[str, float | None]] = {
         name: {"accuracy": float((distance(windows, ideals).argmin(axis=1) == labels).mean())}
         for name, distance in (("euclidean", baselines.euclidean), ("dtw", baselines.dtw))
     }
