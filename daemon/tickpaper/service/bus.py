@@ -11,6 +11,7 @@ from tickpaper.units import SECOND
 MAX_FRAMES = 200_000
 MAX_BYTES = 128 * 1024 * 1024
 STEP_NS = SECOND
+PLANNED = ("dropped", "moved to another connection")  # reasons that follow from the config, and are no fault
 
 
 class ReceiveClock:
@@ -40,7 +41,7 @@ class Bus:
     def __init__(self, clock: ReceiveClock) -> None:
         self.now_ns = clock.now_ns
         self.queue: deque[tuple[int, bytes | Event]] = deque()
-        self.queued_bytes = 0
+        self.queued_bytes = self.disconnects = 0
         self.arrival = asyncio.Event()
 
     def frame(self, frame: bytes) -> bool:
@@ -64,6 +65,7 @@ class Bus:
         self.publish(Connected, symbols)
 
     def disconnected(self, symbols: tuple[str, ...], reason: str) -> None:
+        self.disconnects += reason not in PLANNED
         self.publish(Disconnected, symbols, reason)
 
     def backlog_ns(self) -> int:

@@ -22,7 +22,6 @@ from tickpaper.config.schema import DEFAULT_SYMBOLS, Config
 from tickpaper.engine.engine import Engine
 from tickpaper.engine.snapshot import save_engine
 from tickpaper.market.market import Market
-from tickpaper.rows import Notice
 from tickpaper.service import control
 from tickpaper.service.book_watch import BookWatch
 from tickpaper.service.bus import Bus, ReceiveClock
@@ -81,11 +80,12 @@ class Daemon:
         self._waiters: list[tuple[int, asyncio.Future[None]]] = []
         self._lags: deque[float] = deque(maxlen=LAG_SAMPLES)
         self._warned_at: dict[str, float] = {}
-        self._disconnects = self._bad_frames = 0
+        self._bad_frames = 0
         self._started_ns = self.bus.now_ns()
         self._checkpointed_at = self._rotated_at = time.monotonic()
         self._open_tape(restated)
         self.board = Board(self._status())
+        self._heed(self.board.status)  # so that a full disk brakes ahead of the first frame
 
     def pin(self, config: Config) -> Settings:
         settings = structs.replace(config.settings, symbols=config.settings.symbols or DEFAULT_SYMBOLS)
@@ -191,7 +191,6 @@ class Daemon:
     async def _commit(self, checkpoint: bool, ends_file: bool, show: bool) -> None:
         pump = self._pump
         batch, inputs = pump.take_batch(checkpoint, ends_file), pump.inputs
-        self._disconnects += sum(type(row) is Notice and row.event == "disconnected" for row in batch.rows)
         status = self._status() if show else None
         if ends_file:
             pump.begin_file()
@@ -225,7 +224,7 @@ class Daemon:
             connections_wanted=max(len(connections), 1),
             frames=pump.frames,
             bad_frames=pump.bad_frames,
-            disconnects=self._disconnects,
+            disconnects=bus.disconnects,
             rest_errors=self.reference.errors,
             failed_reloads=self._operator.failed_reloads,
             backlog_frames=len(bus.queue),

@@ -9,7 +9,6 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.registry import Collector
 
 from tickpaper.service.status import Status
-from tickpaper.units import SECOND
 
 STANDINGS = ("trading", "paused", "halted", "failed", "removed")
 BRAKES = ("backlog", "disk_full")
@@ -83,7 +82,8 @@ def _health_families(
 
 
 class StatusCollector(Collector):
-    def __init__(self, latest: Callable[[], Status]) -> None:
+    def __init__(self, latest: Callable[[], Status], age_s: Callable[[], float]) -> None:
+        self._age_s = age_s
         self._latest = latest
 
     def collect(self) -> Iterator[Metric]:
@@ -91,10 +91,7 @@ class StatusCollector(Collector):
         for name, field, description in DAEMON_METRICS:
             yield _family(name, description, [], [((), getattr(status, field))])
         yield _family(
-            "last_commit_timestamp_seconds",
-            "When this was made durable.",
-            [],
-            [((), status.time_ns / SECOND)],
+            "last_commit_age_seconds", "Time since this was made durable.", [], [((), self._age_s())]
         )
         brakes = (((cause,), cause in status.brakes) for cause in BRAKES)
         yield _family("brake", "1 while this cause keeps positions from being opened.", ["cause"], brakes)

@@ -57,8 +57,12 @@ class Board:
         self.status, self.posted_at = status, time.monotonic()
 
     @property
+    def age_s(self) -> float:
+        return time.monotonic() - self.posted_at
+
+    @property
     def alive(self) -> bool:
-        return time.monotonic() - self.posted_at < STALLED_AFTER_S
+        return self.age_s < STALLED_AFTER_S
 
 
 def _probe(passed: bool, problem: str) -> Response:
@@ -85,7 +89,7 @@ def _page_figures(board: Board, folder: StateFolder, query: Query) -> Response:
 
 def _routes(board: Board, folder: StateFolder) -> Routes:
     registry = CollectorRegistry()
-    registry.register(StatusCollector(lambda: board.status))
+    registry.register(StatusCollector(lambda: board.status, lambda: board.age_s))
     ProcessCollector(registry=registry)
     return {
         **{f"/{name}": partial(_page_file, name) for name in PAGE_FILES},

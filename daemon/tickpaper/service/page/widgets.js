@@ -25,7 +25,7 @@ export const milliseconds = (seconds) => (seconds == null ? "–" : `${whole(sec
 export const dateTime = (ns) => new Date(ns / 1e6).toISOString().slice(0, 19).replace("T", " ");
 export const moment = (ns, nowNs) => (nowNs - ns < DAY_NS ? dateTime(ns).slice(11) : dateTime(ns).slice(0, 16));
 export const toned = (text, tone) => element("span", tone, text);
-export const gain = (value) => toned(signed(value), value > 0 ? "good" : value < 0 ? "bad" : "");
+export const gain = (value) => toned(signed(value), value >= 0.005 ? "good" : value <= -0.005 ? "bad" : "");
 
 export const facts = (pairs) =>
   pairs.map(([name, value]) => element("div", "", element("dt", "", name), element("dd", "", value)));
