@@ -1,0 +1,16 @@
+"""What the fork server loads once, for every process that it starts."""
+
+import gc
+
+import tickpaper.cli
+import tickpaper.recordings.verify
+import tickpaper.service.daemon
+from tickpaper.config.load import TRIAL_INSTRUMENT
+from tickpaper.market.market import Market
+from tickpaper.settings import Settings
+from tickpaper_strategies.online_softmax import OnlineSoftmax
+
+Market("", Settings())
+OnlineSoftmax(OnlineSoftmax.Params(), TRIAL_INSTRUMENT)
+tickpaper.storage.tape.versions()
+gc.freeze()

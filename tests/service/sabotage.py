@@ -1,0 +1,93 @@
+"""Faults that cannot be caused from outside a process. Each runs in the daemon's, before it starts."""
+
+import asyncio
+import os
+import resource
+import signal
+import sys
+import time
+from pathlib import Path
+
+from msgspec.structs import replace
+
+
+def break_feed_task():
+    from tickpaper.bybit.connection import Connection
+
+    async def broken(self):
+        await asyncio.sleep(0.3)
+        raise RuntimeError("the heartbeat broke")
+
+    Connection._keep_alive = broken
+
+
+def hurry_backoff():
+    from tickpaper.bybit import backoff
+
+    backoff.FIRST_WAIT_S = backoff.LONGEST_WAIT_S = 0.005
+
+
+def shrink_bus():
+    from tickpaper.service import bus
+
+    bus.MAX_FRAMES = 0
+
+
+def step_wall_clock(seconds):
+    """On SIGUSR1."""
+    steps_ns, true_ns = [], time.time_ns
+    signal.signal(signal.SIGUSR1, lambda *_: steps_ns.append(round(seconds * 1e9)))
+    time.time_ns = lambda: true_ns() + sum(steps_ns)
+
+
+def limit_file_size(size_bytes):
+    """Writes then stop part-way, as on a disk that is quite full."""
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size_bytes, size_bytes))
+
+
+def pose_as_older_version():
+    """One that reckoned differently: it doubled the taker's fee."""
+    from tickpaper.engine.engine import Engine
+    from tickpaper.storage.tape import versions
+
+    versions()["tickpaper"] = "0.0.1"
+    update = Engine._update_instruments
+
+    def doubled(self, instruments):
+        update(self, tuple(replace(each, taker_fee_rate=2 * each.taker_fee_rate) for each in instruments))
+
+    Engine._update_instruments = doubled
+
+
+def pose_as_newer_format(module, constant):
+    """Wherever the constant has been imported."""
+    newer = getattr(sys.modules[module], constant) + 1
+    for name, loaded in list(sys.modules.items()):
+        if name.startswith("tickpaper.") and hasattr(loaded, constant):
+            setattr(loaded, constant, newer)
+
+
+def die_at_sync(folder, number):
+    """kill -9 inside a write: at the n-th fsync under this folder's name, having torn the file's end off."""
+    fsync, left = os.fsync, [number]
+
+    def deadly(descriptor):
+        path = Path(f"/proc/self/fd/{descriptor}").readlink()
+        if path.parent.name == folder:
+            left[0] -= 1
+            if not left[0]:
+                os.truncate(path, max(path.stat().st_size - 7 * (number % 2), 0))
+                os.kill(os.getpid(), signal.SIGKILL)
+        fsync(descriptor)
+
+    os.fsync = deadly
+
+
+def shifted_clock(link):
+    """Ahead by as many nanoseconds as a symbolic link says, which two processes can share."""
+    true_ns = time.time_ns
+    return lambda: true_ns() + int(link.readlink().name)
+
+
+def follow_shifted_clock(link):
+    time.time_ns = shifted_clock(link)

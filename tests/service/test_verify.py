@@ -1,0 +1,79 @@
+"""`verify`, and replaying a live run's own tape."""
+
+import sqlite3
+from contextlib import closing
+
+from service import sabotage
+from service.rig import COIN, HOLD, LEARNER, MAKER
+from service.tapes import alter_a_traded_price, read_lines, tape_files, write_lines
+
+
+def test_replaying_a_runs_own_tape_gives_the_same_predictions_orders_fills_and_equity(bare_rig):
+    rig = bare_rig.serve(speed=5).configure({"coin": COIN, "learner": LEARNER, "maker": MAKER})
+    rig.start().await_log("fill", strategy="learner")
+    rig.kill()
+    rig.start().await_log("fill", strategy="maker")
+    rig.stop()
+    rig.tell("replay", *tape_files(rig), "--state-dir", rig.folder / "again")
+    for table in ("signals", "orders", "fills", "ledger", "accounts"):
+        assert rig.export(table, rig.folder / "again") == rig.export(table) != []
+
+
+def test_ten_strategies_share_one_connection_and_each_gets_what_it_would_alone(rig):
+    ten = {f"coin{seed}": {**COIN, "seed": seed, "notional": 20_000, "balance": 1e6} for seed in range(10)}
+    rig.configure(ten).start()
+    rig.until(lambda: len({entry["strategy"] for entry in rig.log("fill")}) == 10)
+    rig.stop()
+    assert rig.counters.connection_attempts == 1
+    together = rig.export("fills")
+    for name, table in list(ten.items())[::3]:
+        rig.configure({name: table}).tell("replay", *tape_files(rig), "--state-dir", rig.folder / name)
+        assert (
+            rig.export("fills", rig.folder / name)
+            == [row for row in together if row["strategy"] == name]
+            != []
+        )
+
+
+def test_an_altered_price_is_found_and_the_first_difference_named(rig):
+    rig.configure({"hold": HOLD}).start().finish()
+    fill = alter_a_traded_price(rig)
+    message = rig.verify(status=1).stderr
+    assert all(words in message for words in ("the run differs", f"hold {fill['symbol']}", "in the journal"))
+
+
+def test_an_alteration_that_changes_no_decision_is_found_too(rig):
+    rig.start().stop()
+    [path] = tape_files(rig)
+    write_lines(path, [line.replace(b'"conn_id":"', b'"conn_id":"x') for line in read_lines(path)])
+    assert f"{path} was altered" in rig.verify(status=1).stderr
+    write_lines(path, read_lines(path)[:-5])
+    assert "lacks record" in rig.verify(status=1).stderr
+
+
+def test_an_altered_journal_is_found(rig):
+    rig.start().stop()
+    with closing(sqlite3.connect(rig.state / "journal.sqlite")) as db, db:
+        db.execute("UPDATE fills SET fee = '0' WHERE rowid = 1")
+    assert "fee is 0 in the journal" in rig.verify(status=1).stderr
+
+
+def test_an_altered_balance_is_found(rig):
+    rig.start().stop()
+    with closing(sqlite3.connect(rig.state / "journal.sqlite")) as db, db:
+        db.execute("UPDATE accounts SET equity = '20000'")
+    assert "equity is 20000 in the journal" in rig.verify(status=1).stderr
+
+
+def test_after_an_upgrade_the_journal_stands_and_verify_tells_another_version_from_a_difference(rig):
+    rig.start(sabotage=sabotage.pose_as_older_version).kill()
+    before = rig.export("ledger")
+    rig.start().await_log("restated")
+    rig.stop()
+    assert rig.export("ledger")[: len(before)] == before
+    rig.check_books()
+    message = rig.verify(status=1).stderr
+    assert "made by another version (tickpaper 0.0.1" in message and "differs" not in message
+    assert "from the checkpoint" in rig.verify("--since-upgrade").stdout
+    rig.start().stop()
+    assert not rig.log("restated")
