@@ -64,7 +64,7 @@ def test_a_few_perfect_bets_are_too_few(report_on):
 
 
 def test_many_small_wins_with_losers_left_open_are_no_edge():
-    """Each path takes every gain of one unit and waits out every loss, and is looked at after its 40th win."""
+    """Each path takes every gain of one unit, waits out every loss, and is judged at its 40th win."""
     walks = np.random.default_rng(0).choice([-1.0, 1.0], (100, 20_000))
     lucky = [walk[: np.argmax(walk.cumsum() == 40) + 1] for walk in walks if walk.cumsum().max() >= 40]
     verdicts = [

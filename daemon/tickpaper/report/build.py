@@ -54,11 +54,12 @@ class Examination:
         """The fields of a `Period`."""
         window, tally, hindsight = self.window, self.tally, self._hindsight
         samples = self._records.equity.of(window.strategy)
-        # A sample at the very moment of a reset could lie on either side of it.
         resets = self._records.resets.of(window.strategy)
         samples = samples[during(samples["time"], window.start_ns, window.end_ns)]
+        # A sample at the very moment of a reset could lie on either side of it.
         samples = samples[~np.isin(samples["time"], resets["time"])]
         paid_in = total_at(resets, samples["time"]) - total_at(resets, tally.grid[:1])
+        cost_rate = tally.cost_rate("delay", "spread", "depth", "fees")
         return structs.asdict(judge(tally.evidence(), trials)) | {
             "start_ns": window.start_ns,
             "end_ns": window.end_ns,
@@ -71,7 +72,7 @@ class Examination:
             "markouts": hindsight.markouts(),
             "resting_orders": hindsight.resting_orders(),
             "confidence": hindsight.confidence(),
-            "blocked": hindsight.blocked(self._records.blockers, tally.cost_rate()),
+            "blocked": hindsight.blocked(self._records.blockers, cost_rate),
         }
 
 
@@ -87,9 +88,9 @@ def build_report(journal: Journal, only: Sequence[str] = (), trials: int = 1) ->
         start_ns = min((life.whole.window.start_ns + 1 for life in lives.values()), default=end_ns)
         trials = max(trials, facts.get("trials", 1), sum(len(life.stretches) for life in lives.values()))
         lives = {name: life for name, life in lives.items() if not only or name in only}
-        records = Records(db)
+        records, candles = Records(db), facts.get("candle_interval", "")
         examined = {
-            name: [Examination(stretch, life.bar_interval, records) for stretch in life.stretches]
+            name: [Examination(stretch, life.bar_interval or candles, records) for stretch in life.stretches]
             for name, life in lives.items()
         }
         source = facts.get("source", "live")

@@ -84,7 +84,8 @@ def markouts(figure: Figure, period: Period) -> str:
             mean = np.array([point.mean_bps for point in points])
             margin = 2 * np.array([point.standard_error_bps for point in points], float)
             axes.fill_between(seconds, mean - margin, mean + margin, color=colour, alpha=0.15, linewidth=0)
-            axes.plot(seconds, mean, "o-", color=colour, label=label)
+            axes.plot(seconds, mean, "o:", color=colour, linewidth=1, markerfacecolor="none")
+            axes.plot(seconds, np.where(np.isnan(margin), np.nan, mean), "o-", color=colour, label=label)
             ticks |= {point.horizon_s: point.horizon for point in points}
     axes.set(xscale="log", ylabel="bps, before fees")
     axes.set_xticks(list(ticks), list(ticks.values()))

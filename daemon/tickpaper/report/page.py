@@ -9,6 +9,7 @@ from tickpaper.report import charts, wording
 from tickpaper.report.results import Interval, Report
 
 MOST_IN_DETAIL = 12
+LEAST_TO_DRAW = 10  # a mean of fewer signals would be drawn as boldly as one that means something
 
 
 def ruler(intervals: Iterable[Interval]) -> tuple[float, float]:
@@ -35,5 +36,10 @@ def render(package: str, template: str, **context: object) -> str:
 def report_page(report: Report) -> str:
     ranked = sorted(report.strategies.items(), key=lambda pair: -pair[1].net_pnl)
     return render(
-        "tickpaper.report", "report.html", report=report, ranked=ranked, most_in_detail=MOST_IN_DETAIL
+        "tickpaper.report",
+        "report.html",
+        report=report,
+        ranked=ranked,
+        most_in_detail=MOST_IN_DETAIL,
+        least_to_draw=LEAST_TO_DRAW,
     )

@@ -128,10 +128,10 @@ class Tally:
         fees = 0.0 - self.parts["fees"]
         return _trading(self.net_pnl, fills, traded, fees, np.concatenate(self._trips), self.gross)
 
-    def cost_rate(self) -> float | None:
-        """Spread, depth and fees as a share of the value traded."""
+    def cost_rate(self, *parts: str) -> float | None:
+        """These parts of the breakdown, as a share of the value traded."""
         traded = sum(own.traded for own in self.symbols.values())
-        return -sum(self.parts[part] for part in ("spread", "depth", "fees")) / traded if traded else None
+        return -sum(self.parts[part] for part in parts) / traded if traded else None
 
     def evidence(self) -> Evidence:
         net, from_prices, from_drift = np.diff(self.net), np.diff(self.from_prices), np.diff(self.from_drift)
@@ -142,7 +142,7 @@ class Tally:
             variance_of_total(net - from_drift, from_prices - from_drift),
             trades.count_independent(np.concatenate(self._bets)),
             self.window.seconds,
-            float(self.gross[-1]) * max(self.cost_rate() or 0.0, 0.0),
+            float(self.gross[-1]) * max(self.cost_rate("spread", "depth", "fees") or 0.0, 0.0),
         )
 
 

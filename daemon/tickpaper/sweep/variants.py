@@ -121,6 +121,9 @@ def _variant(
     values: dict[str, Any],
     train: str | None,
 ) -> Variant:
+    own_table = as_table(document["strategies"][strategy], f"strategies.{strategy}")
+    for part in INHERITED:
+        own_table[part] = as_table(document.get(part, {}), part) | as_table(own_table.get(part, {}), part)
     for key, value in changes.items():
         own = key[0] in INHERITED or key[0] not in (*TOP_LEVEL, "train") or key == ("gates",)
         *tables, last = ("strategies", strategy, *key) if own else key
@@ -129,10 +132,9 @@ def _variant(
             table = as_table(table.setdefault(name, {}), ".".join(tables[:depth]))
         table[last] = deepcopy(value)
     training = as_table(document.pop("train", {}), "train") if train else {}
-    table = as_table(document["strategies"][strategy], f"strategies.{strategy}")
-    listed = table.get("gates")
+    listed = own_table.get("gates")
     gates = {n: g for n, g in document.get("gates", {}).items() if isinstance(listed, list) and n in listed}
-    config = build_config(document | {"strategies": {strategy: table}, "gates": gates}, path)
+    config = build_config(document | {"strategies": {strategy: own_table}, "gates": gates}, path)
     plugins = [config.settings.strategies[strategy], *config.settings.gates.values()]
     if train:
         _check_trainable(train, training, strategy, plugins)
@@ -142,9 +144,9 @@ def _variant(
 
 
 def _file_digests(plugin: PluginSettings) -> list[str]:
-    """Of its model and its source, whose paths are absolute by now."""
+    """Of its source, its model and the weights beside that, whose paths are absolute by now."""
     texts = [plugin.kind.rpartition(":")[0], *(v for v in plugin.params.values() if isinstance(v, str))]
-    files = [Path(text) for text in texts if text.startswith("/")]
+    files = [Path(text + suffix) for text in texts if text.startswith("/") for suffix in ("", ".data")]
     return [sha256(file.read_bytes()).hexdigest() for file in files if file.is_file()]
 
 
