@@ -4,7 +4,8 @@ import pytest
 
 from tickpaper.bars import INTERVALS_NS, PRICE_COLUMNS
 from tickpaper.bars.aggregate import aggregate, bar_bounds
-from tickpaper.bybit.history import REST_COLUMNS, closed_bars
+from tickpaper.bars.bar import REST_COLUMNS
+from tickpaper.bybit.history import closed_bars
 from tickpaper.bybit.rest import BadParameterError, BybitRest
 from tickpaper.simulator import GeneratedMarket, GivenPast, serve_in_thread
 from tickpaper.units import DAY, HOUR, MILLISECOND, MINUTE

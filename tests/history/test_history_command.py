@@ -6,7 +6,8 @@ import pandas as pd
 import pytest
 
 from support import tickpaper
-from tickpaper.bybit.history import REST_COLUMNS, closed_bars
+from tickpaper.bars.bar import REST_COLUMNS
+from tickpaper.bybit.history import closed_bars
 from tickpaper.bybit.rest import BybitRest, RestError
 from tickpaper.commands.history import history
 from tickpaper.errors import InputError, TickpaperError

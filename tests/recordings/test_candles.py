@@ -83,6 +83,7 @@ SAVED_AS = {
     "gmt.csv": lambda f: csv(f.assign(time=f.time + pd.Timedelta("2h")), date_format="%d.%m.%Y %X GMT+0200"),
     "day-first.csv": spelled("%d/%m/%Y %H:%M"),
     "month-first.csv": spelled("%m/%d/%y %I:%M %p"),
+    "half-converted.csv": lambda f: csv(f[:9]) + csv(f[9:], header=False, date_format="%d/%m/%Y %H:%M"),
     "month-name.csv": spelled("%b %d, %Y %H:%M"),
     "compact.csv": spelled("%Y%m%d%H%M"),
     "split.csv": split("%Y.%m.%d", "%H:%M"),
@@ -128,6 +129,7 @@ def with_cell(column, value):
         (with_cell("open", "5000"), "line 5: the open 5000.0 or close"),
         (with_cell("open", "1002,25"), "line 5: .* different decimal marks"),
         (with_cell("time", "soon"), "line 5: 'soon' is not a time"),
+        (csv(candles(), date_format="%d.%m.%Y %H:%M").replace("01.02", "31.02", 1), "line 2: '31.02.2024"),
         (with_cell("time", ""), "line 5: the time is missing"),
         (with_cell("time", "2024-02-01 00:00:00"), "two different candles open at 2024-02-01T00:00:00Z"),
         (

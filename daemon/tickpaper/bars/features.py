@@ -17,7 +17,7 @@ from tickpaper.kernels import bind, kernel
 BAR_FEATURE_VERSION = 1
 SMOOTHED = 128  # bars, after which the seed of a 14-bar Wilder average has a weight of 0.0002
 
-_WIDTH = len(BAR)
+_WIDTH = BAR.itemsize // 8
 _OPEN, _HIGH, _LOW, _CLOSE, _VOLUME, _BOUGHT, _FUNDING, _INTEREST, _RATIO, _LONGS, _SHORTS = range(1, _WIDTH)
 
 

@@ -12,15 +12,13 @@ from tickpaper.bybit.intervals import SAMPLE_PERIODS_NS
 from tickpaper.bybit.rest import BybitRest, Kline
 from tickpaper.units import DAY, MILLISECOND
 
-REST_COLUMNS = ("funding_rate", "open_interest", "long_short_ratio")
-
 
 def closed_bars(
     rest: BybitRest, symbol: str, interval: str, since_ns: int, until_ns: int, columns: Collection[str] = ()
 ) -> Array:
     """Bars that open at or after `since_ns` and have closed by `until_ns` and by Bybit's clock, oldest first.
 
-    Those of REST_COLUMNS that `columns` names are filled as known at each close. The rest are NaN.
+    Funding, open interest and the ratio are filled as known at each close, if `columns` names them.
     """
     bars = _prices(rest, symbol, interval, since_ns, until_ns)
     if not len(bars):

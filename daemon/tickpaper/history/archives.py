@@ -1,6 +1,7 @@
 """Downloads Bybit's daily book and trade archives."""
 
 import fcntl
+import gzip
 import os
 import zipfile
 import zlib
@@ -12,7 +13,6 @@ from pathlib import Path
 from typing import BinaryIO
 
 import requests
-from isal import igzip, isal_zlib
 
 from tickpaper.bybit.backoff import BAN_WAIT_S, FORBIDDEN
 from tickpaper.bybit.rest import RATE_LIMIT_WAIT_S, TIMEOUT_S, RestError, no_connection
@@ -105,9 +105,9 @@ def _is_whole(path: Path, zipped: bool) -> bool:
         if zipped:
             with zipfile.ZipFile(path) as archive:
                 return archive.testzip() is None
-        with igzip.open(path) as stream:  # type: ignore[no-untyped-call]
+        with gzip.open(path) as stream:
             while stream.read(2**20):
                 pass
-    except (EOFError, OSError, zipfile.BadZipFile, zlib.error, isal_zlib.error):
+    except (EOFError, OSError, zipfile.BadZipFile, zlib.error):
         return False
     return path.stat().st_size > 0

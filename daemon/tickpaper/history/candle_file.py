@@ -8,8 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from tickpaper.arrays import Array
-from tickpaper.bars.bar import PRICE_COLUMNS, empty_bars
-from tickpaper.bybit.history import REST_COLUMNS
+from tickpaper.bars.bar import PRICE_COLUMNS, REST_COLUMNS, empty_bars
 from tickpaper.errors import InputError
 from tickpaper.recordings.candles.stored import (
     HISTORY_VERSION,
@@ -19,7 +18,7 @@ from tickpaper.recordings.candles.stored import (
 )
 from tickpaper.storage.outputs import check_output, replacing
 
-COLUMNS = (*PRICE_COLUMNS, *REST_COLUMNS)
+COLUMNS = (*PRICE_COLUMNS, *sorted(REST_COLUMNS))
 TIME = pa.timestamp("ns", "UTC")
 
 

@@ -14,7 +14,7 @@ from tickpaper.units import DAY, MILLISECOND, SECOND
 EARLIEST, LATEST = pd.Timestamp("1900", tz="UTC"), pd.Timestamp("2200", tz="UTC")
 SPREADSHEET_1970 = 25_569  # spreadsheets count days from the end of 1899
 _CLOCK = r"\d{1,2}[:.]\d\d(?:[:.]\d\d(?:\.\d+)?)?\s*(?:[AaPp][Mm]|Z|UTC|[-+]\d\d:?\d\d)?|\d{1,6}"
-_DAY_OR_MONTH = r"\d\d?[-/.]\d\d?[-/.]\d\d"
+_NUMERIC_DATE = r"\d\d?[-/.]\d\d?[-/.]\d\d"
 _MEND = "write times as 2024-01-31 13:00"
 
 
@@ -74,7 +74,8 @@ def _from_epoch(table: Table, cells: Any) -> Array:
     ms = np.round(np.select(sizes, choices, numbers / 1e6))
     if (wrong := cells[~(ms < LATEST.value / MILLISECOND)]).size:
         raise table.fault(wrong.index[0], f"{wrong.iloc[0][:40]!r} is not a time; {_MEND}")
-    return ms.astype("i8") * MILLISECOND
+    times: Array = ms.astype("i8") * MILLISECOND
+    return times
 
 
 def _parse(cells: Any, layout: str | None, day_first: bool = False) -> Any:
@@ -89,24 +90,28 @@ def _irregularity(times: Any) -> tuple[int, int, int]:
     return int(times.isna().sum()), int(min((steps < 0).sum(), (steps > 0).sum())), int(gaps)
 
 
+def _both_orders(text: Any) -> tuple[Any, Any]:
+    """Read with the day first, and with the month first. Each distinct date and clock is parsed once."""
+    numeric = text.str.match(_NUMERIC_DATE)
+    date_codes, dates = pd.factorize(text.str.replace(r"[T, ].*", "", regex=True))
+    clock_codes, clocks = pd.factorize(text.str.replace(r"^[^T, ]*[T, ]*", "", regex=True))
+    since_midnight = _any_layout("1970-01-01 " + pd.Series(clocks)) - pd.Timestamp(0, tz="UTC")
+    dates, others = pd.Series(dates).str.replace(r"[-/.]", "-", regex=True), _any_layout(text[~numeric])
+    readings = []
+    for order in ("%d-%m", "%m-%d"):
+        days = _parse(dates, f"{order}-%y").fillna(_parse(dates, f"{order}-%Y"))
+        times = pd.Series(days.array[date_codes] + since_midnight.array[clock_codes], text.index)
+        readings.append(times.where(numeric, others))
+    return readings[0], readings[1]
+
+
 def _from_text(table: Table, cells: Any) -> Array:
     # "GMT+2" means two hours east in these files, and the opposite to dateutil.
-    text = cells.str.replace(r"\s*(?:GMT|UTC)([-+]\d)", r" \1", regex=True)
-    if not text.str.match(_DAY_OR_MONTH).any():
+    text = cells.str.replace(r"(?:GMT|UTC)\+", "+", regex=True).str.replace("(?:GMT|UTC)-", "-", regex=True)
+    if not text.str.match(_NUMERIC_DATE).any():
         times = _parse(text, "ISO8601")
-        if times.isna().any():
-            times = _any_layout(text)
-        return _nanoseconds(table, cells, times)
-    parts = text.str.extract(r"^(\d\d?)[-/.](\d\d?)[-/.](\d{4}|\d\d)\b,?(.*)")
-    year = parts[2].mask(parts[2].str.len() == 2, (parts[2] < "69").map({True: "20", False: "19"}) + parts[2])
-    day_first, month_first = (
-        _any_layout((year + "-" + parts[month] + "-" + parts[1 - month] + parts[3]).fillna(text))
-        for month in (1, 0)
-    )
-    day_first, month_first = (
-        times.mask(pd.to_numeric(parts[month]).fillna(0) > 12)
-        for times, month in ((day_first, 1), (month_first, 0))
-    )
+        return _nanoseconds(table, cells, _any_layout(text) if times.isna().any() else times)
+    day_first, month_first = _both_orders(text)
     by_day, by_month = _irregularity(day_first), _irregularity(month_first)
     dotted = "." in text.iloc[0][:3]  # nobody writes the month first with dots
     if (
