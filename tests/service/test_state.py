@@ -16,6 +16,7 @@ import pytest
 from service import sabotage
 from service.rig import BTC, COIN, ETH, HOLD, LEARNER, MAKER, fetch
 from service.tapes import records, tape_files
+from tickpaper.errors import InputError
 from tickpaper.simulator import GeneratedMarket
 from tickpaper.storage.lines import read_blocks
 from tickpaper.storage.tape import TapeWriter
@@ -108,6 +109,24 @@ def test_a_damaged_checkpoint_falls_back_to_the_one_before_and_the_tape(rig, dam
     assert "is damaged" in rig.log("recovery")[0]["detail"] and not rig.log("restated")
     rig.finish()
     rig.check_books()
+
+
+@pytest.mark.parametrize(
+    "junk", [bytes(4096), b"\xff" * 100, b"\x28\0\0junk\n"], ids=["zeros", "noise", "a garbled line"]
+)
+def test_what_a_power_cut_leaves_at_the_tapes_end_is_passed_over(rig, junk):
+    rig.start().kill()
+    before = rig.export("fills")
+    with tape_files(rig)[-1].open("ab") as file:
+        file.write(junk)
+    rig.start().finish()
+    assert rig.export("fills")[: len(before)] == before
+
+
+def test_an_empty_tape_file_from_before_the_clock_went_back_hides_nothing(rig):
+    rig.start().stop()
+    (rig.state / "tape" / f"{len(records(rig)):014d}-29990101T000000Z.tape.zst").touch()
+    rig.start().finish()
 
 
 def test_a_lost_tape_is_refused_and_no_money_is_invented(rig):
@@ -245,4 +264,11 @@ def test_all_of_a_large_tape_whose_writer_was_killed_is_read(tmp_path):
     for start in range(0, len(lines), 50):
         writer.append(lines[start : start + 50])
         assert [line for block in read_blocks(writer.segment.path) for line in block] == lines[: start + 50]
+    killed = writer.segment.path.read_bytes()
     writer.close()
+    writer.segment.path.write_bytes(killed + b"\xff" * 9)
+    read = []
+    with pytest.raises(InputError, match="damaged"):
+        for block in read_blocks(writer.segment.path):
+            read += block
+    assert read == lines

@@ -12,8 +12,10 @@ import zstandard
 from isal import igzip, isal_zlib
 
 from tickpaper.errors import InputError
+from tickpaper.units import NEVER
 
 BLOCK_BYTES = 256 * 1024
+ZSTD_SIP_BYTES = 1024  # small, because four bytes can stand for 128 KiB
 MAX_LINE_BYTES = 8 * 1024 * 1024
 
 _DAMAGE: tuple[Any, ...] = (
@@ -30,18 +32,37 @@ class CutShortError(InputError):
 
 
 class _ZstdStream:
-    """zstandard's own reader holds back the last block of a file whose writer was killed."""
+    """Gives all that precedes a torn or damaged end. zstandard's own reader holds some of it back."""
 
     def __init__(self, raw: io.BufferedReader) -> None:
         self._raw = raw
-        self._decompress = zstandard.ZstdDecompressor().decompressobj(read_across_frames=True).decompress
+        self._given = 0
+        self._restart(careful_from=NEVER)
 
     def read1(self, size: int) -> bytes:
-        text = b""
-        # In sips, because four bytes can stand for 128 KiB.
-        while len(text) < size // 4 and (compressed := self._raw.read(1024)):
-            text += self._decompress(compressed)
+        text, raw = b"", self._raw
+        while len(text) < size // 4:
+            at = raw.tell()
+            careful = at >= self._careful_from
+            if (careful and text) or not (compressed := raw.read(1 if careful else ZSTD_SIP_BYTES)):
+                break
+            try:
+                more = self._decompress(compressed)
+            except zstandard.ZstdError:
+                if careful:
+                    raise
+                self._restart(careful_from=at)
+                continue
+            text += more[self._skip :]
+            self._given += max(len(more) - self._skip, 0)
+            self._skip = max(self._skip - len(more), 0)
         return text
+
+    def _restart(self, careful_from: int) -> None:
+        """An error takes the sound part of its sip with it, so that sip is read again byte by byte."""
+        self._raw.seek(0)
+        self._careful_from, self._skip = careful_from, self._given
+        self._decompress = zstandard.ZstdDecompressor().decompressobj(read_across_frames=True).decompress
 
 
 def _streams(path: Path, raw: io.BufferedReader, stack: ExitStack) -> Iterator[Any]:

@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Callable
+from itertools import takewhile
 from typing import NamedTuple
 
 import msgspec
@@ -33,8 +34,11 @@ def recover(folder: StateFolder, journal: Journal, warn: Callable[[str], None]) 
         seen = max(committed - position, 0)
         _play(engine, lines[:seen])
         engine.rows.clear()  # the journal has these
-        if lines[seen:]:
-            tail.append((segment, lines[seen:]))
+        sound = list(takewhile(_readable, lines[seen:]))
+        if sound:
+            tail.append((segment, sound))
+        if len(sound) < len(lines[seen:]):
+            break
 
     # The same code gives the same accounts. After an upgrade it may not, and then the journal stands.
     replayed = {account.strategy: account.state for account in summarise_accounts(engine)}
@@ -82,6 +86,15 @@ def _latest_engine(folder: StateFolder, committed: int, warn: Callable[[str], No
         except (InputError, msgspec.DecodeError) as error:
             warn(f"{error}; falling back to the state before it, and the tape")
     return Engine(plugins), 0
+
+
+def _readable(line: bytes) -> bool:
+    """A power cut can garble what was still being written."""
+    try:
+        decode_line(line)
+    except ValueError:
+        return False
+    return True
 
 
 def _play(engine: Engine, lines: list[bytes]) -> None:

@@ -118,6 +118,9 @@ class TapeWriter:
 
     def __init__(self, folder: Path, first_record: int, time_ns: int) -> None:
         folder.mkdir(exist_ok=True)
+        # A crash's leftover, with no record in the journal. If the clock went back, it would hide this file.
+        for leftover in folder.glob(f"{first_record:014d}-*.tape.zst"):
+            leftover.unlink()
         started = re.sub("[-:]", "", iso_time(time_ns))
         self.segment = Segment(first_record, folder / f"{first_record:014d}-{started}.tape.zst")
         self.records = self.checksum = 0
