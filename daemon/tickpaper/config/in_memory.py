@@ -17,6 +17,7 @@ class _Lent(NamedTuple):
     """Stands in for an entry point."""
 
     plugin: type
+    dist: None = None
 
     def load(self) -> type:
         return self.plugin

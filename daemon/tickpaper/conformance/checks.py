@@ -20,7 +20,7 @@ RESTORES = 7
 MENDS = {
     "runs": "",
     "deterministic": "use no clock, no unseeded randomness, and no global or class variable that changes",
-    "no look-ahead": "use only what the hooks are given, and files that are named in Params and read in setup",
+    "no look-ahead": "use only what hooks are given, and files named in Params and read in setup",
     "symbols apart": "keep nothing in a global or class variable",
     "save and restore": "keep all that changes in State, in plain types or numpy arrays",
 }

@@ -45,7 +45,7 @@ def tensor(array: Array, job: Job) -> Tensor:
 
 def minibatches(job: Job, *tensors: Tensor) -> Iterator[tuple[Tensor, ...]]:
     """One shuffled pass over the rows."""
-    for rows in torch.randperm(len(tensors[0])).to(job.device).split(job.params.batch_size):
+    for rows in torch.split(torch.randperm(len(tensors[0])).to(job.device), job.params.batch_size):
         yield tuple(values[rows] for values in tensors)
 
 

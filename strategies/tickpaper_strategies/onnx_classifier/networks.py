@@ -90,7 +90,7 @@ def fit_classifier(job: Job, rows: Array, labels: Array, split: Split) -> bytes:
     held_out, answers = tensor(rows[split.validation], job), tensor(labels[split.validation], job)
 
     def held_out_logits() -> Tensor:
-        return torch.cat([network(part) for part in held_out.split(ROWS_PER_PASS)])
+        return torch.cat([network(part) for part in torch.split(held_out, ROWS_PER_PASS)])
 
     fit(
         network,

@@ -221,7 +221,7 @@ def _check_balance(labels: Array, job: Job) -> None:
 
 
 _STARTER_NOTE = (
-    "A starter, fitted to one recording so that the strategy runs. Train your own on days of books."
+    "A starter with no known edge, fitted to one recording so that the strategy runs. Train your own."
 )
 MLP = BookTrainer(
     "mlp",

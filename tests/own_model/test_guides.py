@@ -1,0 +1,64 @@
+"""The guides' blocks, run in order and as written. Each page's blocks share one folder."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from own_models import OFFLINE
+from support import export
+
+ROOT = Path(__file__).parents[2]
+
+
+@pytest.fixture(autouse=True)
+def no_rest(monkeypatch):
+    """The notebook's config names no feed. Its tape carries the instruments, so Bybit must not be asked."""
+    monkeypatch.setattr("tickpaper.bybit.rest.BybitRest", lambda url: pytest.fail(f"it asked {url}"))
+
+
+def follow(page, folder, planted):
+    """Shell blocks run, TOML blocks join config.toml, and Python runs unless it names a file to be."""
+    for day in planted:
+        shutil.copytree(day, folder / day.name)
+    config, scope = folder / "config.toml", {"__name__": "guide"}
+    config.write_text(OFFLINE)
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    text = (ROOT / "docs" / page).read_text()
+    for language, name, block in re.findall(r'^```(\w+)(?: title="(.+?)")?\n(.*?)^```', text, re.M | re.S):
+        if name:
+            (folder / name).write_text(block)
+        elif language == "toml":
+            config.write_text(config.read_text() + block)
+        elif language == "python":
+            exec(block, scope)
+        elif language == "sh":
+            result = subprocess.run(
+                ["sh", "-ec", block], env=os.environ | {"PATH": path}, capture_output=True
+            )
+            assert result.returncode == 0, result.stderr.decode()
+    return scope
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore")
+def test_from_a_recording_to_a_model_that_trades(tmp_path, planted, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    follow("own-model.md", tmp_path, planted)
+    assert {fill["strategy"] for fill in export(tmp_path / "trial", "fills")} == {"mine"}
+    assert "trees" in {fill["strategy"] for fill in export(tmp_path / "trial-2", "fills")}
+    assert "warm" in {fill["strategy"] for fill in export(tmp_path / "trial-3", "fills")}
+
+
+def test_writing_a_strategy_and_a_gate(tmp_path, planted, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    scope = follow("strategies.md", tmp_path, planted)
+    for example in (ROOT / "examples").glob("*.py"):
+        assert (tmp_path / example.name).read_text() == example.read_text()
+    assert export(tmp_path / "trial", "fills")
+    tables = scope["tables"]
+    assert tables.fills.fee.sum() == pytest.approx(tables.accounts.fees.sum()) and len(tables.fills)
