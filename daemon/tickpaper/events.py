@@ -3,7 +3,7 @@
 import struct
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
-from functools import cache, reduce
+from functools import lru_cache, reduce
 from operator import iadd
 from typing import Literal, NamedTuple
 
@@ -216,7 +216,7 @@ OwnRecord = (
 )
 
 
-@cache
+@lru_cache(maxsize=4096)
 def _book_layout(level_count: int) -> struct.Struct:
     return struct.Struct(f"{BOOK_HEADER}q{2 * level_count}d")
 

@@ -2,6 +2,7 @@
 
 from datetime import UTC, datetime
 from decimal import Decimal
+from functools import lru_cache
 
 MILLISECOND = 1_000_000
 SECOND = 1_000_000_000
@@ -17,6 +18,7 @@ def nanoseconds(seconds: float) -> int:
     return round(seconds * SECOND)
 
 
+@lru_cache(maxsize=4096, typed=True)  # the same few prices and settings come up again and again
 def exact(number: float) -> Decimal:
     """The decimal a float was parsed from. Exact up to 15 digits, which covers Bybit's prices and sizes."""
     return Decimal(repr(number))
@@ -24,7 +26,10 @@ def exact(number: float) -> Decimal:
 
 def plain(number: Decimal) -> str:
     """A Decimal as text, with no exponent and no trailing zeros."""
-    return f"{number.normalize():f}" if number else "0"
+    text = str(number)
+    if "E" in text:
+        text = f"{number:f}"
+    return (text.rstrip("0").rstrip(".") if "." in text else text) if number else "0"
 
 
 def iso_time(time_ns: int) -> str:

@@ -1,11 +1,12 @@
 """One account at the paper exchange: its fees, its fills and its margin across symbols."""
 
 from decimal import Decimal
+from operator import add, sub
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from tickpaper.account.account import Account
+from tickpaper.account.account import CASH_STEP, Account
 from tickpaper.account.margin import closing_fee_reserve, maintenance_margin, order_cost
-from tickpaper.broker.orders import BUY, Order, Refusal, side_name
+from tickpaper.broker.orders import BUY, SELL, Order, Refusal, side_name
 from tickpaper.instruments import Instrument
 from tickpaper.rows import Fill
 from tickpaper.settings import BrokerSettings, Fees
@@ -35,6 +36,8 @@ class Broker:
     def __init__(self, account: Account, settings: BrokerSettings, leverage: float) -> None:
         self.account = account
         self.venues: dict[str, Venue] = {}
+        self.engaged: set[Venue] = set()  # those that have, or just had, a position or an order
+        self._total = NOTHING
         self.configure(settings, leverage)
 
     def configure(self, settings: BrokerSettings, leverage: float) -> None:
@@ -93,17 +96,19 @@ class Broker:
         """Kept until the mark moves or the venue says that its position or orders changed."""
         mark = venue.market.mark
         if venue.valued_at != mark:
-            venue.valuation, venue.valued_at = self._value(venue, exact(mark)), mark
+            old, new = venue.valuation, self._value(venue, mark)
+            venue.valuation, venue.valued_at = new, mark
+            if new is NOTHING:
+                self.engaged.discard(venue)
+            # Every part has few enough digits to add exactly, so the total never drifts.
+            alone = len(self.venues) == 1
+            self._total = new if alone else Valuation._make(map(add, map(sub, self._total, old), new))
         return venue.valuation
 
     def valuation(self) -> Valuation:
-        positions = self.account.state.positions
-        parts = [
-            self.value(venue) for name, venue in self.venues.items() if name in positions or venue.orders
-        ]
-        if len(parts) < 2:
-            return parts[0] if parts else NOTHING
-        return Valuation(*map(sum, zip(*parts, strict=True)))  # type: ignore[arg-type]
+        for venue in [venue for venue in self.engaged if venue.valued_at != venue.market.mark]:
+            self.value(venue)
+        return self._total
 
     def equity(self) -> Decimal:
         return self.account.state.balance + self.valuation().unrealised_pnl
@@ -115,7 +120,7 @@ class Broker:
         opening = min(order.remaining, after)
         if order.reduce_only or opening <= 0:
             return None
-        leverage = self.leverage(instrument)
+        leverage = venue.leverage
         own, total = self.value(venue), self.valuation()
         tier = instrument.tier(after * price)
         if after * price > tier.max_value or leverage > tier.max_leverage:
@@ -129,28 +134,26 @@ class Broker:
             return Refusal("margin", f"the order needs {needed:.2f} USDT and {available:.2f} is available")
         return None
 
-    def _value(self, venue: "Venue", mark: Decimal) -> Valuation:
-        instrument, taker_rate = venue.instrument, venue.fee_rates["taker"]
-        leverage = self.leverage(instrument)
+    def _value(self, venue: "Venue", mark_price: float) -> Valuation:
+        instrument, working = venue.instrument, venue.working
         held = self.account.state.positions.get(instrument.symbol)
+        if not held and not working.counted:
+            return NOTHING
+        mark, leverage, taker_rate = exact(mark_price), venue.leverage, venue.fee_rates["taker"]
         qty, cost = (held.qty, held.cost) if held else (ZERO, ZERO)
         net = qty * mark
-        gross = abs(net)
+        committed = at_risk = gross = abs(net)
         reserve = closing_fee_reserve(cost, leverage, taker_rate)
-        initial, at_risk = gross / leverage + reserve, gross
-        longest = shortest = qty
-        for order in venue.orders.values():
-            if order.reduce_only or order.trigger:
-                continue
-            if order.side == BUY:
-                opening = min(order.remaining, longest + order.remaining)
-                longest += order.remaining
-            else:
-                opening = min(order.remaining, order.remaining - shortest)
-                shortest -= order.remaining
-            if order.status == "open" and order.price and opening > 0:
-                initial += order_cost(order.side * opening * order.price, leverage, taker_rate)
-                at_risk += opening * order.price
-        committed = max(abs(longest), abs(shortest)) * mark
+        initial = gross / leverage + reserve
+        if working.counted:
+            committed = max(abs(qty + working.qty[BUY]), abs(qty - working.qty[SELL])) * mark
+            for side, resting in working.resting_qty.items():
+                # The part that would only close the position needs no margin.
+                if (opening := min(resting, resting + side * qty)) > 0:
+                    value = working.resting_value[side] * opening / resting
+                    initial += order_cost(side * value, leverage, taker_rate)
+                    at_risk += value
         maintenance = maintenance_margin(instrument, at_risk) + reserve
-        return Valuation(net - cost, gross, net, committed, initial, maintenance)
+        return Valuation(
+            net - cost, gross, net, committed, initial.quantize(CASH_STEP), maintenance.quantize(CASH_STEP)
+        )

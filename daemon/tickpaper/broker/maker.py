@@ -66,17 +66,18 @@ class RestingOrders:
 
     def leave(self, order: Order) -> None:
         side = self._sides[order.side]
-        side[:] = [other for other in side if other is not order]
+        del side[list(map(id, side)).index(id(order))]
         order.place = None
         self._note_best_prices()
 
-    def match(self, trades: Trades) -> Iterator[tuple[Order, Decimal]]:
+    def match(self, trades: Trades) -> Iterable[tuple[Order, Decimal]]:
         """How much of each print reaches each order. The caller books a fill before asking for the next."""
         low, high = self._market.traded_range
-        if low > self._best_bid and high < self._best_ask:
-            return
+        return () if low > self._best_bid and high < self._best_ask else self._match(trades)
+
+    def _match(self, trades: Trades) -> Iterator[tuple[Order, Decimal]]:
         for trade in trades.prints():
-            if trade.off_book:
+            if trade.off_book or self._best_bid < trade.price < self._best_ask:
                 continue
             for side, orders in self._sides.items():
                 used = 0.0  # the account's own orders share one print

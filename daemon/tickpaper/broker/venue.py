@@ -12,6 +12,7 @@ from tickpaper.broker.maker import RestingOrders
 from tickpaper.broker.orders import Order, Refusal, Request, Status, side_name, side_of
 from tickpaper.broker.rules import MAX_ACTIVE_ORDERS, MAX_CONDITIONAL_ORDERS, check_terms, limit_within_band
 from tickpaper.broker.taker import TakenLiquidity, would_take
+from tickpaper.broker.working import WorkingTotals
 from tickpaper.events import Trades
 from tickpaper.instruments import Instrument
 from tickpaper.market.market import Market
@@ -51,8 +52,12 @@ class Venue:
         self._resting = RestingOrders(market, (order for order in self.orders.values() if order.place))
         self.conditional = [o for o in self.orders.values() if o.status in ("untriggered", "triggered")]
         self.instrument = instrument
-        self.fee_rates = broker.fee_rates(instrument)
+        self.fee_rates, self.leverage = broker.fee_rates(instrument), broker.leverage(instrument)
+        self.working = WorkingTotals()
+        for order in self.orders.values():
+            self.working.recount(order)
         broker.venues[market.symbol] = self
+        self.revalue()
         self.renew_bookmarks()
         for request in state.in_flight:
             self._clock.call_at(request.due_ns, self._owner, self._arrive)
@@ -96,11 +101,19 @@ class Venue:
         self._watch_triggers([] if self.market.recent_trades.frames else [self.market.mid])
 
     def set_instrument(self, instrument: Instrument) -> None:
-        self.instrument, self.valued_at = instrument, None
-        self.fee_rates = self._broker.fee_rates(instrument)
+        self.instrument = instrument
+        self.fee_rates, self.leverage = self._broker.fee_rates(instrument), self._broker.leverage(instrument)
+        self.revalue()
         for order in self._resting:
             if order.price and order.price % instrument.tick_size:
                 self._end(order, "cancelled", "the tick size changed")
+
+    def revalue(self, changed: Order | None = None) -> None:
+        """The position, an order or the terms changed, so the last valuation no longer holds."""
+        if changed:
+            self.working.recount(changed)
+        self.valued_at = None
+        self._broker.engaged.add(self)
 
     def cancel_now(self, reason: str) -> None:
         """The exchange itself cancels everything, with no latency."""
@@ -129,7 +142,8 @@ class Venue:
         account.state.orders += 1
         order.id = f"{account.name}-{account.state.orders}"
         order.epoch = account.state.epoch
-        self.orders[order.id], self.valued_at = order, None
+        self.orders[order.id] = order
+        self.revalue(order)
         if order.price is None and order.time_in_force == "GTC":
             order.time_in_force = "IOC"
         account.rows.append(
@@ -215,8 +229,10 @@ class Venue:
         loses_place = order.status == "open" and (price != order.price or qty > order.qty)
         if loses_place and order.place:
             self._resting.leave(order)
-        order.qty, order.price, order.trigger, self.valued_at = qty, price, trigger, None
+        order.qty, order.price, order.trigger = qty, price, trigger
         if loses_place:
+            order.status = "pending"  # its old margin is free for its new terms
+            self.revalue(order)
             self._execute(order)
         else:
             self._report(order, order.status, "amended")
@@ -300,10 +316,10 @@ class Venue:
     def _fill(self, order: Order, price: Decimal, qty: Decimal, liquidity: Liquidity) -> None:
         before = self.position
         fill = self._broker.book_fill(self, order, price, qty, liquidity)
-        self.valued_at = None
+        self.revalue(order)
         if before and before * fill.position <= 0:
-            for other in [other for other in self.orders.values() if other.status != "pending"]:
-                if other is not order and other.reduce_only and other.side * before < 0:
+            for other in [other for other in self.orders.values() if other.reduce_only]:
+                if other is not order and other.status != "pending" and other.side * before < 0:
                     self._end(other, "cancelled", "the position was closed")
         self._listener.on_fill(fill)
 
@@ -315,13 +331,14 @@ class Venue:
         del self.orders[order.id]
         if order.place:
             self._resting.leave(order)
-        if order in self.conditional:
+        if order.trigger and order in self.conditional:
             self.conditional.remove(order)
         self._report(order, status, reason)
         self._listener.on_order_ended(order)
 
     def _report(self, order: Order, status: Status, reason: str = "") -> None:
-        order.status, order.reason, self.valued_at = status, reason, None
+        order.status, order.reason = status, reason
+        self.revalue(order)
         trigger_price = order.trigger.price if order.trigger else None
         self._account.rows.append(
             OrderUpdateRow(

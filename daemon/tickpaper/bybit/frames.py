@@ -1,5 +1,6 @@
 """Bybit's public stream frames, as events."""
 
+from collections.abc import Callable
 from functools import lru_cache
 from typing import Annotated, Literal
 
@@ -186,15 +187,19 @@ def _liquidations(time_ns: int, frame: bytes, symbol: str) -> Liquidations:
     )
 
 
+# Bybit puts the topic first, so a frame's first bytes save parsing it once just to find its kind.
+START_BYTES = 21
+DECODERS_BY_START: dict[bytes, Callable[[int, bytes], Event | Reply | None]] = {
+    b'{"topic":"publicTrade': _trades,
+    **{b'{"topic":"orderbook.%d' % digit: _book for digit in range(1, 10)},
+}
+
+
 def decode_frame(time_ns: int, frame: bytes) -> Event | Reply | None:
     """None for a topic we have no use for. Raises ValueError for anything that is not a Bybit frame."""
-    # Bybit puts the topic first, which saves parsing the frame once just to find it.
-    start = frame[:21]
-    if start == b'{"topic":"publicTrade':
-        return _trades(time_ns, frame)
-    if start[:20] == b'{"topic":"orderbook.' and start[20:].isdigit():
-        return _book(time_ns, frame)
-    if start[:18] == b'{"topic":"tickers.':
+    if decode := DECODERS_BY_START.get(frame[:START_BYTES]):
+        return decode(time_ns, frame)
+    if frame.startswith(b'{"topic":"tickers.'):
         return _ticker(time_ns, frame)
     envelope = _decode_envelope(frame)
     name = envelope.topic.partition(".")[0]

@@ -1,6 +1,7 @@
 """One strategy across its symbols: its account, and the decisions that concern all of it."""
 
 import math
+from collections.abc import Iterable
 from decimal import Decimal
 
 import msgspec
@@ -54,6 +55,7 @@ class Desk:
         self.traders: dict[str, Trader] = {}
         self._clock = clock
         self._brakes = brakes
+        self._banded: list[Trader] = []
         if state.review_due_ns is not None:
             clock.call_at(state.review_due_ns, name, self._review_when_due)
 
@@ -162,28 +164,29 @@ class Desk:
             self._liquidate()
         if self.state.resetting and not account.positions and not self._has_orders():
             self._start_afresh()
-        equity = self.broker.equity()
-        for halt, floor in halts.equity_floors(account, self.settings.limits).items():
+        equity, floors = self.broker.equity(), halts.equity_floors(account, self.settings.limits)
+        for halt, floor in floors.items():
             if equity <= floor:
                 self._halt(halt, f"equity {equity:.2f} USDT reached the limit of {floor:.2f}")
-                break
-        self.set_safe_bands()
+                return self.set_safe_bands()
+        return self.set_safe_bands(floors.values())
 
-    def set_safe_bands(self) -> None:
+    def set_safe_bands(self, floors: Iterable[Decimal] | None = None) -> None:
         """Share the room left among the positions, so that a mark inside its band needs no review."""
         account = self.account.state
-        room = 0.0
-        if account.positions:
-            total = self.broker.valuation()
-            floor = max(
-                [total.maintenance_margin, *halts.equity_floors(account, self.settings.limits).values()]
-            )
-            room = float(account.balance + total.unrealised_pnl - floor) / len(account.positions)
-        for symbol, trader in self.traders.items():
-            held = account.positions.get(symbol)
-            # Halved, because the maintenance margin moves with the mark as well.
-            width = room / abs(float(held.qty)) / 2 if held else math.inf
-            trader.safe_low, trader.safe_high = trader.market.mark - width, trader.market.mark + width
+        for trader in self._banded:
+            trader.safe_low, trader.safe_high = -math.inf, math.inf
+        self._banded = [self.traders[symbol] for symbol in account.positions]
+        if not self._banded:
+            return
+        total = self.broker.valuation()
+        floors = halts.equity_floors(account, self.settings.limits).values() if floors is None else floors
+        room = float(account.balance + total.unrealised_pnl - max([total.maintenance_margin, *floors]))
+        # Each mark may move by the same share. Halved, because the maintenance margin moves with it too.
+        share = room / float(total.gross) / 2
+        for trader in self._banded:
+            mark = trader.market.mark
+            trader.safe_low, trader.safe_high = mark * (1 - share), mark * (1 + share)
 
     def _journal_health(self, time_ns: int) -> None:
         for symbol, trader in self.traders.items():

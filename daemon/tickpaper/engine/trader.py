@@ -172,7 +172,7 @@ class Trader:
         held = Signal(math.copysign(LEAST_EXPOSURE, self.venue.position), reason="restated")
         self.state.signal = held if self.venue.position else FLAT
         self.state.expires_ns = self.state.resize_ns = NEVER
-        self.venue.valued_at = None
+        self.venue.revalue()
         self.manager.state.target = self.venue.position
         if self.strategy is None:
             self.flatten("removed", at_once=False)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import msgspec
 
-from tickpaper.bybit.frames import sent_ms
+from tickpaper.bybit.frames import DECODERS_BY_START, START_BYTES, sent_ms
 from tickpaper.bybit.trade_archive import read_trade_archive
 from tickpaper.errors import InputError
 from tickpaper.events import Event
@@ -38,8 +38,8 @@ def _blocks(path: Path, warn: Warn, on_progress: Progress | None) -> Iterator[li
         warn(f"{error}; this torn last line is skipped")
 
 
-def _stamp_and_payload(line: bytes) -> tuple[int | None, bytes]:
-    """The slow way, for any line but `<receive time> <frame>` in order."""
+def stamp_and_payload(line: bytes) -> tuple[int | None, bytes]:
+    """The receive time is None for a blank line, or a bare reply."""
     line = line.removeprefix(codecs.BOM_UTF8).strip()
     if not line or line.startswith(b"{"):
         time_ms = sent_ms(line) if line else None
@@ -53,14 +53,14 @@ def _stamp_and_payload(line: bytes) -> tuple[int | None, bytes]:
 
 
 def _read_frames(lines: Iterator[bytes], path: Path, warn: Warn) -> Iterator[Event]:
-    last_ns, warned = EARLIEST_NS, False
+    last_ns, warned, quick_decoder = EARLIEST_NS, False, DECODERS_BY_START.get
     for number, line in enumerate(lines, 1):
         try:
-            stamp, payload = line[:19], line[20:]
-            if not (
-                line[19:21] == b" {" and stamp.isdigit() and last_ns <= (time_ns := int(stamp)) <= LATEST_NS
-            ):
-                found_ns, payload = _stamp_and_payload(line)
+            stamp, _, payload = line.partition(b" ")
+            decode = quick_decoder(payload[:START_BYTES])
+            if not (decode and stamp.isdigit() and last_ns <= (time_ns := int(stamp)) <= LATEST_NS):
+                decode = decode_record
+                found_ns, payload = stamp_and_payload(line)
                 if not payload:
                     continue
                 if found_ns is not None and found_ns < last_ns - STEP_BACK_NS and not warned:
@@ -68,7 +68,7 @@ def _read_frames(lines: Iterator[bytes], path: Path, warn: Warn) -> Iterator[Eve
                     step = f"time goes back by {(last_ns - found_ns) / SECOND:.0f} s"
                     warn(f"{path}, line {number}: {step}, and is held still until it catches up")
                 time_ns = max(last_ns, found_ns or 0)
-            record = decode_record(time_ns, payload)
+            record = decode(time_ns, payload)
         except (ValueError, RecursionError) as error:
             problem = f"{path}, line {number}: {error}"
             whole = isinstance(error, msgspec.ValidationError)

@@ -8,6 +8,7 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct, structs
 
+from tickpaper.bars.bar import INTERVALS_NS
 from tickpaper.bybit.instruments import Catalogue, read_catalogue
 from tickpaper.config.load import check_symbols
 from tickpaper.config.schema import Config
@@ -72,6 +73,9 @@ def replay(
                 source="replay",
                 recipe=msgspec.json.encode(recipe),
                 time_ns=engine.clock.now_ns,
+                candle_interval=max(
+                    (each.interval for each in inputs.candles), key=INTERVALS_NS.__getitem__, default=""
+                ),
                 approximate_fills=int(settings.bookless),
             )
         # What the models learned, for a warm start.

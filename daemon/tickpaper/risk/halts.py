@@ -1,6 +1,7 @@
 """The losses at which an account stops trading."""
 
 from decimal import Decimal
+from functools import cache
 
 from tickpaper.account.account import AccountState, Halt
 from tickpaper.settings import Limits
@@ -13,13 +14,18 @@ HOW_IT_LIFTS: dict[Halt, str] = {
 }
 
 
+@cache
+def _share_left(loss_pct: float) -> Decimal:
+    return 1 - exact(loss_pct) / 100
+
+
 def equity_floors(state: AccountState, limits: Limits) -> dict[Halt, Decimal]:
     """The equity at or below which each halt begins, the gravest first."""
     if state.halt in ("drawdown", "liquidation"):
         return {}
-    floors: dict[Halt, Decimal] = {"drawdown": state.peak_equity * (1 - exact(limits.max_drawdown_pct) / 100)}
+    floors: dict[Halt, Decimal] = {"drawdown": state.peak_equity * _share_left(limits.max_drawdown_pct)}
     if state.halt is None:
-        floors["daily_loss"] = state.day_start_equity * (1 - exact(limits.max_daily_loss_pct) / 100)
+        floors["daily_loss"] = state.day_start_equity * _share_left(limits.max_daily_loss_pct)
     return floors
 
 

@@ -15,7 +15,7 @@ from tickpaper.errors import InputError
 from tickpaper.recordings.candles import Candles
 from tickpaper.recordings.candles.stored import HISTORY_VERSION, METADATA_KEY, HistoryMetadata
 from tickpaper.recordings.inputs import Inputs
-from tickpaper.recordings.readers import _stamp_and_payload
+from tickpaper.recordings.readers import stamp_and_payload
 from tickpaper.storage.lines import CutShortError, read_blocks
 
 
@@ -39,7 +39,7 @@ def copy_until(inputs: Inputs, end_ns: int, folder: Path) -> list[Path]:
 
 def _copy_lines(file: Path, end_ns: int, copy: Path) -> Path | None:
     def is_past(line: bytes) -> bool:
-        return (_stamp_and_payload(line)[0] or 0) < end_ns
+        return (stamp_and_payload(line)[0] or 0) < end_ns
 
     lines = 0
     # A torn last line ends the copy. The replay of the same file is what reports it.
