@@ -21,7 +21,9 @@ def learner(symbol="BTCUSDT", **params):
 
 
 def test_imported_weights_are_class_major_and_export_unchanged(tmp_path, short):
-    (tmp_path / "w.json").write_text(json.dumps(WEIGHTS, indent=2), "utf-8-sig", newline="\r\n")
+    (tmp_path / "w.json").write_text(
+        json.dumps(WEIGHTS | {"updates": 100.0}, indent=2), "utf-8-sig", newline="\r\n"
+    )
     replay(short, CONFIG + 'model = "w.json"\nlearning_rate = 0', tmp_path / "state")
     signals = notebook.read(tmp_path / "state").signals.query("exposure != 0")
     found = signals.merge(notebook.features(short, normalised=True), on=["time_ns", "symbol"])
@@ -71,6 +73,7 @@ def test_a_warm_start_of_the_first_format_reads_unless_its_labels_differ():
         (json.dumps(WEIGHTS | {"bias": [0]}), "expected 3 numbers in `bias`"),
         (json.dumps(WEIGHTS | {"bias": [0, 0, float("nan")]}), "malformed"),
         (json.dumps(WEIGHTS | {"updates": -1}), "updates"),
+        (json.dumps(WEIGHTS | {"bias": [0, 0, "nan"]}), r"bias\[2\]"),
         ("{}", "missing required field"),
     ],
 )

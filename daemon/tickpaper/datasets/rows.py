@@ -21,7 +21,7 @@ from tickpaper.market.features import FEATURE_COUNT
 from tickpaper.market.market import Market
 from tickpaper.recordings.inputs import Inputs
 from tickpaper.recordings.readers import Progress, Warn
-from tickpaper.recordings.replay import NOT_REPLAYED
+from tickpaper.recordings.run import NOT_REPLAYED
 from tickpaper.rows import Notice
 from tickpaper.settings import Settings
 from tickpaper.units import nanoseconds

@@ -80,7 +80,7 @@ def adopt(model: Any, given: Weights, path: Path) -> None:
 
 def _read(path: Path, wanted: type[Stored], what: str) -> Stored:
     try:
-        return msgspec.json.decode(path.read_text("utf-8-sig"), type=wanted)
+        return msgspec.json.decode(path.read_text("utf-8-sig"), type=wanted, strict=False)
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
