@@ -1,0 +1,36 @@
+"""The default online learner on each real tape, beside the class prior. usage: online_learner.py DATA"""
+
+import sys
+import tempfile
+from pathlib import Path
+
+from tickpaper.config.load import build_config
+from tickpaper.config.plugins import PluginLoader
+from tickpaper.engine.snapshot import restore_engine
+from tickpaper.recordings.inputs import Inputs
+from tickpaper.recordings.replay import replay
+from tickpaper.storage.checkpoints import list_checkpoints, read_checkpoint
+
+tapes = Path(sys.argv[1], "tapes")
+print(
+    "| Tape | Labels | Log loss | Prior's | Move after a signal, bps | Fills | Fees | Net PnL |\n"
+    + "|---" * 8
+    + "|"
+)
+for tape in sorted(tapes.glob("binance-*.tape.gz")):
+    with tempfile.TemporaryDirectory() as scratch:
+        config = build_config(
+            {"strategies": {"online": {"kind": "online_softmax"}}}, Path(scratch, "config.toml")
+        )
+        state = Path(scratch, "state")
+        (account,) = replay(
+            Inputs([tape], print), config, state, print, tapes / "instruments-other-venues.json"
+        ).accounts
+        (last,) = list_checkpoints(state / "checkpoints").values()
+        (trader,) = (
+            restore_engine(read_checkpoint(last).engine, PluginLoader(state)).desks["online"].traders.values()
+        )
+    health = trader.strategy.health()
+    scores = f"{health['log_loss']:.3f} | {health['prior_log_loss']:.3f} | {health.get('edge_bps', float('nan')):.2f}"
+    money = f"{account.fills} | {account.fees:.2f} | {account.net_pnl:.2f}"
+    print(f"| {tape.name.removesuffix('.tape.gz')} | {health['updates']:.0f} | {scores} | {money} |")
