@@ -11,7 +11,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 def kernel(function: Function) -> Function:
     """Compile with numba and cache on disk. Fast-math stays off, so that every run gives the same bits."""
-    return cast(Function, numba.njit(cache=True, error_model="numpy")(function))
+    return cast(Function, numba.njit(cache=True, error_model="numpy", forceinline=True)(function))
 
 
 def bind(function: Function, *example_arguments: object) -> Function:

@@ -18,7 +18,7 @@ from tickpaper.datasets.rows import open_recordings
 from tickpaper.datasets.table import Dataset, Recipe
 from tickpaper.recordings import replay as replays
 from tickpaper.recordings.inputs import Inputs
-from tickpaper.storage.export import _MONEY_COLUMNS, QUERIES
+from tickpaper.storage.export import MONEY_COLUMNS, QUERIES
 from tickpaper.storage.folder import StateFolder
 from tickpaper.storage.journal import Journal
 
@@ -59,7 +59,7 @@ def read(state_dir: AnyPath) -> Tables:
     with Journal(StateFolder(Path(state_dir).expanduser()).journal) as journal, journal.transaction():
         for field in fields(Tables):
             table = pd.read_sql_query(QUERIES[field.name], journal.db)
-            table = table.astype(dict.fromkeys(_MONEY_COLUMNS.intersection(table.columns), float))
+            table = table.astype(dict.fromkeys(MONEY_COLUMNS.intersection(table.columns), float))
             if "time_ns" in table:
                 table.insert(0, "time", pd.to_datetime(table["time_ns"], unit="ns", utc=True))
             tables[field.name] = table

@@ -3,7 +3,7 @@
 import asyncio
 import time
 import urllib.request
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from http import HTTPStatus
 from itertools import count
@@ -13,7 +13,9 @@ from urllib.parse import urlsplit
 import structlog
 from python_socks import ProxyError
 from websockets.asyncio.client import ClientConnection, connect
-from websockets.exceptions import InvalidStatus, WebSocketException
+from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
+from websockets.frames import DATA_OPCODES, TEXT, Frame
+from websockets.protocol import Event
 
 from tickpaper.bybit import backoff, frames
 from tickpaper.bybit.frames import MAX_FRAME_BYTES, Reply
@@ -43,6 +45,22 @@ class _Unconfirmed:
     request_id: str
     retry_at: float
     waits: Iterator[float] = field(default_factory=backoff.waits)
+
+
+class _Socket(ClientConnection):
+    """Hands whole messages straight on, which saves websockets' queue and a task switch for each."""
+
+    deliver: Callable[[bytes], None] | None = None
+    queued = False
+
+    def process_event(self, event: Event) -> None:
+        if self.deliver and type(event) is Frame and event.opcode is TEXT and event.fin:
+            self.deliver(bytes(event.data))
+        else:
+            if isinstance(event, Frame) and event.opcode in DATA_OPCODES:
+                # A message in parts, say. From here on all go by the queue, to keep their order.
+                self.deliver, self.queued = None, True
+            super().process_event(event)
 
 
 def _proxy(url: str) -> str | Literal[True]:
@@ -122,6 +140,7 @@ class Connection:
         socket = await connect(
             self._url,
             proxy=_proxy(self._url),
+            create_connection=_Socket,
             compression=None,
             max_size=MAX_FRAME_BYTES,
             max_queue=1024,
@@ -143,10 +162,24 @@ class Connection:
             socket.transport.abort()  # a closing handshake would hang on a dead link
 
     async def _read(self, socket: ClientConnection) -> None:
-        receive, deliver = socket.recv, self._sink.frame
-        while deliver(await receive(False)):
+        overflowed, put = False, self._sink.frame
+
+        def deliver(frame: bytes) -> None:
+            nonlocal overflowed
             self._frames += 1
-        raise _DropError("the event bus is full")
+            if not overflowed and not put(frame):
+                overflowed = True
+                socket.transport.abort()
+
+        assert isinstance(socket, _Socket)
+        socket.deliver = None if socket.queued else deliver
+        try:
+            while True:
+                deliver(await socket.recv(False))
+        except ConnectionClosed:
+            if overflowed:
+                raise _DropError("the event bus is full") from None
+            raise
 
     async def _write(self, socket: ClientConnection) -> None:
         while True:

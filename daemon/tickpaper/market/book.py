@@ -45,40 +45,35 @@ def empty_levels() -> Array:
 
 
 @kernel
-def find_level(levels: Array, side: int, count: int, price: float) -> int:
-    """Where the price is, or would be inserted."""
-    low, high = 0, count
-    direction = 2.0 * side - 1.0
-    while low < high:
-        middle = (low + high) >> 1
-        if direction * levels[side, middle, 0] < direction * price:
-            low = middle + 1
-        else:
-            high = middle
-    return low
-
-
-@kernel
 def _apply_side(levels: Array, side: int, count: int, values: Array, start: int, changes: int) -> int:
+    """Indices are unsigned, which spares a check for negative ones on every access."""
+    one, direction = np.uint64(1), 2.0 * side - 1.0
+    size_of_side, at = np.uint64(count), np.uint64(0)
     for change in range(start, start + 2 * changes, 2):
-        price, size = values[change], values[change + 1]
-        at = find_level(levels, side, count, price)
-        if at < count and levels[side, at, 0] == price:
+        price, size = values[np.uint64(change)], values[np.uint64(change + 1)]
+        # Changes mostly come best first, so walking on from the last one beats a binary search.
+        while at > 0 and direction * levels[side, at - one, 0] >= direction * price:
+            at -= one
+        while at < size_of_side and direction * levels[side, at, 0] < direction * price:
+            at += one
+        if at < size_of_side and levels[side, at, 0] == price:
             if size > 0:
                 levels[side, at, 1] = size
                 continue
-            count -= 1
-            for level in range(at, count):
-                levels[side, level, 0] = levels[side, level + 1, 0]
-                levels[side, level, 1] = levels[side, level + 1, 1]
+            size_of_side -= one
+            for level in range(at, size_of_side):
+                levels[side, level, 0] = levels[side, level + one, 0]
+                levels[side, level, 1] = levels[side, level + one, 1]
         elif size > 0 and at < MAX_LEVELS:
-            count = min(count + 1, MAX_LEVELS)
-            for level in range(count - 1, at, -1):
-                levels[side, level, 0] = levels[side, level - 1, 0]
-                levels[side, level, 1] = levels[side, level - 1, 1]
+            size_of_side = min(size_of_side + one, np.uint64(MAX_LEVELS))
+            level = size_of_side - one
+            while level > at:
+                levels[side, level, 0] = levels[side, level - one, 0]
+                levels[side, level, 1] = levels[side, level - one, 1]
+                level -= one
             levels[side, at, 0] = price
             levels[side, at, 1] = size
-    return count
+    return np.int64(size_of_side)  # type: ignore[return-value]
 
 
 @kernel

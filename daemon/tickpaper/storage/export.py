@@ -28,7 +28,7 @@ QUERIES = {
 }
 
 _EXPORTED: tuple[type[Struct], ...] = (*ROW_TYPES, AccountSummary)
-_MONEY_COLUMNS = {
+MONEY_COLUMNS = {
     field.name
     for row_type in _EXPORTED
     for field in structs.fields(row_type)
@@ -50,7 +50,7 @@ def write_csv(out: TextIO, header: Iterable[str], rows: Iterable[Iterable[object
 def export_table(journal: Journal, table: str, out: TextIO) -> None:
     cursor = journal.db.execute(QUERIES[table])
     header = [column[0] for column in cursor.description]
-    is_money = [name in _MONEY_COLUMNS for name in header]
+    is_money = [name in MONEY_COLUMNS for name in header]
     rows = (
         [cell if money else as_text(cell) for cell, money in zip(row, is_money, strict=True)]
         for row in cursor

@@ -1,0 +1,48 @@
+import asyncio
+
+from websockets.asyncio.server import serve
+
+from tickpaper.bybit.connection import Connection
+
+
+class Sink:
+    def __init__(self, room):
+        self.room, self.frames, self.dropped = room, [], asyncio.Future()
+
+    def frame(self, frame):
+        if len(self.frames) < self.room:
+            self.frames.append(frame)
+            return True
+        self.room = 99  # room that comes later must not leave a hole in the middle
+        return False
+
+    def connected(self, symbols):
+        pass
+
+    def disconnected(self, symbols, reason):
+        self.dropped.set_result(reason)
+
+
+async def receive(messages, room=99):
+    async def send_all(socket):
+        await socket.recv()
+        for message in messages:
+            await socket.send(message)
+
+    sink = Sink(room)
+    async with serve(send_all, "127.0.0.1", 0) as server:
+        connection = Connection(f"ws://127.0.0.1:{server.sockets[0].getsockname()[1]}", 10, sink)
+        connection.set_topics("X", ("tickers.X",))
+        task = asyncio.create_task(connection.run())
+        reason = await asyncio.wait_for(sink.dropped, 30)
+        task.cancel()
+    return sink.frames, reason
+
+
+async def test_messages_keep_their_order_when_one_comes_in_parts():
+    frames, _ = await receive(["1", "2", ["3", "4"], "5", b"6", "7"])
+    assert frames == [b"1", b"2", b"34", b"5", b"6", b"7"]
+
+
+async def test_a_full_bus_drops_the_connection_and_says_why():
+    assert await receive(["1", "2", "3", "4"], room=2) == ([b"1", b"2"], "the event bus is full")
