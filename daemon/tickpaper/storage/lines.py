@@ -34,6 +34,9 @@ class CutShortError(InputError):
 class _ZstdStream:
     """Gives all that precedes a torn or damaged end. zstandard's own reader holds some of it back."""
 
+    _decompress: Callable[[bytes], bytes]
+    _skip: int  # of what has been given already, after a restart
+
     def __init__(self, raw: io.BufferedReader) -> None:
         self._raw = raw
         self._given = 0
