@@ -12,7 +12,8 @@ FIRST_NS = 1_767_225_600 * 10**9  # 2026-01-01
 def bars():
     """A random walk of 15-minute bars, later than the starter's training."""
     random = np.random.default_rng(5)
-    paths = 50_000 * np.exp(random.normal(0, 0.001, 2500 * 8).cumsum()).reshape(-1, 8)
+    prices = 50_000 * np.exp(random.normal(0, 0.001, 2500 * 8 + 1).cumsum())
+    paths = np.lib.stride_tricks.sliding_window_view(prices, 9)[::8]  # each opens at the last close
     made = empty_bars(len(paths))
     made["open_ns"] = FIRST_NS + BAR_NS * np.arange(len(paths))
     made["open"], made["close"] = paths[:, 0].round(1), paths[:, -1].round(1)

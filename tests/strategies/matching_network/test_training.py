@@ -31,7 +31,8 @@ def test_a_trained_model_is_served_as_it_was_scored(bars, candles, tmp_path, set
     later = rows[rows.time_ns > contract.trained_on[1]]
     assert len(later) == test.rows
     assert (later.label == later.predicted).mean() == pytest.approx(test.model["accuracy"])
-    assert max(support.name for support in read_design(load_model(model))[1].supports) < "BTCUSDT 2026-01-19"
+    validation_starts = pd.Timestamp(rows.time_ns.quantile(0.7)).strftime("BTCUSDT %Y-%m-%dT%H:%MZ")
+    assert max(support.name for support in read_design(load_model(model))[1].supports) < validation_starts
 
     strategy = MatchingNetwork(MatchingNetwork.Params(model=model), None)
     size = strategy.bars.warm_up
