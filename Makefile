@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-PEERS_PYTHON ?= python3.12
+PEERS_PYTHON ?= python3.13
 DATA ?= ../shared/data
 
 .PHONY: demo run install test test-slow lint starter-models benchmarks constraints
@@ -29,7 +29,7 @@ starter-models: .venv/everything
 	$(BIN)/tickpaper starter-models $(DATA) $(KIND)
 
 benchmarks: .venv/everything .venv-peers/ready
-	$(BIN)/python benchmarks/speed.py $(DATA) .venv-peers/bin/python $(ARGS)
+	$(BIN)/python benchmarks/speed $(DATA) .venv-peers/bin/python $(ARGS)
 
 constraints: .venv/everything
 	$(BIN)/pip freeze --exclude-editable | sed 's/+cpu$$//' > constraints.txt

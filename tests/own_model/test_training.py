@@ -149,7 +149,7 @@ def test_without_torch_train_says_what_to_install_and_evaluate_works(tmp_path, s
         )
 
     refused = run("train", "mlp", short, "-o", tmp_path / "m.onnx")
-    assert refused.returncode == 2 and "pip install 'tickpaper[train]'" in refused.stderr
+    assert refused.returncode == 2 and "pip install '.[train]'" in refused.stderr
 
     scored = run("evaluate", "onnx", short, "--json", "--symbol", "ETHUSDT", "--rows", tmp_path / "rows.csv")
     found, rows = json.loads(scored.stdout), pd.read_csv(tmp_path / "rows.csv").dropna()

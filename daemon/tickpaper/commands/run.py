@@ -1,6 +1,7 @@
 """`run` and `demo`."""
 
 import os
+import re
 import socket
 import tempfile
 import time
@@ -66,6 +67,7 @@ def demo(
         f"SIMULATED MARKET, with a planted edge of {edge_bps:g} bps a second. It says nothing about Bybit.",
         flush=True,
     )
+    _compile_kernels()
     clock = _demo_clock(speed)
     market = GeneratedMarket(["BTCUSDT", "ETHUSDT"], seed=seed, edge_bps=edge_bps)
     with (
@@ -82,12 +84,20 @@ def demo(
     print_accounts(summarise_accounts(engine))
 
 
+def _compile_kernels() -> None:
+    """On a first run this takes a while, which must not use up the demo's seconds before the hour."""
+    import tomllib
+
+    from tickpaper.config.load import build_config
+    from tickpaper.market.market import Market
+
+    Market("", build_config(tomllib.loads(config_template()), Path("config.toml")).settings)
+
+
 def _demo_clock(speed: float) -> Callable[[], int]:
     """Starts just before the hour, so that the bar models need not wait long for their first bar."""
-    start_ns, real_start_ns = (
-        time.time_ns() // HOUR * HOUR - round(FIRST_BAR_S * speed * SECOND),
-        time.monotonic_ns(),
-    )
+    start_ns = time.time_ns() // HOUR * HOUR - round(FIRST_BAR_S * speed * SECOND)
+    real_start_ns = time.monotonic_ns()
     return lambda: start_ns + round((time.monotonic_ns() - real_start_ns) * speed)
 
 
@@ -102,8 +112,6 @@ def _free_address() -> str:
 
 
 def _demo_config(ws_url: str, rest_url: str, listen: str) -> str:
-    import re
-
     text = config_template()
     for key, value in {"state_dir": ".", "ws_url": ws_url, "rest_url": rest_url, "listen": listen}.items():
         text, count = re.subn(rf'^{key} = "[^"]*"', f'{key} = "{value}"', text, flags=re.MULTILINE)

@@ -201,7 +201,7 @@ class Desk:
         self.review()
 
     def _has_orders(self) -> bool:
-        return any(not order.trigger for t in self.traders.values() for order in t.venue.orders.values())
+        return any(not order.trigger for venue in self.broker.engaged for order in venue.orders.values())
 
     def _margin_left(self) -> Decimal:
         total = self.broker.valuation()

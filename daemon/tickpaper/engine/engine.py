@@ -76,7 +76,7 @@ class Engine:
         wanted = set(self.settings.symbols or ())
         for desk in self.desks.values():
             wanted.update(desk.account.state.positions)
-            wanted.update(symbol for symbol, trader in desk.traders.items() if trader.venue.orders)
+            wanted.update(venue.market.symbol for venue in desk.broker.engaged if venue.orders)
         return wanted
 
     def add_listing(self, symbol: str, state: ListingState, saved: SavedMarket | None) -> Listing:

@@ -44,6 +44,7 @@ class Market:
         state = self._pipeline[0]
         self._book = state["book"]
         self._count = self._book["count"]
+        self._stamp = self._pipeline["book"][["time_ns", "exchange_ms", "sequence"]]
         self._deepest = memoryview(self._book["deepest"]).cast("B")
         self._process_book = bind(process_book, self._pipeline, self._levels, b"")
         self._process_trades = bind(process_trades, self._pipeline, 0, b"")
@@ -95,8 +96,8 @@ class Market:
     @property
     def book_stamp(self) -> tuple[int, int, int]:
         """The receive time, exchange time and sequence number of the book's last message."""
-        book = self._book
-        return int(book["time_ns"]), int(book["exchange_ms"]), int(book["sequence"])
+        stamp: tuple[int, int, int] = self._stamp.item()
+        return stamp
 
     @property
     def book_period_ns(self) -> int:

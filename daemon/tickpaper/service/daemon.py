@@ -5,6 +5,7 @@ import gc
 import shutil
 import signal
 import statistics
+import sys
 import time
 from collections import deque
 from collections.abc import Awaitable, Callable
@@ -41,6 +42,7 @@ from tickpaper.storage.recorder import Batch, Recorder
 from tickpaper.storage.recovery import recover
 from tickpaper.units import DAY, SECOND
 
+SWITCH_INTERVAL_S = 0.0002  # how long a scrape or the writer may keep a frame waiting for the interpreter
 TICK_S = 0.1
 COMMIT_EVERY_S = 0.1
 STATUS_EVERY_S = 0.5
@@ -114,9 +116,15 @@ class Daemon:
             log.info("started", state_dir=str(self._folder.path), status_page=address)
             notify_systemd("READY=1")
             gc.freeze()  # what exists now lives as long as we do, so collections need not walk it
+            sys.setswitchinterval(SWITCH_INTERVAL_S)
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(self._commit_until_stopped())
-                jobs = [self._pump.run(), self._follow_market(), self._operator.reload_on_hangup()]
+                jobs = [
+                    self._pump.run(),
+                    self._follow_market(),
+                    self._operator.reload_on_hangup(),
+                    self._survey.keep_looking(),
+                ]
                 running = [tasks.create_task(job) for job in jobs]
                 if alongside:
                     running.append(tasks.create_task(alongside(self)))  # type: ignore[arg-type]

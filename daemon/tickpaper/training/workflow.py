@@ -52,7 +52,7 @@ def read_settings(settings: Sequence[str]) -> dict[str, Any]:
 
 def require_train_extra() -> None:
     if missing := [name for name in TRAIN_EXTRA if not find_spec(name)]:
-        raise InputError(f"training needs {missing[0]}; install it with: pip install 'tickpaper[train]'")
+        raise InputError(f"training needs {missing[0]}; install it from a clone: pip install '.[train]'")
 
 
 def _check_inputs(job: Job) -> None:
