@@ -63,7 +63,9 @@ class ReturnDensity(Density):
         self.context = nn.Linear(seen.shape[1], hidden, bias=False)
         self.context.weight.data *= 0.1
         self.scale = zeroed(nn.Linear(seen.shape[1], 1))
-        self.scale.bias.data += float(np.log(np.abs(returns / np.exp(conditions[:, 0])).mean()))
+        in_units = returns / np.exp(conditions[:, 0])
+        spread = np.abs(in_units).mean() if params.base_degrees else np.sqrt(np.mean(in_units**2))
+        self.scale.bias.data += float(np.log(spread))
         self.bend = nn.Sequential(nn.Linear(seen.shape[1], hidden), nn.Tanh(), zeroed(nn.Linear(hidden, 1)))
 
     def _condition(self, conditions: Tensor) -> tuple[Tensor, Tensor]:
