@@ -9,8 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tickpaper import Array
-from tickpaper.errors import TickpaperError
+from tickpaper import Array, InputError
 from tickpaper.training import Job, Split
 from tickpaper.training.fitting import fit, minibatches, tensor
 from tickpaper_strategies.flow.flow import Solver
@@ -77,7 +76,7 @@ def fit_density(
         )
     except AssertionError as error:  # how torchdiffeq gives up
         why = str(error).splitlines()[0][:60]
-        raise TickpaperError(f"dopri5 failed ({why}); try a smaller learning_rate") from None
+        raise InputError(f"dopri5 failed ({why}); try a smaller learning_rate") from None
 
 
 @torch.no_grad()
