@@ -7,7 +7,7 @@ from functools import lru_cache, reduce
 from operator import iadd
 from typing import Literal, NamedTuple
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from tickpaper.instruments import Instrument
 from tickpaper.settings import Settings
@@ -97,11 +97,16 @@ class BarHistory(Event, frozen=True, tag="bar_history"):
     interval: str
     until_ns: int
     bars: bytes
+    series: str | None = None  # the one that asked for them, if not every one of this interval
 
 
 class CandleOpen(Event, frozen=True, tag="candle_open"):
+    """For a trade, `bid_below` or `ask_above` says how far away the other side of the spread last was."""
+
     symbol: str
     price: float
+    bid_below: float = 0.0
+    ask_above: float = 0.0
 
 
 class Candle(Event, frozen=True, tag="candle"):
@@ -121,6 +126,7 @@ class Carryover(Event, frozen=True, tag="carryover"):
     symbol: str
     book: BookUpdate | None
     ticker: Ticker | None
+    bars: dict[str, bytes] = field(default_factory=dict)  # by series, as in BarHistory
 
 
 class Timer(Event, frozen=True, tag="timer"):

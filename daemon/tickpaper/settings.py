@@ -12,6 +12,7 @@ Percent = Annotated[float, Meta(gt=0, le=100)]
 Multiple = Annotated[float, Meta(gt=0, le=1000)]
 FeeBps = Annotated[float, Meta(ge=-10, le=1000)]
 CostBps = Annotated[float, Meta(ge=0, le=1000)]
+Seed = Annotated[int, Meta(ge=0, le=2**63 - 1)]
 QueueModel = Literal["estimate", "pessimistic", "optimistic"]
 
 
@@ -23,9 +24,9 @@ class Fees(Struct, frozen=True):
 class BrokerSettings(Fees, frozen=True):
     latency_ms: Milliseconds = 250
     jitter_ms: Milliseconds = 0
-    seed: int = 0
+    seed: Seed = 0
     queue_model: QueueModel = "estimate"
-    candle_spread_bps: CostBps = 1
+    candle_spread_bps: CostBps | None = None
     candle_slippage_bps: CostBps = 1
     symbols: dict[str, Fees] = field(default_factory=dict)
 

@@ -125,6 +125,12 @@ def test_a_taker_cannot_buy_what_a_print_has_shown_to_be_gone(bench):
     assert bench.fills() == [("buy", 100.2, 0.5, "taker"), ("buy", 100.5, 0.5, "taker")]
 
 
+def test_a_buy_printed_below_a_bid_shows_that_bid_to_be_gone(bench):
+    bench.trade("Buy", 99.9, 1)
+    bench.order("sell", 1)
+    assert bench.fills() == [("sell", 99, 1, "taker")]
+
+
 def test_a_print_that_the_book_already_shows_is_not_deducted_again(bench):
     bench.trade("Buy", 100.1, 0.5)
     bench.delta(asks={100.1: 0.5})

@@ -66,6 +66,25 @@ def test_a_bar_after_a_gap_waits_until_the_missed_ones_are_there_even_across_a_r
     assert bench.heard[0]["close"][-1] == 102
 
 
+def test_a_later_tape_file_brings_its_own_warm_up():
+    first = live_bench()
+    backfill(first, -5, 0)
+    later = live_bench()
+    later.engine.handle(first.engine.listings[SYMBOL].carryover(later.now_ns))
+    kline(later, 0)
+    assert minutes_seen(later) == [[-2, -1, 0]]
+
+
+def test_a_hole_in_a_recording_invents_no_bars_and_a_quiet_market_loses_none():
+    bench = Bench(strategy=Watcher)
+    for second in [*range(0, 270, 5), *range(1810, 1925, 5)]:
+        bench.now_ns = START_NS + second * 10**9
+        if second in (0, 5, 1810, 1815):
+            bench.trade("Buy", 100, 1)
+        bench.quote(100)
+    assert minutes_seen(bench) == [[1, 2, 3], [2, 3, 31]]
+
+
 def test_a_missing_column_is_never_read_as_a_number():
     class NeedsInterest(Watcher):
         bars = BarNeed("1m", 3, ("open_interest",))

@@ -79,7 +79,8 @@ def test_a_repeated_delta_changes_nothing():
 def test_update_id_1_replaces_the_book():
     market = Market(SYMBOL, Settings())
     apply(market, [(100, 1)], [(101, 1)], snapshot=True, update_id=900)
-    frame = b'{"ts":"5","type":"delta","data":{"b":[["90.50","1"]],"a":[["91","1"]],"u":1},"topic":"orderbook.50.X"}'
+    levels = b'{"b":[["90.50","1"]],"a":[["91","1"]],"u":1}'
+    frame = b'{"ts":"5","type":"delta","data":%b,"topic":"orderbook.50.X"}' % levels
     market.apply_book(decode_frame(START_NS, frame))
     assert (market.bids.tolist(), market.asks.tolist()) == ([[90.5, 1]], [[91, 1]])
 

@@ -85,15 +85,32 @@ def test_a_trailing_stop_rises_with_the_highs(run):
     assert run(candles, FREE, trailing_distance=3) == [("signal", 100), ("trailing_stop", 101)]
 
 
+def test_a_trailing_stop_never_gets_to_sell_the_top_of_its_own_candle(run):
+    assert run([FLAT, (100, 110, 99, 102), FLAT], FREE, trailing_distance=3)[-1] == ("trailing_stop", 102)
+
+
+def test_equity_at_a_close_includes_that_candle(run, tmp_path):
+    run(
+        [FLAT, FLAT, (100, 120, 100, 120), (120,) * 4, (120,) * 4],
+        FREE + "interval = '1h'",
+        [0, 60, 120, 180, 240],
+    )
+    moved = next(row for row in export(tmp_path / "state", "equity") if float(row["unrealised_pnl"]))
+    assert (int(moved["time_ns"]), moved["unrealised_pnl"]) == (T0 * 10**9 + 180 * MINUTE_NS, "200")
+
+
 def test_a_resting_order_needs_the_price_to_trade_through_it(run, tmp_path):
     candles = [FLAT, (100, 100, 99.99, 100), (100, 100, 99.9, 100)]
     assert run(candles, "execution.style = 'post_only'") == [("signal", 99.99)]
     assert int(export(tmp_path / "state", "fills")[0]["time_ns"]) == T0 * 10**9 + 3 * MINUTE_NS
 
 
-def test_a_wick_can_liquidate(run):
+def test_a_wick_liquidates_even_if_the_target_lies_in_the_same_candle(run):
     limits = "limits = { max_position_leverage = 9, max_gross_leverage = 9 }\nnotional = 80000\n"
-    assert run([FLAT, FLAT, (100, 100, 85, 100), FLAT], FREE + limits)[-1] == ("liquidation", 85)
+    assert run([FLAT, FLAT, (100, 103, 85, 100), FLAT], FREE + limits, take_profit_price=102)[-1] == (
+        "liquidation",
+        85,
+    )
     assert run.outcome.accounts[0].equity == 0
 
 
@@ -126,6 +143,16 @@ def test_trades_alone_are_built_into_bars_and_fill_at_the_next_trade(run, tmp_pa
     )
     assert run([], FREE, file="trades.csv") == [("signal", 104)]
     assert export(tmp_path / "state", "signals")[0]["reason"] == "100 102 100 102 2"
+
+
+def test_with_trades_alone_a_buy_after_a_sale_still_pays_the_ask(run, tmp_path):
+    rows = [
+        f"{T0 + second},ETHUSDT,{'Sell,1,100' if second % 2 else 'Buy,1,101'},Tick,{second}"
+        for second in range(70)
+    ]
+    (tmp_path / "trades.csv").write_text("\n".join(rows))
+    assert run([], FREE, file="trades.csv") == [("signal", 101)]
+    assert export(tmp_path / "state", "fills")[0]["bid"] == "100.0"
 
 
 def test_funding_is_charged_every_eight_hours_where_the_file_has_it(shared_data, tmp_path):

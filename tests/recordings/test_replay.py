@@ -109,7 +109,7 @@ def test_a_symbol_that_is_not_a_usdt_perpetual_is_refused(market, tmp_path):
     reply = json.loads(market[1].read_text())
     reply["result"]["list"][0]["contractType"] = "LinearFutures"
     (tmp_path / "dated.json").write_text(json.dumps(reply))
-    with pytest.raises(InputError, match="BTCUSDT is a LinearFutures .* only USDT perpetuals"):
+    with pytest.raises(InputError, match=r"BTCUSDT is a LinearFutures .* only USDT perpetuals"):
         replay(market[0], config_of(), tmp_path / "state", tmp_path / "dated.json", ["BTCUSDT"])
 
 
@@ -137,7 +137,7 @@ def test_on_real_tapes_each_market_order_fills_after_its_latency_from_the_book_o
     sent = {order["order_id"]: int(order["time_ns"]) for order in export(tmp_path / "state", "orders")}
     fills, books = export(tmp_path / "state", "fills")[::-1], {}
     assert len(fills) > 40
-    for line in gzip.open(tape):
+    for line in gzip.decompress(tape.read_bytes()).splitlines():
         stamp, frame = line.split(b" ", 1)
         while fills and int(fills[-1]["time_ns"]) <= int(stamp):
             fill = fills.pop()

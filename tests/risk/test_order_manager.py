@@ -1,6 +1,7 @@
 import math
 from decimal import Decimal as D
 
+import numpy as np
 import pytest
 
 from support import SYMBOL, Bench, instrument
@@ -98,6 +99,39 @@ def test_a_stop_that_the_price_passed_during_the_latency_still_closes_the_positi
     bench.quote(98)
     pass_seconds(bench, 3)
     assert ([fill.side for fill in bench.heard], bench.position()) == (["buy", "sell"], 0)
+
+
+def test_a_stop_that_fires_during_a_flip_does_not_double_the_new_position():
+    bench = quoted()
+    hold(bench, 1, stop_price=99.0)
+    bench.signal(-1)
+    bench.quote(98.8)
+    pass_seconds(bench, 3)
+    assert bench.position() == -10
+
+
+def test_a_stop_that_moves_on_every_book_is_replaced_once_a_second():
+    bench = quoted()
+    for step in range(500):
+        bench.wait(19)
+        bench.signal(1, stop_price=40 + step / 10)
+    pass_seconds(bench, 2)
+    assert len(orders(bench)) <= 13
+    assert [order.trigger.price for order in bench.venue().orders.values()] == [D("89.9")]
+
+
+def test_kelly_follows_the_confidence_up_and_down():
+    bench = quoted(sizing=Sizing("kelly"))
+    for confidence, qty in [(0.4, 0), (0.7, 10), (0.3, 0)]:
+        hold(bench, 1, confidence=confidence)
+        assert float(bench.position()) == pytest.approx(qty, abs=0.0011)
+
+
+def test_a_target_beyond_the_margin_is_cut_once_instead_of_rejected_for_ever():
+    bench = quoted(balance=1000, leverage=1)
+    hold(bench, 1)
+    pass_seconds(bench, 10)
+    assert (9.9 < bench.position() < 10, bench.refusals()) == (True, ["margin"])
 
 
 def test_a_signals_trailing_distance_is_an_order():
@@ -254,6 +288,7 @@ def test_a_drawdown_from_the_peak_flattens_until_resumed():
         Signal(1, 2),
         Signal(1, stop_price=-1),
         Signal("1"),
+        Signal(np.ones(2)),
         1.0,
     ],
 )

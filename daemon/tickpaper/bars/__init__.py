@@ -8,6 +8,7 @@ from tickpaper.bars.bar import (
     bar_close_ns,
     bar_open_ns,
     empty_bars,
+    still_bars,
 )
 from tickpaper.bars.features import (
     BAR_FEATURE_NAMES,
@@ -43,5 +44,6 @@ __all__ = [
     "missing_columns",
     "orient",
     "required_columns",
+    "still_bars",
     "warm_up",
 ]

@@ -39,6 +39,13 @@ def empty_bars(count: int) -> Array:
     return bars
 
 
+def still_bars(count: int) -> Array:
+    """A window in which nothing moves. A model run on it in `setup` is compiled before the first bar."""
+    bars = np.ones(count, BAR)
+    bars.flags.writeable = False
+    return bars
+
+
 def bar_open_ns(time_ns: int, interval: str) -> int:
     """When the bar that holds this moment opened. Weeks start on Monday, and all of it is UTC."""
     if interval == MONTH:

@@ -6,10 +6,9 @@ from msgspec import Struct, field
 
 from tickpaper.bars.bar import bar_close_ns, bar_open_ns
 from tickpaper.events import Liquidations, Trades
-from tickpaper.units import HOUR, MILLISECOND, NEVER
+from tickpaper.units import MILLISECOND, NEVER
 
 LATE_TRADES_MS = 500  # how long after its end a bar waits for trades, when only other frames arrive
-LONGEST_LULL_NS = HOUR  # a longer time without a frame is a hole in the recording, not a quiet market
 
 
 class Tally(Struct):
@@ -29,7 +28,6 @@ class Tally(Struct):
 class BarBuilder(Struct):
     interval: str
     current: Tally | None = None
-    heard_ns: int = 0
     hears_liquidations: bool = False
     finished: list[Tally] = field(default_factory=list)  # whole bars, for the caller to take
 
@@ -54,10 +52,9 @@ class BarBuilder(Struct):
 
     def advance(self, exchange_ns: int) -> Tally:
         """Finish the bars that end by this time. One without trades stays at the last price."""
-        if self.current is None or exchange_ns - self.heard_ns > LONGEST_LULL_NS:
+        if self.current is None:
             open_ns = bar_open_ns(exchange_ns, self.interval)
             self.current = Tally(open_ns, bar_close_ns(open_ns, self.interval), whole=exchange_ns == open_ns)
-        self.heard_ns = max(self.heard_ns, exchange_ns)
         while exchange_ns >= (bar := self.current).close_ns:
             if bar.whole and not math.isnan(bar.close):
                 self.finished.append(bar)

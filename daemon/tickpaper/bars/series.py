@@ -12,10 +12,15 @@ from tickpaper.events import Kline
 from tickpaper.strategy import BarNeed
 
 
+def series_name(need: BarNeed) -> str:
+    """Those who need REST's columns have a series apart, so that nobody else waits for them."""
+    return " ".join([need.interval, *sorted(REST_COLUMNS.intersection(need.columns))])
+
+
 class BarSeries(Struct):
     builder: BarBuilder
+    rest_columns: list[str]
     keep: int = 0
-    columns: list[str] = field(default_factory=list)
     bars: Array = field(default_factory=lambda: empty_bars(0))
     waiting: Array = field(default_factory=lambda: empty_bars(0))  # live bars, until history has come
     has_klines: bool = False  # then trades supply only what klines lack
@@ -29,11 +34,9 @@ class BarSeries(Struct):
         interval = self.builder.interval
         return bar_close_ns(bar_close_ns(int(self.bars["open_ns"][-1]), interval), interval)
 
-    def require(self, needs: list[BarNeed]) -> None:
-        keep = max(need.warm_up for need in needs)
-        columns = sorted({column for need in needs for column in need.columns})
-        self.wants_history |= keep > self.keep or not set(columns) <= set(self.columns)
-        self.keep, self.columns = keep, columns
+    def require(self, keep: int) -> None:
+        self.wants_history |= keep > self.keep
+        self.keep = keep
 
     def window(self, count: int) -> Array:
         window = self.bars[-count:]
@@ -74,7 +77,7 @@ class BarSeries(Struct):
         close_ns = bar_close_ns(open_ns, self.builder.interval)
         if close_ns < self.next_close_ns or open_ns in self.waiting["open_ns"]:
             return bool(len(self.waiting))  # a repeat
-        if self.wants_history or close_ns != self.next_close_ns or not REST_COLUMNS.isdisjoint(self.columns):
+        if len(self.waiting) or self.rest_columns or (len(self.bars) and close_ns != self.next_close_ns):
             self.waiting = np.concatenate([self.waiting, bar])[-self.keep :]
             self.wants_history = True
             return True

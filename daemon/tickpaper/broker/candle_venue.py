@@ -8,6 +8,8 @@ from tickpaper.broker.venue import Venue
 from tickpaper.market.candle_market import CandleMarket
 from tickpaper.units import exact
 
+LEAST_SPREAD_BPS = 1.0
+
 
 class CandleVenue(Venue):
     market: CandleMarket
@@ -15,11 +17,11 @@ class CandleVenue(Venue):
     _stop_price: float | None = None  # where the order in hand was triggered, inside the candle
 
     def quotes(self) -> tuple[float, float]:
-        price, half_spread = (
-            self._stop_price or self.market.mid,
-            self._broker.settings.candle_spread_bps / 20_000,
-        )
-        return price * (1 - half_spread), price * (1 + half_spread)
+        market, spread_bps = self.market, self._broker.settings.candle_spread_bps
+        price = self._stop_price or market.mid
+        spread = price * (LEAST_SPREAD_BPS if spread_bps is None else spread_bps) / 10_000
+        half = (max(spread, float(self.instrument.tick_size)) if spread_bps is None else spread) / 2
+        return price - max(half, market.bid_below), price + max(half, market.ask_above)
 
     def on_quote(self) -> None:
         """Only candles trigger orders here."""
@@ -34,30 +36,40 @@ class CandleVenue(Venue):
             super()._arrive()
         self._parked = 0
 
-    def on_close(self, high: float, low: float) -> None:
-        entered = False
-        for order in [order for order in self.orders.values() if order.status == "open"]:
-            assert order.price is not None
-            # Touching the price is not enough, since the queue there is unknown.
-            if (
-                order.id in self.orders
-                and order.side * (order.price - exact(low if order.side == BUY else high)) > 0
-            ):
+    def fill_resting(self, high: float, low: float) -> bool:
+        """Returns whether any filled. Touching the price is not enough, since the queue there is unknown."""
+        crossed = [
+            order
+            for order in self.orders.values()
+            if order.status == "open"
+            and order.price
+            and order.side * (order.price - exact(low if order.side == BUY else high)) > 0
+        ]
+        for order in crossed:
+            if order.id in self.orders:
                 self._fill_resting(order, order.remaining)
-                entered = True
-        losing = [order for order in self.conditional if _is_stop(order)]
-        winning = [] if entered else [order for order in self.conditional if not _is_stop(order)]
-        for order in [*sorted(losing, key=_nearest_first), *winning]:
+        return bool(crossed)
+
+    def fire_stops(self, high: float, low: float) -> None:
+        self._fire(sorted(filter(_is_stop, self.conditional), key=_nearest_first), high, low)
+
+    def fire_targets(self, high: float, low: float) -> None:
+        self._fire([order for order in self.conditional if not _is_stop(order)], high, low)
+
+    def _fire(self, orders: list[Order], high: float, low: float) -> None:
+        for order in orders:
             trigger = order.trigger
             if trigger is None or order.id not in self.orders:
                 continue
             toward, away = (high, low) if trigger.rises else (low, high)
-            if not triggers.reached(trigger, exact(toward)):
-                # Which of high and low came first is unknown. That the close came last is certain.
+            if triggers.reached(trigger, exact(toward)):
+                self._stop_price = float(trigger.price)
+            else:
+                # A trailing stop that the close is past fired somewhere on the way. Filling it just
+                # behind the extreme would sell every top, so it gets the close.
                 triggers.follow(trigger, exact(away), self.instrument)
                 if not triggers.reached(trigger, exact(self.market.mid)):
                     continue
-            self._stop_price = float(trigger.price)
             self._report(order, "triggered")
             self._release(order)
             self._stop_price = None

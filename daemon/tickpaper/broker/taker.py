@@ -1,5 +1,6 @@
 """What a taker can really get: the displayed book, less what is known to be gone."""
 
+import math
 from collections.abc import Iterator
 from decimal import Decimal
 
@@ -16,18 +17,21 @@ LEVELS_AT_ONCE = 8  # most orders end within these, and converting a deep book w
 def offered_levels(market: Market, side: int) -> Iterator[tuple[float, Decimal]]:
     """The (price, size) a taker on `side` meets, best first.
 
-    Trades print before the book shows them. A print proves that every better level was emptied, and
-    that its own level shrank.
+    Trades print before the book shows them. A print on our side proves that every better level was
+    emptied, and that its own level shrank. One on the other side proves that no order stood at its price.
     """
     traded: dict[float, Decimal] = {}
+    swept_to = crossed_to = -math.inf
     for trade in market.recent_trades.not_in_book(*market.book_stamp):
         if trade.size * side > 0:
             traded[trade.price] = traded.get(trade.price, ZERO) + exact(abs(trade.size))
-    swept_to = max((side * price for price in traded), default=-float("inf"))
+            swept_to = max(swept_to, side * trade.price)
+        else:
+            crossed_to = max(crossed_to, side * trade.price)
     levels = market.asks if side == BUY else market.bids
     for start in range(0, len(levels), LEVELS_AT_ONCE):
         for price, size in levels[start : start + LEVELS_AT_ONCE].tolist():
-            if side * price >= swept_to and (left := exact(size) - traded.get(price, ZERO)) > 0:
+            if swept_to <= side * price > crossed_to and (left := exact(size) - traded.get(price, ZERO)) > 0:
                 yield price, left
 
 

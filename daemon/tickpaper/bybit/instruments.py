@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-from msgspec import Struct, field
+from msgspec import Struct, field, structs
 
 from tickpaper.errors import InputError
 from tickpaper.instruments import Instrument, RiskTier
@@ -73,6 +73,9 @@ def _instrument(contract: _Contract) -> Instrument:
     lots, band = contract.lot_size_filter, contract.risk_parameters
     fees = INNOVATION_FEES if contract.symbol_type == "innovation" else STANDARD_FEES
     steps = (contract.price_filter.tick_size, lots.qty_step, contract.leverage_filter.max_leverage)
+    bounds = (*structs.astuple(lots), *structs.astuple(band))
+    if not all(bound is None or bound.is_finite() for bound in bounds):
+        raise msgspec.ValidationError("its size limits and price band must be numbers")
     if not all(step.is_finite() and step > 0 for step in steps):
         raise msgspec.ValidationError("its tick size, lot size and highest leverage must be above zero")
     return Instrument(

@@ -22,7 +22,7 @@ ROWS_IN_MEMORY = 20_000
 
 class _Row(Struct, gc=False):
     timestamp: Decimal  # seconds
-    symbol: Annotated[str, Meta(min_length=1)]
+    symbol: Annotated[str, Meta(pattern=r"^[A-Z0-9-]+$")]
     side: Literal["Buy", "Sell"]
     size: Positive
     price: Positive
@@ -32,12 +32,15 @@ class _Row(Struct, gc=False):
 
 
 def _rows(lines: Iterable[bytes], name: str, warn: Callable[[str], None]) -> Iterator[_Row]:
-    reader = csv.reader(line.decode("utf-8-sig") for line in lines)
+    lines = iter(lines)
+    first = next(lines, b"")
+    separator = chr(max(b",;\t", key=first.count))
+    reader = csv.reader((line.decode("utf-8-sig") for line in chain([first], lines)), delimiter=separator)
     columns: list[str] = []
     problem = None
     try:
         for cells in reader:
-            if not any(cells):
+            if not "".join(cells).strip():
                 continue
             if problem:
                 raise InputError(problem)
@@ -46,7 +49,9 @@ def _rows(lines: Iterable[bytes], name: str, warn: Callable[[str], None]) -> Ite
                 columns = [cell.strip().lower() for cell in cells] if has_header else COLUMNS
                 if not set(REQUIRED) <= set(columns):
                     needed = ",".join(REQUIRED)
-                    raise InputError(f"{name}: a Bybit trade file has the comma-separated columns {needed}")
+                    raise InputError(
+                        f"{name}: a Bybit trade file has the columns {needed}, named in its first line"
+                    )
                 if has_header:
                     continue
             try:

@@ -113,15 +113,17 @@ class Engine:
             # Orders that were on their way arrived while nobody was watching the book.
             for listing in self.listings.values():
                 listing.interrupt()
-        if time_ns >= self.sample_ns:
+        # A candle that closes at the moment of a sample belongs in it.
+        passed_ns = time_ns - self.settings.bookless
+        if passed_ns >= self.sample_ns:
             if self.sample_ns:
                 self.clock.run_until(self.sample_ns)
                 self.clock.now_ns = self.sample_ns
                 for desk in self.desks.values():
-                    desk.sample(self.sample_ns, time_ns // DAY)
+                    desk.sample(self.sample_ns, passed_ns // DAY)
                 self.journal_mids()
             every_ns = nanoseconds(self.settings.equity_every_s)
-            self.sample_ns = (time_ns // every_ns + 1) * every_ns
+            self.sample_ns = (passed_ns // every_ns + 1) * every_ns
         self.clock.run_until(time_ns)
 
     def _handle_rare(self, event: Event) -> None:

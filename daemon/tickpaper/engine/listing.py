@@ -18,9 +18,11 @@ from tickpaper.market.book import APPLIED, CROSSED, GAP, IGNORED
 from tickpaper.market.history import FULL_BYTES
 from tickpaper.market.market import Market
 from tickpaper.rows import MidsRow, Notice, Row
-from tickpaper.units import MILLISECOND, SECOND, exact, iso_time
+from tickpaper.units import HOUR, MILLISECOND, MINUTE, SECOND, exact, iso_time
 
 RESYNC_CAUSES = {GAP: "an update id was skipped", CROSSED: "the book crossed"}
+BOOK_HOLE_NS = MINUTE
+TRADES_HOLE_NS = HOUR
 pack_mid = struct.Struct("<qd").pack
 
 
@@ -52,6 +54,8 @@ class Listing:
             self._settle_funding(update.exchange_ms)
         was_valid, last_ns, last_mid = market.valid, market.time_ns, market.mid
         outcome = market.apply_book(update)
+        if len(market.history.log) > FULL_BYTES:
+            self.flush_history()
         if outcome != APPLIED:
             return self._on_unusable_book(outcome, was_valid)
         if not was_valid or update.time_ns - last_ns > market.stale_after_ns:
@@ -65,8 +69,6 @@ class Listing:
                 gate.on_book()
         for trader in self.traders:
             trader.on_book()
-        if len(market.history.log) > FULL_BYTES:
-            self.flush_history()
         return None
 
     def on_trades(self, trades: Trades) -> None:
@@ -76,6 +78,8 @@ class Listing:
                 if trader.hears_trades or trader.venue.orders:
                     trader.on_trades(new)
             if self.bars.series:
+                if self._in_a_hole(new):
+                    self.bars.interrupt()
                 self.bars.on_trades(new)
 
     def on_ticker(self, ticker: Ticker) -> None:
@@ -95,6 +99,7 @@ class Listing:
             self.on_ticker(carried.ticker)
         if carried.book and carried.book.exchange_ms > self.market.book_stamp[1]:
             self.on_book(carried.book)
+        self.bars.take_carried(carried.bars)
 
     def on_funding_history(self, history: FundingHistory) -> None:
         span = (history.after_ms, history.until_ms)
@@ -107,7 +112,7 @@ class Listing:
         market = self.market
         book = market.snapshot(time_ns) if market.tradable(time_ns) else None
         ticker = market.ticker.as_event(time_ns, market.symbol) if market.ticker.time_ns else None
-        return Carryover(time_ns, market.symbol, book, ticker)
+        return Carryover(time_ns, market.symbol, book, ticker, self.bars.to_carry())
 
     def interrupt(self) -> None:
         market = self.market
@@ -129,12 +134,21 @@ class Listing:
             self._rows.append(MidsRow(self._clock.now_ns, self.market.symbol, bytes(self._mids)))
             self._mids.clear()
 
+    def _in_a_hole(self, trades: Trades) -> bool:
+        """Whether the recording broke off before these trades, rather than the market going quiet."""
+        if self.market.vectors:
+            return trades.time_ns - self.market.time_ns > BOOK_HOLE_NS
+        frames = self.market.recent_trades.frames
+        return len(frames) > 1 and trades.time_ns - frames[-2].time_ns > TRADES_HOLE_NS
+
     def _on_book_back(self, silent_since_ns: int | None) -> None:
         market = self.market
         if silent_since_ns is not None:
             self._mids += pack_mid(silent_since_ns + market.stale_after_ns, math.nan)
             silence = f"no book message for {(market.time_ns - silent_since_ns) / SECOND:.1f} s"
             self._tell_of_gap("book_silent", silence)
+            if market.time_ns - silent_since_ns > BOOK_HOLE_NS:
+                self.bars.interrupt()
         self._mids += pack_mid(market.time_ns, market.mid)
 
     def _on_unusable_book(self, outcome: int, was_valid: bool) -> None:

@@ -29,6 +29,8 @@ if TYPE_CHECKING:
 FLAT = Signal(0.0)
 EXPIRED = Signal(0.0, reason="expired")
 LEAST_EXPOSURE = 1e-12
+KELLY_STEP = 0.01  # of confidence; a smaller change is the same signal
+MALFORMED = (TypeError, ValueError, AttributeError, ArithmeticError)
 LARGEST_TERM = 1e9
 
 
@@ -53,7 +55,7 @@ def _checked(signal: object) -> Signal | None:
             stop, target, trail, expiry = (None if term is None else float(term) for term in terms)
             exposure, confidence = float(signal.exposure), float(signal.confidence)
             return Signal(exposure, confidence, str(signal.reason), stop, target, trail, expiry)
-    except (TypeError, ValueError):
+    except MALFORMED:
         pass
     return None
 
@@ -127,7 +129,7 @@ class Trader:
         if signal is None and self._clock.now_ns >= self.state.expires_ns:
             return self._work()
         if signal is None or not self._hear(signal):
-            repeated = (signal and _checked(signal)) or self.state.signal
+            repeated = _checked(signal) or self.state.signal
             self._journal(repeated, len(self.desk.account.rows), "")
         return None
 
@@ -188,15 +190,21 @@ class Trader:
         last = state.signal
         if given is last and last.expires_after_s is None:
             return False
-        unchanged = (
-            type(given) is Signal
-            and given.exposure == last.exposure
-            and given.stop_price == last.stop_price
-            and given.take_profit_price == last.take_profit_price
-            and given.trailing_distance == last.trailing_distance
-        )
-        # A renewal is the common case, and needs no second check if its expiry is the one we know.
-        signal = last if unchanged and given.expires_after_s == last.expires_after_s else _checked(given)
+        try:
+            unchanged = bool(
+                given.exposure == last.exposure
+                and given.stop_price == last.stop_price
+                and given.take_profit_price == last.take_profit_price
+                and given.trailing_distance == last.trailing_distance
+                and (
+                    self.desk.settings.sizing.method != "kelly"
+                    or abs(given.confidence - last.confidence) < KELLY_STEP
+                )
+            )
+            # A renewal is the common case, and needs no second check if its expiry is the one we know.
+            signal = last if unchanged and given.expires_after_s == last.expires_after_s else _checked(given)
+        except MALFORMED:
+            signal = None
         if signal is None:
             self._count_and_refuse("invalid_signal", repr(given)[:200])
             return False
@@ -274,7 +282,7 @@ class Trader:
         qty = self._wanted_qty()
         if isinstance(qty, Refusal):
             manager.refuse(qty)
-            qty, state.resize_ns = ZERO if qty.cause == "below_minimum" else held, now_ns + RETRY_NS
+            qty, state.resize_ns = ZERO, now_ns + RETRY_NS  # what cannot be sized is not held
         elif objection:
             # A gate holds back new exposure only. What is already held may stay.
             manager.refuse(Refusal("gate", objection))

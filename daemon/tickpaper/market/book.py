@@ -66,11 +66,11 @@ def _apply_side(levels: Array, side: int, count: int, values: Array, start: int,
                 levels[side, level, 1] = levels[side, level + one, 1]
         elif size > 0 and at < MAX_LEVELS:
             size_of_side = min(size_of_side + one, np.uint64(MAX_LEVELS))
-            level = size_of_side - one
-            while level > at:
-                levels[side, level, 0] = levels[side, level - one, 0]
-                levels[side, level, 1] = levels[side, level - one, 1]
-                level -= one
+            hole = size_of_side - one
+            while hole > at:
+                levels[side, hole, 0] = levels[side, hole - one, 0]
+                levels[side, hole, 1] = levels[side, hole - one, 1]
+                hole -= one
             levels[side, at, 0] = price
             levels[side, at, 1] = size
     return np.int64(size_of_side)  # type: ignore[return-value]

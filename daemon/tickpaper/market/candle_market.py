@@ -23,6 +23,7 @@ class CandleMarket(Market):
     def __init__(self, symbol: str, settings: Settings, saved: SavedMarket | None = None) -> None:
         super().__init__(symbol, settings, saved)
         self.in_candle = False  # between an open and its close
+        self.bid_below = self.ask_above = 0.0  # how far trades have shown the quotes to be from the price
         self._track = bind(_track, self._pipeline, 0, 0.0)
 
     def set_price(self, time_ns: int, price: float, in_candle: bool) -> None:

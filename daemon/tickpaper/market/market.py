@@ -44,7 +44,7 @@ class Market:
         state = self._pipeline[0]
         self._book = state["book"]
         self._count = self._book["count"]
-        self._stamp = self._pipeline["book"][["time_ns", "exchange_ms", "sequence"]]
+        self._stamp: Array = self._pipeline["book"][["time_ns", "exchange_ms", "sequence"]]
         self._deepest = memoryview(self._book["deepest"]).cast("B")
         self._process_book = bind(process_book, self._pipeline, self._levels, b"")
         self._process_trades = bind(process_trades, self._pipeline, 0, b"")

@@ -1,6 +1,7 @@
 """Candles, or trades without a book, as the events of an approximate replay."""
 
 import heapq
+import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import chain, repeat
 from operator import attrgetter
@@ -10,7 +11,7 @@ import numpy as np
 from tickpaper.bars.aggregate import aggregate
 from tickpaper.bars.bar import BAR, INTERVALS_NS
 from tickpaper.errors import InputError
-from tickpaper.events import BarHistory, BookUpdate, Candle, CandleOpen, Event, Trades
+from tickpaper.events import BarHistory, BookUpdate, Candle, CandleOpen, Event, Print, Trades
 from tickpaper.recordings.candles import Candles
 from tickpaper.strategy import BarNeed
 from tickpaper.units import DAY
@@ -88,11 +89,26 @@ def _blocks(
 
 def trades_as_candles(stream: Iterable[Event]) -> Iterator[Event]:
     """Each frame of trades is a candle of no length, so an order fills at the first trade after it."""
+    last: dict[str, tuple[Print, float]] = {}  # each symbol's latest print, and the spread then
     for event in stream:
         if isinstance(event, BookUpdate):
             raise InputError("the input starts with trades alone, and has a book only later; cut it there")
         if isinstance(event, Trades):
-            prices = [trade.price for trade in event.prints()]
-            yield CandleOpen(event.time_ns, event.symbol, prices[0])
+            prints = list(event.prints())
+            prices, first = [trade.price for trade in prints], prints[0]
+            # Prints bounce between bid and ask. Without this, buying after a sale would earn the spread.
+            before, spread = last.get(event.symbol, (first, 0.0))
+            if (
+                before.size * first.size < 0
+                and (bounce := math.copysign(1, first.size) * (first.price - before.price)) > 0
+            ):
+                spread = bounce
+            last[event.symbol] = prints[-1], spread
+            yield CandleOpen(
+                event.time_ns,
+                event.symbol,
+                first.price,
+                *((spread, 0.0) if first.size > 0 else (0.0, spread)),
+            )
             yield Candle(event.time_ns, event.symbol, max(prices), min(prices), prices[-1])
         yield event

@@ -182,6 +182,14 @@ def _check_coverage(run: Run, catalogue: Catalogue, warn: Warn) -> list[str]:
             if not traded and not settings.bookless:
                 raise InputError(catalogue.why_missing(symbol))
             warn(f"not traded: {catalogue.why_missing(symbol)}")
+    for symbol in sorted(engine.listings.keys() - priced) if priced else ():
+        warn(f"not traded: the input has no order book for {symbol}")
+    for name, desk in engine.desks.items():
+        if traded and not desk.traders:
+            warn(f"the input has none of the symbols of strategies.{name}")
+        blind = [symbol for symbol in desk.traders if not engine.listings[symbol].market.recent_trades.frames]
+        if blind and desk.settings.execution.style == "post_only" and not settings.bookless:
+            warn(f"the input has no trades for {', '.join(blind)}, so no resting order of {name} could fill")
     for key, plugin in run.plugins.items():
         span = plugin.trained_on
         if traded and span and span[0] <= engine.clock.now_ns and run.first_ns <= span[1]:

@@ -64,9 +64,11 @@ def read_orders(path: Path) -> tuple[list[str], list[list[str]], list[RealOrder]
                     raise ValueError(
                         f"{name} is {fields[name]}, not whole nanoseconds; a spreadsheet rounds them"
                     )
+            if "," in fields.get("price", "") + fields.get("qty", ""):
+                raise ValueError("write price and qty with a decimal point, and no commas")
             order = msgspec.convert(fields | {"line": line}, RealOrder, strict=False)
-            if not all(number.is_finite() and number > 0 for number in (order.price, order.qty)):
-                raise ValueError("price and qty must be above zero")
+            if not all(number.is_finite() and 0 < number < 10**15 for number in (order.price, order.qty)):
+                raise ValueError("price and qty must be above zero, and below 1e15")
             if order.cancel_ns < order.placed_ns or "".join(cells[len(header) :]).strip():
                 raise ValueError("it is cancelled before it is placed, or has more cells than the header")
         except ValueError as error:

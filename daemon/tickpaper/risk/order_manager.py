@@ -10,7 +10,7 @@ from tickpaper.broker.orders import BUY, Order, Refusal, side_of
 from tickpaper.broker.rules import check_minimum
 from tickpaper.broker.venue import Venue
 from tickpaper.risk.limits import CAPACITY_CAUSES, allowed_qty, market_refusal
-from tickpaper.risk.protection import protect
+from tickpaper.risk.protection import exits_to_change
 from tickpaper.settings import StrategySettings
 from tickpaper.strategy import Signal
 from tickpaper.units import MINUTE, NEVER, SECOND, ZERO, exact, nanoseconds
@@ -26,6 +26,8 @@ class ManagerState(Struct):
     close_first: bool = False  # a flip was rejected, so the closing half goes alone
     retry_ns: int = 0
     repriced_ns: int = 0
+    exits_moved_ns: int = 0
+    exit_retry_ns: int = 0
     sent_ns: list[int] = field(default_factory=list)
     last_refusal: str = ""
 
@@ -63,7 +65,9 @@ class OrderManager:
             self._broker.account.refuse(self._venue.market.symbol, refusal.cause, refusal.detail)
 
     def on_order_ended(self, order: Order, now_ns: int) -> None:
-        if order.status == "rejected" and not order.reduce_only:
+        if order.status == "rejected" and order.trigger:
+            self.state.exit_retry_ns = now_ns + RETRY_NS
+        elif order.status == "rejected" and not order.reduce_only:
             self.state.close_first = True
         if order.status == "rejected" or (order.remaining and order.price is None and not order.trigger):
             self.state.retry_ns = now_ns + RETRY_NS
@@ -82,11 +86,26 @@ class OrderManager:
                 order.side == side and not order.reduce_only for order in venue.orders.values()
             )
             if exposed and (venue.conditional or _has_exits(signal) or len(venue.orders) > 1):
-                protect(venue, signal, state.target)
+                wake_ns = min(wake_ns, self._protect(signal, now_ns))
         elif not venue.position and not working:
             for order in venue.orders.values():
                 venue.cancel(order)
         return wake_ns
+
+    def _protect(self, signal: Signal, now_ns: int) -> int:
+        """A missing exit is sent at once. One that only moves, or was just rejected, waits its turn."""
+        state = self.state
+        missing, outdated = exits_to_change(self._venue, signal, state.target)
+        moves_only = missing.keys() <= {order.purpose for order in outdated}
+        ready_ns = max(state.exit_retry_ns, state.exits_moved_ns + RETRY_NS if moves_only else 0)
+        if missing and now_ns < ready_ns:
+            return ready_ns
+        for order in missing.values():
+            self._venue.submit(order)
+            state.exits_moved_ns = now_ns if moves_only else state.exits_moved_ns
+        for order in outdated:  # after their replacements, so that the position is never left bare
+            self._venue.cancel(order)
+        return NEVER
 
     def _trade_toward(self, target: Decimal, working: list[Order], now_ns: int) -> int:
         state, execution = self.state, self.settings.execution
@@ -166,7 +185,8 @@ class OrderManager:
             ready_ns = state.sent_ns[-1] + nanoseconds(self.settings.execution.min_interval_s)
             if now_ns < ready_ns:
                 return ZERO, ready_ns
-        if closing and state.close_first:
+        # An exit could close the position before a flip arrived, and the flip would then open twice as much.
+        if closing and (state.close_first or any(order.trigger for order in venue.orders.values())):
             return ZERO, now_ns
         allowed = ZERO
         refusal = self._account_refusal() or market_refusal(limits, venue, state.sent_ns, now_ns)

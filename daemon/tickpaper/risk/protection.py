@@ -1,4 +1,4 @@
-"""Keeps a signal's stop, take-profit and trailing stop standing at the exchange."""
+"""The orders that a signal's stop, take-profit and trailing stop call for."""
 
 from decimal import Decimal
 
@@ -13,7 +13,11 @@ PURPOSES = frozenset({"stop", "take_profit", "trailing_stop"})
 def _wanted_triggers(signal: Signal, long: bool, venue: Venue) -> dict[str, Trigger]:
     instrument = venue.instrument
     # Each is rounded toward the present price, so that rounding never raises risk.
-    below, above = instrument.ceil_price, instrument.floor_price
+    below = instrument.ceil_price
+
+    def above(price: Decimal) -> Decimal:
+        return max(instrument.floor_price(price), instrument.tick_size)
+
     losing, winning = (below, above) if long else (above, below)
     wanted = {}
     if signal.stop_price is not None:
@@ -28,8 +32,8 @@ def _wanted_triggers(signal: Signal, long: bool, venue: Venue) -> dict[str, Trig
     return wanted
 
 
-def protect(venue: Venue, signal: Signal, target: Decimal) -> None:
-    """Send what is missing, then cancel what it replaces, so that the position is never left bare."""
+def exits_to_change(venue: Venue, signal: Signal, target: Decimal) -> tuple[dict[str, Order], list[Order]]:
+    """The orders to send, by purpose, and the orders that they replace or that are no longer wanted."""
     wanted = _wanted_triggers(signal, target > 0, venue)
     outdated = []
     for order in venue.orders.values():
@@ -41,7 +45,8 @@ def protect(venue: Venue, signal: Signal, target: Decimal) -> None:
             del wanted[order.purpose]
         else:
             outdated.append(order)
-    for purpose, trigger in wanted.items():
-        venue.submit(Order(side_of(-target), abs(target), reduce_only=True, trigger=trigger, purpose=purpose))
-    for order in outdated:
-        venue.cancel(order)
+    side, qty = side_of(-target), abs(target)
+    missing = {
+        name: Order(side, qty, reduce_only=True, trigger=each, purpose=name) for name, each in wanted.items()
+    }
+    return missing, outdated

@@ -178,7 +178,7 @@ class Daemon:
         engine, wanted = self.engine, {}
         for symbol in engine.wanted_symbols():
             if symbol in engine.instruments and engine.instruments[symbol].trading:
-                intervals = tuple(engine.listings[symbol].bars.series) if symbol in engine.listings else ()
+                intervals = engine.listings[symbol].bars.intervals if symbol in engine.listings else ()
                 wanted[symbol] = frames.topics(symbol, engine.settings.depth, intervals)
         return wanted
 

@@ -93,7 +93,7 @@ class Pump:
         self.record(events.TapeHeader(time_ns, TAPE_FORMAT, versions()))
         self.record(events.Instruments(time_ns, tuple(engine.instruments.values())))
         for listing in engine.listings.values():
-            if listing.market.tradable(time_ns):
+            if listing.market.tradable(time_ns) or listing.bars.series:
                 self.record(listing.carryover(time_ns))
 
     def take_batch(self, checkpoint: bool, ends_file: bool) -> Batch:

@@ -12,7 +12,7 @@ from msgspec import structs
 
 from tickpaper import events
 from tickpaper.account.funding import MissedFunding
-from tickpaper.bars.bar import INTERVALS_NS, REST_COLUMNS, bar_close_ns, bar_open_ns
+from tickpaper.bars.bar import INTERVALS_NS, bar_close_ns, bar_open_ns
 from tickpaper.bars.series import BarSeries
 from tickpaper.bybit import backoff
 from tickpaper.bybit.history import closed_bars
@@ -116,35 +116,32 @@ class Reference:
         def requests() -> list[Request]:
             now_ns = self._bus.now_ns()
             return [
-                partial(self._fetch_bars, symbol, interval, series)
+                partial(self._fetch_bars, symbol, name, series)
                 for symbol, listing in self._engine.listings.items()
-                for interval, series in listing.bars.series.items()
-                if self._engine.instruments[symbol].trading and self._lacks_bars(symbol, series, now_ns)
+                for name, series in listing.bars.series.items()
+                if self._engine.instruments[symbol].trading and self._lacks_bars(symbol, name, series, now_ns)
             ]
 
         await _keep_asking(requests, "cannot_fetch_bars")
 
-    def _lacks_bars(self, symbol: str, series: BarSeries, now_ns: int) -> bool:
+    def _lacks_bars(self, symbol: str, name: str, series: BarSeries, now_ns: int) -> bool:
         """Also when a bar has closed and its kline has not come, as after a gap."""
-        interval = series.builder.interval
-        closed_ns = bar_open_ns(now_ns - KLINE_PATIENCE_NS, interval)
-        overdue = (
-            series.next_close_ns <= closed_ns and self._backfilled_ns.get((symbol, interval), 0) < closed_ns
-        )
+        closed_ns = bar_open_ns(now_ns - KLINE_PATIENCE_NS, series.builder.interval)
+        overdue = series.next_close_ns <= closed_ns and self._backfilled_ns.get((symbol, name), 0) < closed_ns
         return series.wants_history or overdue
 
-    async def _fetch_bars(self, symbol: str, interval: str, series: BarSeries) -> None:
+    async def _fetch_bars(self, symbol: str, name: str, series: BarSeries) -> None:
+        interval, columns = series.builder.interval, series.rest_columns
         # A waiting live bar has closed, even if our own clock says otherwise.
         waiting = [bar_close_ns(at, interval) for at in series.waiting["open_ns"].tolist()]
         until_ns = max([bar_open_ns(self._bus.now_ns(), interval), *waiting])
         since_ns = max(until_ns - (series.keep + 1) * INTERVALS_NS[interval] * 31 // 30, 0)
-        columns = sorted(REST_COLUMNS.intersection(series.columns))
         bars = await self.call(lambda rest: closed_bars(rest, symbol, interval, since_ns, until_ns, columns))
         if len(bars) and bar_close_ns(int(bars["open_ns"][-1]), interval) >= until_ns:
-            self._backfilled_ns[symbol, interval] = until_ns
+            self._backfilled_ns[symbol, name] = until_ns
         elif self._bus.now_ns() - until_ns > BAR_PATIENCE_NS:
-            self._backfilled_ns[symbol, interval] = until_ns  # Bybit has no such bar
-        self._bus.publish(events.BarHistory, symbol, interval, until_ns, bars.tobytes())
+            self._backfilled_ns[symbol, name] = until_ns  # Bybit has no such bar
+        self._bus.publish(events.BarHistory, symbol, interval, until_ns, bars.tobytes(), name)
 
     async def _fetch_funding(self, symbol: str, gap: MissedFunding) -> None:
         settlements = await self.call(lambda rest: rest.settlements(symbol, gap.after_ms, gap.until_ms))

@@ -1,4 +1,7 @@
 from hashlib import blake2b
+from typing import Annotated
+
+from msgspec import Meta
 
 import tickpaper
 from tickpaper import Market, Signal
@@ -13,7 +16,7 @@ class Random(tickpaper.Strategy):
 
     class Params(tickpaper.Params, frozen=True):
         every_s: tickpaper.Seconds = 60.0
-        seed: int = 0
+        seed: Annotated[int, Meta(ge=0, le=2**63 - 1)] = 0
 
     class State(tickpaper.State):
         draws: int = 0

@@ -9,7 +9,7 @@ from msgspec import Meta, structs
 
 import tickpaper
 from tickpaper import Array, BarNeed, Fill, Market, Signal
-from tickpaper.bars import INTERVALS_NS, feature_table, orient, required_columns
+from tickpaper.bars import INTERVALS_NS, feature_table, orient, required_columns, still_bars
 from tickpaper.serving import load_model
 from tickpaper_strategies.matching_network.design import STARTER, entropy, read_design
 from tickpaper_strategies.matching_network.patterns import (
@@ -51,6 +51,8 @@ class MatchingNetwork(tickpaper.Strategy):
         self._greatest_entropy = np.log(np.maximum(voters, 2)).tolist()
         window = np.zeros((1, self._view.window, len(contract.features)))
         self._call = model.bind(window, np.zeros(1), np.ones((1, len(supports))))
+        still = still_bars(self.bars.warm_up)
+        self._vote(still, latest_setup(still))
 
     def on_bar(self, market: Market, bars: Array) -> Signal:
         setup = latest_setup(bars)
