@@ -1,0 +1,214 @@
+"""The daemon over loopback, with tape, journal, logs and metrics on. It and the sender get a core each."""
+
+import contextlib
+import itertools
+import os
+import re
+import socket
+import subprocess
+import sys
+import threading
+import time
+import urllib.request
+from pathlib import Path
+
+import numpy as np
+from sender import Sender, generate, symbol_names
+
+HERE = Path(__file__).parent
+KINDS = ("online_softmax", "onnx", "matching_network", "flow_trader", "hopfield_patterns", "dual_attention")
+LEARNER = '[strategies.online]\nkind = "online_softmax"\nbalance = 1e7\n'
+EVERY_KIND = '[gates.familiar]\nkind = "flow_likelihood"\n' + "".join(
+    f'[strategies.{kind}]\nkind = "{kind}"\nbalance = 1e7\n'
+    + 'gates = ["familiar"]\n' * (kind == "online_softmax")
+    for kind in (*KINDS, "random", "hold", "imbalance")
+)
+PROBE = f'[strategies.zzz]\nkind = "{HERE / "probe.py"}:Probe"\n'
+HELD_WITHIN_MS = 50
+_runs = itertools.count()
+
+
+class Receiver:
+    """tickpaper with these strategies, or cryptofeed if there are none."""
+
+    def __init__(self, options, scratch, symbols, strategies):
+        self.folder = scratch / str(next(_runs))
+        self.folder.mkdir()
+        self.sender = Sender(symbols)
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            self.address = f"127.0.0.1:{probe.getsockname()[1]}"
+        self.config, notes = self.folder / "config.toml", str(self.folder / "notes")
+        self.config.write_text(
+            f'[feed]\nsymbols = {symbols}\nws_url = "{self.sender.ws_url}"\n'
+            f'rest_url = "{self.sender.rest_url}"\n'
+            f'[metrics]\nlisten = "{self.address}"\n{strategies}'
+        )
+        command = [sys.executable, "-m", "tickpaper", "run", "-c", self.config]
+        if not strategies:
+            command = [
+                options.peers_python,
+                HERE.parent / "peers/live.py",
+                self.sender.ws_url,
+                notes,
+                *symbols,
+            ]
+        self._cores = sorted(os.sched_getaffinity(0))
+        self.started = time.monotonic()
+        with (self.folder / "log").open("w") as log:
+            environment = os.environ | {"PROBE_OUTPUT": notes}
+            pinned = ["taskset", "-c", str(self._cores[-1]), *command]
+            self.process = subprocess.Popen(pinned, stderr=log, env=environment, cwd=self.folder)
+
+    def __enter__(self):
+        os.sched_setaffinity(0, self._cores[:1])
+        try:
+            self.sender.wait_for_subscriptions()
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *error):
+        self.process.terminate()
+        self.process.wait()
+        self.sender.close()
+        os.sched_setaffinity(0, self._cores)
+
+    def get(self, path):
+        with contextlib.suppress(OSError), urllib.request.urlopen(f"http://{self.address}{path}") as reply:
+            return reply.read()
+
+    def cpu_seconds(self):
+        fields = Path(f"/proc/{self.process.pid}/stat").read_text().split()
+        return (int(fields[13]) + int(fields[14])) / os.sysconf("SC_CLK_TCK")
+
+    def memory_mb(self):
+        return (
+            int(re.search(r"VmRSS:\s+(\d+)", Path(f"/proc/{self.process.pid}/status").read_text())[1]) / 1000
+        )
+
+    def delays_us(self, due_ns):
+        """By frame index; NaN for a frame that is not a book's, or that was never decided on."""
+        index, decided_ns = np.frombuffer((self.folder / "notes").read_bytes(), np.int64).reshape(-1, 2).T
+        delays = np.full(len(due_ns), np.nan)
+        delays[index] = (decided_ns - due_ns[index]) / 1000
+        return delays
+
+    @contextlib.contextmanager
+    def scraped(self, every_s):
+        done = threading.Event()
+
+        def scrape():
+            while not done.wait(every_s):
+                self.get("/metrics")
+
+        threading.Thread(target=scrape, daemon=True).start()
+        yield
+        done.set()
+
+
+def _holds(options, scratch, symbols, strategies, frames, rate):
+    """Whether the last tenth of 5 seconds at this rate is still decided on promptly."""
+    frames, warm_up = frames[: 5 * rate], 2 * len(symbols)
+    with Receiver(options, scratch, symbols, strategies) as receiver, receiver.scraped(2):
+        send = receiver.sender.send
+        try:
+            due_ns = np.concatenate([send(frames[:warm_up], 200), send(frames[warm_up:], rate, spin=False)])
+        except ConnectionError:
+            return False
+        time.sleep(0.2)
+    last = receiver.delays_us(due_ns)[-len(frames) // 10 :]
+    return bool(np.median(last) < HELD_WITHIN_MS * 1000)
+
+
+def highest_rate(options, scratch, low=10_000, high=200_000):
+    symbols = symbol_names(100)
+    frames = generate(symbols, 5 * high, options.seed, books_only=True)
+    found = {}
+    for name, strategies in {"tickpaper, with the online learner": LEARNER + PROBE, "cryptofeed": ""}.items():
+        held, failed = low, high
+        while failed > 1.04 * held:
+            rate = round((held * failed) ** 0.5)
+            held, failed = (
+                (rate, failed)
+                if _holds(options, scratch, symbols, strategies, frames, rate)
+                else (held, rate)
+            )
+        found[name] = held
+        print(f"{name}: {held:,} book frames a second" + " or fewer" * (held == low), flush=True)
+    print(f"ratio: {np.divide(*found.values()):.2f}")
+
+
+def five_hundred_symbols(options, scratch, rate=25_000, seconds=30):
+    symbols = symbol_names(500)
+    frames = generate(symbols, rate * seconds, options.seed)
+    with Receiver(options, scratch, symbols, LEARNER + PROBE) as receiver, receiver.scraped(5):
+        before = receiver.cpu_seconds()
+        due_ns = receiver.sender.send(frames, rate, spin=False)
+        busy, memory = (receiver.cpu_seconds() - before) / seconds, receiver.memory_mb()
+    delays = receiver.delays_us(due_ns)[-10 * rate :] / 1000
+    braked = "backlog" in (receiver.folder / "log").read_text()
+    print(f"500 symbols at {rate:,} frames a second: {busy:.0%} of one core, {memory:.0f} MB")
+    print(f"backlog brake: {braked}")
+    print(
+        "delay in the last 10 s: median {:.1f} ms, p99 {:.1f} ms".format(*np.nanpercentile(delays, [50, 99]))
+    )
+
+
+def latency(options, scratch, rate=5000, warm_up_s=30, seconds=65):
+    """Long enough for a checkpoint at its default interval, and scraped every 15 s."""
+    symbols, first = symbol_names(100), warm_up_s * rate
+    frames = generate(symbols, (warm_up_s + seconds + 2) * rate, options.seed)
+    end = first + seconds * rate
+    contenders = {"tickpaper, every kind": EVERY_KIND + PROBE, "tickpaper, online learner": LEARNER + PROBE}
+    for name, strategies in (contenders | {"cryptofeed": ""}).items():
+        with Receiver(options, scratch, symbols, strategies) as receiver, receiver.scraped(15):
+            sender = receiver.sender
+            parts = [sender.send(frames[:first], rate)]
+            assert not sender.rest_is_busy(), "the backfill outlasted the warm-up"
+            parts.append(sender.send(frames[first:end], rate))
+            closed_ns = time.monotonic_ns()
+            if "matching_network" in strategies:
+                sender.close_bars([15, 60])
+            parts.append(sender.send(frames[end:], rate))
+        delays = receiver.delays_us(due_ns := np.concatenate(parts))
+        median, p99, worst = np.nanpercentile(delays[first:end], [50, 99, 100])
+        print(f"{name}: median {median:.0f} µs, p99 {p99:.0f} µs, worst {worst / 1000:.0f} ms", flush=True)
+        if "matching_network" in strategies:
+            cleared_ms = (due_ns[end:] + 1000 * delays[end:] - closed_ns) / 1e6
+            print(f"  a close of both intervals on 100 symbols is cleared in {np.nanmin(cleared_ms):.0f} ms")
+
+
+def memory(options, scratch, rate=40_000):
+    symbols = symbol_names(10)
+    frames = generate(symbols, options.frames, options.seed)
+    with Receiver(options, scratch, symbols, EVERY_KIND) as receiver, receiver.scraped(15):
+        sizes = []
+        for _ in range(10):  # each round starts with snapshots
+            receiver.sender.send(frames, rate, spin=False)
+            time.sleep(1)
+            sizes.append(receiver.memory_mb())
+    print(f"10 symbols, every kind: {sizes[0]:.0f} MB after {len(frames):,} frames")
+    print(f"after ten times as many: {sizes[-1]:.0f} MB, {sizes[-1] / sizes[0] - 1:+.1%}")
+
+
+def start_up(options, scratch):
+    symbols = symbol_names(2)
+    frames = generate(symbols, 20, options.seed)
+
+    def wall_seconds(*arguments):
+        started = time.monotonic()
+        subprocess.run([sys.executable, "-m", "tickpaper", *arguments], check=True, capture_output=True)
+        return time.monotonic() - started
+
+    for _ in range(2):  # the first run fills numba's cache
+        with Receiver(options, scratch, symbols, EVERY_KIND) as receiver:
+            receiver.sender.send(frames, 1000)
+            while not receiver.get("/readyz"):
+                time.sleep(0.02)
+            ready_s = time.monotonic() - receiver.started
+            status_s = min(wall_seconds("status", "-c", receiver.config) for _ in range(3))
+    help_s = min(wall_seconds("--help") for _ in range(3))
+    print(
+        f"start to ready with every kind: {ready_s:.2f} s; status: {status_s:.2f} s; --help: {help_s:.2f} s"
+    )
