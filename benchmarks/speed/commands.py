@@ -19,7 +19,11 @@ kind = "random"
 every_s = 3600
 """
 ORDER = "{0},{1},buy,61700,1\n"
-FROM_PYTHON = "import sys, tickpaper.notebook as n; n.replay([sys.argv[1]], 'config.toml', instruments=sys.argv[2]).fills"
+FROM_PYTHON = """
+import sys
+from tickpaper import notebook
+notebook.replay([sys.argv[1]], "config.toml", instruments=sys.argv[2]).fills
+"""
 
 
 def measure(arguments, folder):

@@ -77,7 +77,7 @@ def test_a_later_tape_file_brings_its_own_warm_up():
 
 def test_a_hole_in_a_recording_invents_no_bars_and_a_quiet_market_loses_none():
     bench = Bench(strategy=Watcher)
-    for second in [*range(0, 270, 5), *range(1810, 1925, 5)]:
+    for second in [*range(0, 270, 5), *range(1810, 1930, 5)]:
         bench.now_ns = START_NS + second * 10**9
         if second in (0, 5, 1810, 1815):
             bench.trade("Buy", 100, 1)
