@@ -8,7 +8,14 @@ from msgspec import Meta, Struct, structs
 
 import tickpaper
 from tickpaper import FEATURE_NAMES, Array, BarNeed, InputError, Market
-from tickpaper.bars import BAR_FEATURE_NAMES, BAR_FEATURE_VERSION, latest_features, required_columns, warm_up
+from tickpaper.bars import (
+    BAR_FEATURE_NAMES,
+    BAR_FEATURE_VERSION,
+    latest_features,
+    required_columns,
+    still_bars,
+    warm_up,
+)
 from tickpaper.serving import Contract, Model, load_model
 from tickpaper_strategies.flow.thresholds import Memory, Rule, Thresholds
 
@@ -71,6 +78,7 @@ class FlowLikelihood(tickpaper.Gate):
         self._thresholds = Thresholds(params, model.extras(GateExtras).validation_scores, self.state)
         if contract.interval:
             self.bars = BarNeed(contract.interval, warm_up(self._names), required_columns(self._names))
+            latest_features(still_bars(self.bars.warm_up), self._names)
             self._awaited = f"{self.bars.warm_up} closed {contract.interval} bars"
         else:
             self._awaited = "an order book that has warmed up"
