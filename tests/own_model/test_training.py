@@ -170,3 +170,11 @@ def test_rows_never_replace_the_model(tmp_path, short):
     model = shutil.copy(MLP.starters[0].path, tmp_path)
     result = tickpaper("evaluate", model, short, "--rows", model, check=False)
     assert result.returncode == 2 and "one of the inputs" in result.stderr
+
+
+def test_json_metrics_are_numbers_and_the_symbol_has_any_case(short):
+    found = json.loads(tickpaper("evaluate", "onnx", short, "--json", "--symbol", "ethusdt").stdout)
+    # The prior never signals, so it has no gain per signal.
+    assert found["baselines"]["class_prior"]["signal_share"] == 0
+    for scores in (found["model"], *found["baselines"].values()):
+        assert "log_loss" in scores and all(isinstance(value, float) for value in scores.values())

@@ -62,9 +62,8 @@ def evaluate(
     if rows:
         write_csv(rows, evaluation.rows)
     if as_json:
-        _print_json(
-            msgspec.structs.asdict(evaluation.scores) | {"notes": evaluation.notes} | evaluation.details
-        )
+        scores = msgspec.structs.asdict(evaluation.scores.measured())
+        _print_json(scores | {"notes": evaluation.notes} | evaluation.details)
     else:
         _print_scores(f"{evaluation.scores.rows:,} predictions", evaluation.scores)
         for note in evaluation.notes:

@@ -69,7 +69,7 @@ def read_rows(
         if not least <= horizon_s <= most:
             raise InputError(f"a horizon must be from {least} to {most:,} seconds, not {horizon_s:g}")
     inputs = paths if isinstance(paths, Inputs) else open_recordings(paths, warn)
-    settings = Settings(tuple(symbols) or None)
+    settings = Settings(tuple(symbol.upper() for symbol in symbols) or None)
     blocks = _blocks(_updated_markets(inputs.events(on_progress), settings, warn), book)
     if not horizons_s:
         return blocks

@@ -1,5 +1,6 @@
 """What a model must be fed and what it was trained on. It travels as JSON in the ONNX metadata."""
 
+import math
 from typing import Any, Literal
 
 import msgspec
@@ -20,6 +21,16 @@ class Scores(Struct, frozen=True):
     model: Metrics
     baselines: dict[str, Metrics]
     rows: int
+
+    def measured(self) -> "Scores":
+        """Without the metrics that have no value, so that each is a number in JSON."""
+
+        def numbers(metrics: Metrics) -> Metrics:
+            return {name: x for name, x in metrics.items() if x is not None and math.isfinite(x)}
+
+        return Scores(
+            numbers(self.model), {name: numbers(x) for name, x in self.baselines.items()}, self.rows
+        )
 
 
 class Card(Struct, frozen=True, kw_only=True):
