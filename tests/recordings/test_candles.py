@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from tickpaper.errors import InputError
-from tickpaper.recordings.candles import is_candle_file, read_candles
+from tickpaper.recordings.candles import common_interval, is_candle_file, read_candles
 from tickpaper.units import DAY, HOUR
 
 PRICES = ["open", "high", "low", "close", "volume"]
@@ -271,3 +271,18 @@ def test_real_files(shared_data, pattern, expected):
     [found] = read_candles([path], print)
     assert (found.symbol, found.interval, len(found.bars)) == expected
     assert np.nanmedian(found.bars["volume"]) > 0
+
+
+@pytest.mark.parametrize("stamp", ["1700000000000000000 ", ""])
+def test_a_recording_is_not_called_a_damaged_table(tmp_path, stamp):
+    path = tmp_path / "day.tape"
+    path.write_text(f'{stamp}{{"topic":"orderbook.50.BTCUSDT","ts":1,"data":{{}}}}\n' * 3)
+    with pytest.raises(InputError, match="is a recording, and this needs candles"):
+        read_candles([path], print)
+
+
+def test_series_of_two_intervals_have_none_in_common(tmp_path):
+    hourly, daily = (read(tmp_path, candles(every=every))[0] for every in "hD")
+    assert common_interval([hourly, hourly]) == "1h"
+    with pytest.raises(InputError, match="1d and 1h; choose one with --interval"):
+        common_interval([hourly, daily], "--interval")

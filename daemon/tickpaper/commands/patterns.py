@@ -43,7 +43,7 @@ def patterns(
     as_json: AsJson = False,
 ) -> None:
     """Find chart patterns in candles, draw them, and show what the price did next."""
-    from tickpaper.recordings.candles import read_candles
+    from tickpaper.recordings.candles import common_interval, read_candles
     from tickpaper.storage.outputs import check_output, replacing, write_csv
     from tickpaper_strategies.hopfield_patterns import charts, study
     from tickpaper_strategies.hopfield_patterns.scanner import scanner_for
@@ -62,8 +62,7 @@ def patterns(
         raise InputError(
             f"there are {len(series)} symbols, and a chart holds {MAX_SYMBOLS}; give fewer files, or --symbol"
         )
-    if len(intervals := sorted({candles.interval for candles in series})) > 1:
-        raise InputError(f"the candles are of {' and '.join(intervals)}; choose one with --interval")
+    common_interval(series, "--interval")
 
     studies = [study.scan_candles(scanner, candles) for candles in series]
     returns = study.forward_returns(studies, scanner.templates, horizons)

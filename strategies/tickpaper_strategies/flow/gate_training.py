@@ -11,7 +11,7 @@ from msgspec import Meta
 from tickpaper import FEATURE_NAMES, Array, InputError, nanoseconds
 from tickpaper.bars import BAR_FEATURE_VERSION, FLOW_FEATURES, feature_table, missing_columns, warm_up
 from tickpaper.datasets import read_rows
-from tickpaper.recordings.candles import is_candle_file, read_candles
+from tickpaper.recordings.candles import common_interval, is_candle_file, read_candles
 from tickpaper.serving import Card, Contract, Model, Scores
 from tickpaper.training import Evaluation, Job, Starter, Trained, Trainer, split_by_time
 from tickpaper_strategies.flow import gate
@@ -62,10 +62,9 @@ def _joined(parts: list[tuple[Array, str, Array]], interval: str | None, needed:
 
 
 def bar_vectors(job: Job, names: Sequence[str], interval: str | None) -> Vectors:
-    parts = []
-    for candles in read_candles(job.inputs, job.warn, job.symbol, interval):
-        if candles.interval != (interval := interval or candles.interval):
-            raise InputError(f"the candles are of {interval} and {candles.interval}; add --set interval=...")
+    series = read_candles(job.inputs, job.warn, job.symbol, interval)
+    parts, interval = [], common_interval(series)
+    for candles in series:
         if missing := missing_columns(candles.bars, names):
             raise InputError(f"the candles of {candles.symbol} have no {missing[0]}, which the gate needs")
         table = feature_table(candles.bars, names)
@@ -78,7 +77,7 @@ def book_vectors(job: Job, names: Sequence[str], every_s: float) -> Vectors:
     """The books that a gate would score: the first of each period, and the first after a gap."""
     period_ns, columns = nanoseconds(every_s), [FEATURE_NAMES.index(name) for name in names]
     parts, latest = [], dict[str, Array]()
-    for block in read_rows(job.inputs, job.warn, symbols=[job.symbol.upper()] if job.symbol else ()):
+    for block in read_rows(job.inputs, job.warn, symbols=[job.symbol] if job.symbol else ()):
         for symbol, rows in block.by_symbol():
             if len(rows := rows[block.warm[rows]]):
                 periods = (block.time_ns[rows] - gate.phase_ns(symbol, period_ns)) // period_ns
@@ -150,6 +149,8 @@ class GateTrainer(Trainer):
             vectors = book_vectors(job, names, params.sample_every_s)
         split = split_by_time(vectors.time_ns, vectors.time_ns, params)
         training = vectors.features[split.train]
+        if not np.ptp(training, axis=0).any():
+            raise InputError("the features never change in the training span; give livelier data")
         gaussians = {"gaussian": Gaussian.fit(training, noise=noise)}
         if on_bars:
             gaussians["volatility_scaled_gaussian"] = Gaussian.fit(training, volatility_divisors(names))

@@ -10,7 +10,7 @@ from scipy import special
 
 from tickpaper import Array, InputError
 from tickpaper.bars import INTERVALS_NS
-from tickpaper.recordings.candles import read_candles
+from tickpaper.recordings.candles import common_interval, read_candles
 from tickpaper.serving import Card, Contract, Model, Scores
 from tickpaper.training import Evaluation, Job, Starter, Trained, Trainer, split_by_time
 from tickpaper_strategies.flow import forecast
@@ -58,10 +58,9 @@ class Examples(NamedTuple):
 
 
 def read_examples(job: Job, interval: str | None) -> tuple[Examples, str]:
-    parts = []
-    for candles in read_candles(job.inputs, job.warn, job.symbol, interval):
-        if candles.interval != (interval := interval or candles.interval):
-            raise InputError(f"the candles are of {interval} and {candles.interval}; add --set interval=...")
+    series = read_candles(job.inputs, job.warn, job.symbol, interval)
+    parts, interval = [], common_interval(series)
+    for candles in series:
         if (count := len(candles.bars) - WARM_UP_BARS) < 1:
             raise InputError(
                 f"{candles.symbol} has {len(candles.bars)} bars of {interval}, and one prediction "
@@ -70,7 +69,6 @@ def read_examples(job: Job, interval: str | None) -> tuple[Examples, str]:
         moves, close_ns = moves_of(candles.bars), candles.close_ns
         table, symbols = condition_table(moves, close_ns)[:-1], np.full(count, candles.symbol)
         parts.append((close_ns[MOVES:-1], close_ns[MOVES + 1 :], symbols, table, moves[0, MOVES:]))
-    assert interval is not None
     return Examples(*map(np.concatenate, zip(*parts, strict=True))), interval
 
 

@@ -9,7 +9,7 @@ from msgspec import Meta, structs
 
 from tickpaper import Array, InputError
 from tickpaper.bars import INTERVALS_NS
-from tickpaper.recordings.candles import Candles, read_candles
+from tickpaper.recordings.candles import Candles, common_interval, read_candles
 from tickpaper.serving import Card, Contract, Model, Scores
 from tickpaper.training import Evaluation, Job, Starter, Trained, Trainer, TrainParams, split_by_time
 from tickpaper_strategies.hopfield_patterns import baselines, evaluation, lahn
@@ -99,9 +99,8 @@ class HopfieldTrainer(Trainer):
 
         params, windows = job.params, tuple(sorted(set(job.params.windows)))
         series = read_candles(job.inputs, job.warn, job.symbol, params.interval)
-        if len(intervals := sorted({candles.interval for candles in series})) > 1:
-            raise InputError(f"the candles are of {' and '.join(intervals)}; choose one with --set interval=")
-        horizon_ns, first = evaluation.HORIZON * INTERVALS_NS[intervals[0]], max(windows) - 1
+        interval = common_interval(series)
+        horizon_ns, first = evaluation.HORIZON * INTERVALS_NS[interval], max(windows) - 1
         time_ns = np.concatenate([candles.close_ns[first:] for candles in series])
         moves = np.concatenate([np.diff(np.log(candles.bars["close"][first - 1 :])) for candles in series])
         split = split_by_time(time_ns, time_ns + horizon_ns, params)
@@ -119,7 +118,7 @@ class HopfieldTrainer(Trainer):
             features=("close",),
             feature_version=FEATURE_VERSION,
             scaling="none",
-            interval=intervals[0],
+            interval=interval,
             horizon_s=horizon_ns / 1e9,
             classes=tuple(BUILT_IN),
             trained_on=split.trained_on,
@@ -132,9 +131,7 @@ class HopfieldTrainer(Trainer):
             "validation": _score_between(scanner, series, time_ns[split.validation]),
             "test": _score_between(scanner, series, time_ns[split.test]),
         }
-        summary = (
-            f"{params.variant} Hopfield network for {len(BUILT_IN)} chart patterns, on {intervals[0]} bars"
-        )
+        summary = f"{params.variant} Hopfield network for {len(BUILT_IN)} chart patterns, on {interval} bars"
         card = Card(summary=summary, results=results, notes=(evaluation.NOTE,))
         return Trained(graph, structs.replace(contract, card=card))
 

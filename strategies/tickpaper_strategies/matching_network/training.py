@@ -9,7 +9,7 @@ from msgspec import Meta, structs
 
 from tickpaper import InputError
 from tickpaper.bars import BAR_FEATURE_VERSION, INTERVALS_NS
-from tickpaper.recordings.candles import Candles, read_candles
+from tickpaper.recordings.candles import Candles, common_interval, read_candles
 from tickpaper.recordings.labelled import LabelledBar
 from tickpaper.serving import Card, Contract, Model
 from tickpaper.training import Evaluation, Job, Starter, Trained, Trainer, TrainParams, split_by_time
@@ -97,8 +97,7 @@ class MatchingTrainer(Trainer):
 
         params: MatchingParams = job.params
         candles = read_candles(job.inputs, job.warn, job.symbol, params.interval)
-        if len(intervals := sorted({found.interval for found in candles})) > 1:
-            raise InputError(f"the candles are of {' and '.join(intervals)}; choose one with --set interval=")
+        interval = common_interval(candles)
         examples = make_examples(candles, params.view, job).labelled()
         split = split_by_time(examples.rows["time_ns"], examples.rows["known_ns"], params)
         detector, design = learn(examples[split.train], examples[split.validation], job)
@@ -110,15 +109,15 @@ class MatchingTrainer(Trainer):
             "test": score(model, design, examples[split.test], control)[0],
         }
         summary = (
-            f"five chart patterns on {intervals[0]} bars, judged {params.horizon_bars} bars later, "
+            f"five chart patterns on {interval} bars, judged {params.horizon_bars} bars later, "
             f"by the vote of {len(design.supports)} examples."
         )
         contract = Contract(
             kind=KIND,
             features=params.features,
             feature_version=BAR_FEATURE_VERSION,
-            interval=intervals[0],
-            horizon_s=params.horizon_bars * INTERVALS_NS[intervals[0]] / 1e9,
+            interval=interval,
+            horizon_s=params.horizon_bars * INTERVALS_NS[interval] / 1e9,
             classes=CLASSES,
             trained_on=split.trained_on,
             symbols=examples.symbols,

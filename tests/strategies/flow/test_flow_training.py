@@ -93,3 +93,10 @@ def test_the_starters_beat_their_baselines_on_later_real_candles(tmp_path, share
     assert joint.model["blocked_share"] == pytest.approx(0.05, abs=0.02)
     assert conditional.model["nll"] <= conditional.baselines["student_t"]["nll"]
     assert 0.87 <= conditional.model["coverage_90"] <= 0.93
+
+
+def test_the_gate_is_not_trained_on_a_still_market(tmp_path, write_candles):
+    still = dict.fromkeys(("open", "high", "low", "close", "volume"), 100.0)
+    path, _ = write_candles(edit=lambda table: table.assign(**still))
+    with pytest.raises(InputError, match="never change"):
+        workflow.train("flow_likelihood", Job([path]), {}, tmp_path / "gate.onnx")

@@ -47,6 +47,12 @@ def read_content(path: Path, limit: int = -1) -> bytes:
         raise InputError(f"{path} cannot be read: {getattr(error, 'strerror', None) or error}") from None
 
 
+def holds_frames(content: bytes) -> bool:
+    """Whether it starts like a tape, or like bare frames."""
+    head = content[:GLANCE_BYTES]
+    return bool(_TAPE.search(head)) or b'"topic"' in head
+
+
 def is_candle_file(path: Path) -> bool:
     """False for a folder or an unreadable file too: the reader of recordings explains those."""
     try:

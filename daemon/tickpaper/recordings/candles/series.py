@@ -43,6 +43,13 @@ def read_candles(
     return [_series(name, groups[name], interval, warn) for name in sorted(groups)]
 
 
+def common_interval(series: Sequence[Candles], option: str = "--set interval=") -> str:
+    """The interval that all of them have. `option` is how the user can choose one."""
+    if len(intervals := sorted({candles.interval for candles in series})) > 1:
+        raise InputError(f"the candles are of {' and '.join(intervals)}; choose one with {option}")
+    return intervals[0]
+
+
 def _by_symbol(parts: list[Part], symbol: str | None, warn: Warn) -> dict[str, list[Part]]:
     if symbol is not None:
         symbol = symbol.upper()

@@ -15,7 +15,7 @@ from charset_normalizer import from_bytes
 
 from tickpaper.errors import InputError
 from tickpaper.recordings.candles.columns import NEEDED, PRICES, TIMES, assumed_header, find_columns
-from tickpaper.recordings.candles.detect import FEATHER, PARQUET, ZIP, read_content
+from tickpaper.recordings.candles.detect import FEATHER, PARQUET, ZIP, holds_frames, read_content
 from tickpaper.recordings.candles.stored import HistoryMetadata, decode_metadata
 
 TITLE_LINES = 50
@@ -42,6 +42,8 @@ def read_table(path: Path) -> Table:
     try:
         if content.startswith((PARQUET, FEATHER)) or path.suffix.lower() in (".parquet", ".feather"):
             table = _from_arrow(path, content)
+        elif holds_frames(content):
+            raise InputError(f"{path} is a recording, and this needs candles; `tickpaper history` gets them")
         elif not (text := str(from_bytes(content).best() or "").lstrip("\ufeff")).strip():
             raise InputError(f"{path} is empty, or is not text")
         elif re.match(r"\s*[\[{]", text):
