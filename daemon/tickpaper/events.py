@@ -137,6 +137,16 @@ class Started(Event, frozen=True, tag="started"):
     """The daemon started. Whatever happened since the previous record was missed."""
 
 
+class Stopped(Event, frozen=True, tag="stopped"):
+    """The daemon was asked to stop."""
+
+
+class FeedDelay(Event, frozen=True, tag="feed_delay"):
+    """Frames have lately been arriving this long after the exchange made them."""
+
+    delay_ms: int
+
+
 class TapeHeader(Event, frozen=True, tag="header"):
     """The first record of each tape file."""
 
@@ -208,6 +218,8 @@ OwnRecord = (
     Carryover
     | Timer
     | Started
+    | Stopped
+    | FeedDelay
     | TapeHeader
     | Connected
     | Disconnected

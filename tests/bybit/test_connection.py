@@ -1,8 +1,10 @@
 import asyncio
+import json
 
 from websockets.asyncio.server import serve
 
 from tickpaper.bybit.connection import Connection
+from tickpaper.bybit.frames import Reply
 
 
 class Sink:
@@ -46,3 +48,14 @@ async def test_messages_keep_their_order_when_one_comes_in_parts():
 
 async def test_a_full_bus_drops_the_connection_and_says_why():
     assert await receive(["1", "2", "3", "4"], room=2) == ([b"1", b"2"], "the event bus is full")
+
+
+def test_a_reply_without_its_id_confirms_the_oldest_request_and_a_resync_unsubscribes_first():
+    connection = Connection("ws://127.0.0.1:1", 10, None)
+    connection.open = True
+    connection.set_topics("X", ("orderbook.50.X", "tickers.X"))
+    connection.on_reply(Reply("subscribe"))
+    assert list(connection._unconfirmed) == ["tickers.X"]
+    connection.resubscribe("X", book_only=False)
+    sent = [json.loads(connection._outbox.get_nowait())["op"] for _ in range(6)]
+    assert sent[2:] == ["unsubscribe", "subscribe"] * 2

@@ -113,6 +113,24 @@ def test_a_symbol_that_is_not_a_usdt_perpetual_is_refused(market, tmp_path):
         replay(market[0], config_of(), tmp_path / "state", tmp_path / "dated.json", ["BTCUSDT"])
 
 
+@pytest.mark.parametrize(
+    ("table", "warning"),
+    [
+        ('kind = "hold"\nsymbols = ["SOLUSDT"]', "none of the symbols of strategies.a"),
+        ('kind = "hold"\nexecution.style = "post_only"', "no resting order of a could fill"),
+        ('kind = "hopfield_patterns"', "a never finished warming up on BTCUSDT"),
+    ],
+)
+def test_a_strategy_that_the_input_gave_no_chance_to_trade_is_pointed_out(market, tmp_path, table, warning):
+    lines = market[0].read_bytes().splitlines(keepends=True)[:500]
+    (tmp_path / "book.tape").write_bytes(b"".join(line for line in lines if b"orderbook" in line))
+    warnings = []
+    replay(
+        tmp_path / "book.tape", f"[strategies.a]\n{table}", tmp_path / "s", market[1], warn=warnings.append
+    )
+    assert warning in warnings[0]
+
+
 def test_a_name_that_looks_like_a_formula_is_exported_as_text(market, tmp_path):
     replay(market[0], '[strategies."=1+1"]\nkind = "hold"\nexposure = -1', tmp_path / "state", market[1])
     fill = export(tmp_path / "state", "fills")[0]

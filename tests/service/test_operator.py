@@ -53,6 +53,19 @@ def test_a_bad_edit_is_refused_whole_and_the_old_config_runs_on(rig):
     assert [row["strategy"] for row in rig.export("accounts")] == ["coin"]
 
 
+def test_a_start_refused_for_a_mistyped_symbol_costs_no_position_and_nothing_learned(rig):
+    rig.configure({"hold": HOLD}).start()
+    rig.until(lambda: len(rig.rows("fills")) >= 2)
+    rig.stop()
+    fills, symbols = rig.export("fills"), rig.tables["feed"]["symbols"]
+    rig.configure(feed={"symbols": ["BTCCUSDT"]})
+    assert "did you mean BTCUSDT" in rig.tell("run", status=2).stderr
+    rig.configure(feed={"symbols": symbols}).start(trading=False)
+    rig.until(lambda: rig.status()["frames"] > 100)
+    rig.stop()
+    assert rig.export("fills") == fills
+
+
 def test_a_plugin_that_exits_on_import_does_not_hang_a_reload(rig):
     (rig.folder / "quits.py").write_text("raise SystemExit('not today')")
     rig.start().configure({"quits": {"kind": "quits.py:Any"}})

@@ -42,6 +42,14 @@ def test_an_altered_price_is_found_and_the_first_difference_named(rig):
     assert all(words in message for words in ("the run differs", f"hold {fill['symbol']}", "in the journal"))
 
 
+def test_a_tape_file_that_no_retention_expired_is_missed(rig):
+    rig.start().stop()
+    rig.start().stop()
+    tape_files(rig)[0].unlink()
+    assert "record 0 is missing" in rig.verify(status=1).stderr
+    rig.verify("--since-upgrade")
+
+
 def test_an_alteration_that_changes_no_decision_is_found_too(rig):
     rig.start().stop()
     [path] = tape_files(rig)

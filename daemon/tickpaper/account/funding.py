@@ -74,6 +74,9 @@ def owe(account: Account, symbol: str, missed: MissedFunding) -> None:
     """Nothing fills during a gap, so the position held now is the one held throughout."""
     if qty := account.position(symbol):
         account.state.owed_funding.append(OwedFunding(symbol, missed.after_ms, missed.until_ms, qty))
+        account.notify(
+            "info", "funding_owed", "any that fell due in the gap will be booked from history", symbol
+        )
 
 
 def settle_owed(account: Account, history: FundingHistory) -> None:

@@ -98,13 +98,18 @@ class Connection:
     def resubscribe(self, symbol: str, book_only: bool) -> None:
         """A fresh subscription brings a snapshot. Bybit refuses a second one, so the first must go."""
         for topic in self.topics[symbol][: 1 if book_only else None]:
-            if topic not in self._unconfirmed:
+            rejected = topic in self._unconfirmed and not self._unconfirmed[topic].request_id
+            if not rejected:  # that one has its own retries
                 self._unsubscribe(topic)
                 self._subscribe(topic)
 
     def on_reply(self, reply: Reply) -> None:
-        answered = [item for item in self._unconfirmed.items() if item[1].request_id == str(reply.req_id)]
-        if not answered or not reply.req_id:
+        # Replies come in order, so one that does not echo its id answers the oldest request.
+        asked = [item for item in self._unconfirmed.items() if item[1].request_id]
+        answered = (
+            [item for item in asked if item[1].request_id == str(reply.req_id)] if reply.req_id else asked
+        )
+        if not answered or reply.op != "subscribe":
             return
         topic, waiting = answered[0]
         if reply.success or frames.is_duplicate_subscription(reply):

@@ -124,6 +124,11 @@ class Desk:
             halts.lift(account, self.broker.equity())
         self.review()
 
+    def heed_feed_delay(self, delay_ms: int) -> None:
+        if delay_ms > self.settings.broker.latency_ms and not self.state.retired:
+            late = f"the feed is {delay_ms} ms late, more than broker.latency_ms, so fills are too kind"
+            self.account.notify("warning", "feed_delay", f"{late}; raise it, or check this machine's clock")
+
     def reset(self) -> None:
         self.state.resetting = True
         self.flatten("reset")

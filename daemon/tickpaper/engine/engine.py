@@ -135,6 +135,11 @@ class Engine:
                 silent_ns = max(listing.market.time_ns for listing in self.listings.values()) or last_ns
                 gap = f"no data for {(event.time_ns - silent_ns) / SECOND:.1f} s, since {iso_time(silent_ns)}"
                 self._notify("warning", "downtime", gap)
+            case events.Stopped():
+                self.journal_mids()
+            case events.FeedDelay():
+                for desk in self.desks.values():
+                    desk.heed_feed_delay(event.delay_ms)
             case events.Connected():
                 self._notify("info", "connected", _some(event.symbols))
             case events.Disconnected():

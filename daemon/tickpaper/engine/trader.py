@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 FLAT = Signal(0.0)
 EXPIRED = Signal(0.0, reason="expired")
 LEAST_EXPOSURE = 1e-12
+NO_TERMS = (None, None, None, None)
 KELLY_STEP = 0.01  # of confidence; a smaller change is the same signal
 MALFORMED = (TypeError, ValueError, AttributeError, ArithmeticError)
 LARGEST_TERM = 1e9
@@ -51,6 +52,8 @@ def _checked(signal: object) -> Signal | None:
     terms = (signal.stop_price, signal.take_profit_price, signal.trailing_distance, signal.expires_after_s)
     try:
         in_range = -1 <= signal.exposure <= 1 and 0 <= signal.confidence <= 1
+        if in_range and terms == NO_TERMS:
+            return Signal(float(signal.exposure), float(signal.confidence), str(signal.reason))
         if in_range and all(term is None or 0 < term < LARGEST_TERM for term in terms):
             stop, target, trail, expiry = (None if term is None else float(term) for term in terms)
             exposure, confidence = float(signal.exposure), float(signal.confidence)

@@ -15,6 +15,7 @@ from tickpaper.config.schema import Config
 from tickpaper.engine.snapshot import save_engine
 from tickpaper.engine.summary import summarise_accounts
 from tickpaper.errors import InputError
+from tickpaper.recordings.coverage import check_coverage, in_sample_notices
 from tickpaper.recordings.inputs import Inputs
 from tickpaper.recordings.readers import Progress, Warn
 from tickpaper.recordings.run import NOT_REPLAYED, Recipe, Run
@@ -25,7 +26,6 @@ from tickpaper.storage.folder import StateFolder
 from tickpaper.storage.journal import Journal
 from tickpaper.storage.models import pin_files
 from tickpaper.storage.tape import versions
-from tickpaper.units import iso_time
 
 __all__ = ["NOT_REPLAYED", "Outcome", "Recipe", "Run", "replay"]
 
@@ -64,7 +64,11 @@ def replay(
         engine = run.engine
         with journal.transaction():
             _journal_rows(run, inputs, journal, warn, on_progress)
-            traded = _check_coverage(run, catalogue, warn)
+            traded = check_coverage(run, catalogue, warn)
+            overlaps = list(in_sample_notices(run))
+            journal.append(overlaps)
+            for detail in dict.fromkeys(notice.detail for notice in overlaps):
+                warn(detail)
             recipe.instruments = [found for found in instruments if found.symbol in engine.listings]
             engine.instruments = {symbol: engine.instruments[symbol] for symbol in traded}
             accounts = summarise_accounts(engine)
@@ -164,35 +168,3 @@ def _find_catalogue(
     ):
         catalogue.require(symbol)
     return catalogue
-
-
-def _check_coverage(run: Run, catalogue: Catalogue, warn: Warn) -> list[str]:
-    """Say what could not be traded, and what was trained on this data. Returns the symbols traded."""
-    engine, settings = run.engine, run.engine.settings
-    priced = sorted(symbol for symbol, listing in engine.listings.items() if listing.market.mid)
-    traded = [symbol for symbol in priced if symbol in engine.instruments]
-    if settings.symbols and not engine.listings:
-        warn(f"the input has no data for {', '.join(settings.symbols)}, so nothing was traded")
-    elif not priced:
-        warn("the input has no order book and no trades, so nothing was traded")
-    elif settings.bookless and (keys := run.needing_a_book()):
-        warn(f"the input has trades but no order book, which {', '.join(keys)} cannot do without")
-    for symbol in priced if engine.desks else ():
-        if symbol not in traded:
-            if not traded and not settings.bookless:
-                raise InputError(catalogue.why_missing(symbol))
-            warn(f"not traded: {catalogue.why_missing(symbol)}")
-    for symbol in sorted(engine.listings.keys() - priced) if priced else ():
-        warn(f"not traded: the input has no order book for {symbol}")
-    for name, desk in engine.desks.items():
-        if traded and not desk.traders:
-            warn(f"the input has none of the symbols of strategies.{name}")
-        blind = [symbol for symbol in desk.traders if not engine.listings[symbol].market.recent_trades.frames]
-        if blind and desk.settings.execution.style == "post_only" and not settings.bookless:
-            warn(f"the input has no trades for {', '.join(blind)}, so no resting order of {name} could fill")
-    for key, plugin in run.plugins.items():
-        span = plugin.trained_on
-        if traded and span and span[0] <= engine.clock.now_ns and run.first_ns <= span[1]:
-            dates = f"{iso_time(span[0])} to {iso_time(span[1])}"
-            warn(f"the input overlaps the training span of {key} ({dates}), so its result flatters it")
-    return traded

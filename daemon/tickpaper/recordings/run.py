@@ -65,7 +65,9 @@ class Run:
             stream = inputs.events(on_progress)
             return self.batches(trades_as_candles(stream) if self._recipe.settings.bookless else stream)
         if keys := self.needing_a_book():
-            mend = "replay a tape, or choose other strategies with --strategy"
+            mend = (
+                'replay a tape, choose other strategies with --strategy, or set features = "bars" on a gate'
+            )
             raise InputError(f"candles have no order book, and {', '.join(keys)} cannot do without; {mend}")
         needs = {key: plugin.bars for key, plugin in self.plugins.items() if plugin.bars}
         for candles in inputs.candles:

@@ -140,7 +140,14 @@ def _starting_point(folder: StateFolder, since_upgrade: bool) -> Checkpoint | No
 def _verify_live(
     folder: StateFolder, journal: Journal, since_upgrade: bool, on_progress: Progress | None
 ) -> Proof:
+    expired = journal.facts().get("expired_segment", -1)
     plugins, checkpoint = PluginLoader(folder.path), _starting_point(folder, since_upgrade)
+    lost = [
+        first for first in journal.segments() if expired < first < (checkpoint.records if checkpoint else 0)
+    ]
+    if lost and not since_upgrade:
+        problem = f"the tape file that starts at record {lost[0]} is missing, and no retention expired it"
+        raise DiffersError(f"the run cannot be proved: {problem}; --since-upgrade proves what is left")
     engine = restore_engine(checkpoint.engine, plugins) if checkpoint else Engine(plugins)
     start = checkpoint.records if checkpoint else 0
     with journal.transaction():  # one moment's view, while the daemon may go on writing

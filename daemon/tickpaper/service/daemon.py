@@ -81,7 +81,8 @@ class Daemon:
         self._stopping = asyncio.Event()
         self._waiters: list[tuple[int, asyncio.Future[None]]] = []
         self._lags: deque[float] = deque(maxlen=LAG_SAMPLES)
-        self._warned_at: dict[str, float] = {}
+        self._next_delay_warning_at = 0.0
+        self._unchecked: Settings | None = None
         self._bad_frames = 0
         self._started_ns = self.bus.now_ns()
         self._checkpointed_at = self._rotated_at = time.monotonic()
@@ -92,6 +93,11 @@ class Daemon:
     def pin(self, config: Config) -> Settings:
         settings = structs.replace(config.settings, symbols=config.settings.symbols or DEFAULT_SYMBOLS)
         return pin_files(settings, self._folder)
+
+    def configure(self, settings: Settings) -> None:
+        """Call it once their symbols are known to exist."""
+        self._unchecked = None
+        self.bus.publish(events.Configure, settings)
 
     def stop(self) -> None:
         self._stopping.set()
@@ -132,6 +138,7 @@ class Daemon:
                 notify_systemd("STOPPING=1")
                 for task in running:
                     task.cancel()
+            self.bus.publish(events.Stopped)
             self._pump.drain(len(self.bus.queue))
             await self._commit(checkpoint=True, ends_file=True, show=True)
         log.info("stopped")
@@ -144,7 +151,11 @@ class Daemon:
         pump.begin_file()
         if restated:
             pump.record(events.Restate(now_ns, restated))
-        pump.record(events.Configure(now_ns, settings))
+        # A mistyped symbol must not cost an earlier run its positions and what it has learned.
+        if self.engine.instruments and not self.engine.instruments.keys() >= set(settings.symbols or ()):
+            self._unchecked = settings
+        else:
+            pump.record(events.Configure(now_ns, settings))
         self._write(pump.take_batch(checkpoint=bool(restated), ends_file=False))
 
     async def _follow_market(self) -> None:
@@ -156,7 +167,11 @@ class Daemon:
             tasks.create_task(reference.catch_up_on_funding())
             tasks.create_task(reference.backfill_bars())
             with blamed_on(f"{self.config.path}: feed.symbols"):
-                await reference.refresh_instruments(engine.wanted_symbols)
+                await reference.refresh_instruments(
+                    lambda: (self._unchecked.symbols or ()) if self._unchecked else engine.wanted_symbols()
+                )
+            if self._unchecked:
+                self.configure(self._unchecked)
             await reference.keep_instruments_fresh(lambda: self.config.feed.instruments_every_s)
 
     async def _tick(self, stream: Stream) -> None:
@@ -176,7 +191,7 @@ class Daemon:
 
     def _wanted_topics(self) -> dict[str, tuple[str, ...]]:
         engine, wanted = self.engine, {}
-        for symbol in engine.wanted_symbols():
+        for symbol in () if self._unchecked else engine.wanted_symbols():
             if symbol in engine.instruments and engine.instruments[symbol].trading:
                 intervals = engine.listings[symbol].bars.intervals if symbol in engine.listings else ()
                 wanted[symbol] = frames.topics(symbol, engine.settings.depth, intervals)
@@ -267,10 +282,9 @@ class Daemon:
             self._lags.append(statistics.median(lags))
         lag_s = statistics.median(self._lags) if len(self._lags) == LAG_SAMPLES else 0.0
         now = time.monotonic()
-        if lag_s > status.configured_latency_s and now >= self._warned_at.get("lag", 0):
-            self._warned_at["lag"] = now + REPEAT_WARNING_S
-            mend = "fills are too kind: raise broker.latency_ms, or check this machine's clock"
-            log.warning("feed_delay_exceeds_latency", feed_delay_ms=round(lag_s * 1000), effect=mend)
+        if lag_s > status.configured_latency_s and now >= self._next_delay_warning_at:
+            self._next_delay_warning_at = now + REPEAT_WARNING_S
+            self.bus.publish(events.FeedDelay, round(lag_s * 1000))
 
 
 def run_daemon(

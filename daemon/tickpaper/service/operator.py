@@ -74,7 +74,7 @@ class Operator:
                     daemon.bus.publish(events.Instruments, fetched)
                 daemon.reference.suspicion.set()  # a symbol that comes back may have changed meanwhile
                 daemon.config = config
-                daemon.bus.publish(events.Configure, settings)
+                daemon.configure(settings)
                 await daemon.settled()
                 configure_logging(config.log.level, **daemon.log_constants)
                 log.info("reloaded", config=str(config.path))

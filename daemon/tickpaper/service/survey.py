@@ -18,6 +18,7 @@ from tickpaper.units import MILLISECOND, SECOND
 ROUND_EVERY_S = 1.0
 DRIFT_ROUNDS = 60  # about a minute
 SYMBOLS_PER_TURN = 4
+UNBOOKED_FUNDING = "funding missed in a gap is not booked yet"
 
 Health = dict[str, dict[str, float]]
 
@@ -54,7 +55,7 @@ class Survey:
                 models[name][symbol] = figures
         return [_account(desk, models[name]) for name, desk in self._engine.desks.items()]
 
-    def _look_at(self, listing: Listing) -> None:
+    def _look_at(self, listing: Listing) -> _Closeup:
         market = listing.market
         drift = self._drift.setdefault(market.symbol, np.zeros(len(market.normalised)))
         if market.warm and market.tradable(self._engine.clock.now_ns):
@@ -66,12 +67,13 @@ class Survey:
             {name: health_of(gate.gate) | {"scale": gate.verdict()[0]} for name, gate in gates},
             {name: figures for name, figures in health if figures},
         )
+        return self._closeups[market.symbol]
 
     def _symbol(self, symbol: str, now_ns: int) -> SymbolStatus:
         listing = self._engine.listings.get(symbol)
         if listing is None or not listing.market.time_ns:
             return SymbolStatus(symbol, False, 0.0, None, None, 0, 0.0, {})
-        market, closeup = listing.market, self._closeups.get(symbol) or _Closeup(0.0, {}, {})
+        market, closeup = listing.market, self._closeups.get(symbol) or self._look_at(listing)
         received_ns, exchange_ms, _ = market.book_stamp
         return SymbolStatus(
             symbol,
@@ -99,7 +101,8 @@ def _account(desk: Desk, models: Health) -> AccountStatus:
         summary.strategy,
         summary.kind,
         summary.standing,
-        desk.state.failure or (refusal.detail if refusal else ""),
+        desk.state.failure
+        or (refusal.detail if refusal else UNBOOKED_FUNDING if account.owed_funding else ""),
         summary.epoch,
         float(summary.balance),
         float(summary.equity),

@@ -63,6 +63,9 @@ class Recorder:
         for segment in list_segments(self._folder.tape)[:-2]:
             if segment.path.stat().st_mtime * SECOND >= before_ns:
                 break
+            self._journal.set_facts(
+                expired_segment=segment.first_record
+            )  # so that `verify` knows why it is gone
             segment.path.unlink()
             expired.append(segment.path.name)
         return expired
