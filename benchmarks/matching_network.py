@@ -121,7 +121,10 @@ def scores(data, scratch):
     found = json.loads(
         tickpaper("evaluate", STARTER, *later_candles(data, scratch), "--json", "--rows", rows)
     )
-    show(f"The starter on {found['rows']:,} later bars", {"model": found["model"], **found["baselines"]})
+    show(
+        f"The starter on {found['rows']:,} later bars",
+        {"model": found["model"], **found["baselines"], **found["controls"]},
+    )
     table = pd.read_csv(rows)
     labels = table["label"].map(contract.classes.index).to_numpy()
     given = table[[f"p_{name}" for name in contract.classes]].to_numpy()[np.arange(len(table)), labels]

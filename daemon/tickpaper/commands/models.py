@@ -62,8 +62,7 @@ def evaluate(
     if rows:
         write_csv(rows, evaluation.rows)
     if as_json:
-        scores = msgspec.structs.asdict(evaluation.scores.measured())
-        _print_json(scores | {"notes": evaluation.notes} | evaluation.details)
+        _print_json(evaluation.scores.as_json() | {"notes": evaluation.notes} | evaluation.details)
     else:
         _print_scores(f"{evaluation.scores.rows:,} predictions", evaluation.scores)
         for note in evaluation.notes:

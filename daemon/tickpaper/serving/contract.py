@@ -16,11 +16,21 @@ Metrics = dict[str, float | None]  # None where the data gives a metric no value
 
 
 class Scores(Struct, frozen=True):
-    """A model's metrics beside those of its baselines, on the same rows."""
+    """A model's metrics beside those of its baselines, on the same rows.
+
+    One whose name starts with `random_walk` is a control instead, scored on generated data.
+    """
 
     model: Metrics
     baselines: dict[str, Metrics]
     rows: int
+
+    def as_json(self) -> dict[str, object]:
+        """Controls stand apart, so that no script takes a model's lead over one for an edge."""
+        scores = self.measured()
+        controls = {name: each for name, each in scores.baselines.items() if name.startswith("random_walk")}
+        baselines = {name: each for name, each in scores.baselines.items() if name not in controls}
+        return {"model": scores.model, "baselines": baselines, "controls": controls, "rows": scores.rows}
 
     def measured(self) -> "Scores":
         """Without the metrics that have no value, so that each is a number in JSON."""

@@ -164,7 +164,7 @@ class Classifier:
         for order in (CLASSES[::-1], CLASSES):
             if set(names) <= set(CLASSES) and all(order[top] == name for name, top in tops):
                 return order != CLASSES
-        raise self._refusal("the labels SELL, HOLD and BUY, in that order or its reverse", sorted(set(names)))
+        raise self._refusal("the labels SELL, HOLD and BUY, all in one letter case", sorted(set(names)))
 
 
 def _as_numbers(output: Any) -> Array:
