@@ -2,6 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PEERS_PYTHON ?= python3.13
 DATA ?= ../shared/data
+CONFIG ?= config.toml
 
 .PHONY: demo run install test test-slow lint starter-models benchmarks constraints
 
@@ -9,7 +10,7 @@ demo: .venv/base
 	$(BIN)/tickpaper demo $(ARGS)
 
 run: .venv/base
-	$(BIN)/tickpaper run -c config.toml
+	$(BIN)/tickpaper run -c $(CONFIG)
 
 install: .venv/everything
 
