@@ -11,6 +11,7 @@ from tickpaper.bars.bar import INTERVALS_NS
 from tickpaper.config.tables import suggest
 from tickpaper.errors import InputError
 from tickpaper.report import performance
+from tickpaper.report.caveats import Caveats
 from tickpaper.report.hindsight import Hindsight
 from tickpaper.report.lives import Life, Stretch, read_lives
 from tickpaper.report.prices import Prices
@@ -50,7 +51,7 @@ class Examination:
         self.tally.add(activity, prices)
         self._hindsight.add(activity, prices)
 
-    def findings(self, trials: int) -> dict[str, Any]:
+    def findings(self, trials: int, caveats: Caveats) -> dict[str, Any]:
         """The fields of a `Period`."""
         window, tally, hindsight = self.window, self.tally, self._hindsight
         samples = self._records.equity.of(window.strategy)
@@ -60,7 +61,7 @@ class Examination:
         samples = samples[~np.isin(samples["time"], resets["time"])]
         paid_in = total_at(resets, samples["time"]) - total_at(resets, tally.grid[:1])
         cost_rate = tally.cost_rate("delay", "spread", "depth", "fees")
-        return structs.asdict(judge(tally.evidence(), trials)) | {
+        return structs.asdict(judge(tally.evidence(), trials, caveats.of(window))) | {
             "start_ns": window.start_ns,
             "end_ns": window.end_ns,
             "breakdown": tally.breakdown(),
@@ -97,17 +98,19 @@ def build_report(journal: Journal, only: Sequence[str] = (), trials: int = 1) ->
         mids_until_ns = end_ns - LIVE_MIDS_LAG_NS if source == "live" else end_ns
         gaps = study(records, (one for own in examined.values() for one in own), end_ns, mids_until_ns)
         health, outages = _health(db, start_ns, end_ns), _outages(db, gaps)
+        caveats = Caveats(db)
     strategies = {
-        name: _strategy(life, examined[name], health.get(name, []), trials) for name, life in lives.items()
+        name: _strategy(life, examined[name], health.get(name, []), trials, caveats)
+        for name, life in lives.items()
     }
     approximate = bool(facts.get("approximate_fills"))
     return Report(REPORT_FORMAT, source, start_ns, end_ns, approximate, trials, strategies, outages)
 
 
 def _strategy(
-    life: Life, examined: list[Examination], health: list[HealthPoint], trials: int
+    life: Life, examined: list[Examination], health: list[HealthPoint], trials: int, caveats: Caveats
 ) -> StrategyReport:
-    whole, *parts = (one.findings(trials) for one in examined)
+    whole, *parts = (one.findings(trials, caveats) for one in examined)
     epochs = [
         Epoch(**findings, epoch=stretch.epoch, cause=stretch.cause)
         for findings, stretch in zip(parts or [whole], life.epochs, strict=True)

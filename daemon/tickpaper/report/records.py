@@ -12,6 +12,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tickpaper.report.stops import read_stops
+
 Rows = NDArray[Any]
 Floats = NDArray[np.float64]
 Times = NDArray[np.int64]
@@ -112,6 +114,7 @@ class Records:
         self.equity = Table(db, EQUITY)
         self.refusals = Table(db, REFUSALS)
         self.blockers = list(blockers)
+        self.stops = read_stops(db)
 
     def traders(self) -> set[tuple[str, str]]:
         """Each strategy and symbol in which something happened."""

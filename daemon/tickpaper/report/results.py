@@ -23,9 +23,17 @@ class DataNeeded(Struct):
     toward: Verdict
 
 
+class Caveat(Struct, frozen=True):
+    """A known reason why a result may look better than it is."""
+
+    kind: Literal["in_sample", "feed_delay", "owed_funding"]
+    detail: str
+
+
 class Judgement(Struct, kw_only=True):
     verdict: Verdict
     reason: str
+    caveats: list[Caveat]
     net_pnl: float
     interval: Interval
     beyond_market: Interval

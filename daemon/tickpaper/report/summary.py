@@ -21,7 +21,7 @@ def verdicts(report: Report) -> Table:
     return header, [
         [
             name,
-            wording.verdict_name(period.verdict),
+            wording.flagged_verdict(period),
             signed(period.net_pnl),
             wording.bounds(period.interval),
             number(period.independent_bets, 0),
@@ -64,6 +64,7 @@ def explanations(report: Report) -> Iterator[str]:
     for name, strategy in report.strategies.items():
         standing = "" if strategy.standing == "trading" else f" ({strategy.standing})"
         yield f"{name}{standing}: {strategy.reason} {wording.forecast(strategy)}".rstrip()
+        yield from (f"  {wording.caution(caveat)}" for caveat in strategy.caveats)
 
 
 def footnotes(report: Report) -> Iterator[str]:

@@ -45,6 +45,7 @@ class Activity:
         self.resting = records.resting.of(strategy, symbol)
         self.fills = records.fills.of(strategy, symbol)
         self.funding = records.funding.of(strategy, symbol)
+        self.stops = records.stops.get(strategy, [])
         self.trips = trades.round_trips(self.fills, self.funding)
         self.bets = trades.bets(self.fills, end_ns)
 
@@ -78,7 +79,7 @@ class Tally:
         self.at_mid += net
         self.from_prices += from_prices
         self.gross += np.abs(exposure)
-        self._add_comparisons(exposure[:-1], mids)
+        self._add_comparisons(exposure[:-1], mids, activity.stops)
 
         fills = fills[during(fills["time"], window.start_ns, window.end_ns)]
         costs = trades.execution_costs(fills)
@@ -97,14 +98,24 @@ class Tally:
         bets["closed"] = np.minimum(bets["closed"], window.end_ns)
         self._bets.append(bets)
 
-    def _add_comparisons(self, exposure: Floats, mids: Floats) -> None:
-        returns = np.diff(mids) / mids[:-1]
-        self.holding += self.window.notional * (mids / mids[0] - 1)
+    def _add_comparisons(self, exposure: Floats, mids: Floats, stops: list[tuple[int, int]]) -> None:
+        """Steps spent stopped and flat are left out, or they would pass for a choice to stay out."""
         self.mean_net_exposure += float(exposure.mean())
+        counted = np.ones(len(exposure), bool)
+        for from_ns, to_ns in stops:
+            counted &= (self.grid[:-1] < from_ns) | (self.grid[1:] > to_ns) | (exposure != 0)
+        moves = np.diff(mids) * counted
+        returns = moves / mids[:-1]
+        self.holding[1:] += self.window.notional * np.cumsum(moves) / mids[0]
+        if not returns.any():
+            return
         # Averaged over the steps in which the price moved, so that a long outage does not outweigh them.
-        average = float(exposure[returns != 0].mean()) if returns.any() else 0.0
+        average = float(exposure[returns != 0].mean())
         self.from_drift[1:] += average * np.cumsum(returns)
+        exposure, returns = exposure[counted], returns[counted]
         shifted = fft.irfft(np.conj(fft.rfft(exposure)) * fft.rfft(returns), len(returns))
+        # Symbols may differ in their counted steps, so each is shifted by the same share of its own.
+        shifted = shifted[np.arange(len(counted)) * len(shifted) // len(counted)]
         self.shifted += shifted - shifted.mean() + average * returns.sum()
 
     @property

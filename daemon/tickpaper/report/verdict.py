@@ -8,7 +8,7 @@ from arch.bootstrap import StationaryBootstrap, optimal_block_length
 from msgspec import Struct, structs
 
 from tickpaper.report.records import Floats
-from tickpaper.report.results import DataNeeded, Interval, Judgement, Verdict
+from tickpaper.report.results import Caveat, DataNeeded, Interval, Judgement, Verdict
 
 ERROR_RATE = 0.05  # both sides together, over all looks and all trials
 MIN_BETS_FOR_EDGE = 30
@@ -19,6 +19,10 @@ SLICES = 256
 MIN_SLICES = 16
 RESAMPLES = 400
 FURTHEST_FORECAST = 1000  # times the data so far
+WITHHOLDS_EDGE = {
+    "in_sample": "It was trained on this data, so only other data can show an edge.",
+    "owed_funding": "No edge is declared until its funding is booked.",
+}
 
 
 class Evidence(Struct, frozen=True):
@@ -60,18 +64,29 @@ def standard_errors(bets: float, trials: int) -> float:
     return math.sqrt((1 + 1 / growth) * math.log((1 + growth) / (ERROR_RATE / trials) ** 2))
 
 
-def judge(evidence: Evidence, trials: int) -> Judgement:
+def judge(evidence: Evidence, trials: int, caveats: Sequence[Caveat] = ()) -> Judgement:
     net, beyond_market = _intervals(evidence, trials)
     verdict, reason = _decide(evidence, trials)
+    needed = _data_needed(evidence, trials) if verdict == "too_little_data" else None
+    if withheld := why_withheld(caveats):
+        if verdict == "edge":
+            verdict, reason = "too_little_data", withheld
+        if needed and needed.toward == "edge":
+            needed = None
     return Judgement(
         verdict=verdict,
         reason=reason,
+        caveats=list(caveats),
         net_pnl=evidence.net_pnl,
         interval=net,
         beyond_market=beyond_market,
         independent_bets=evidence.bets,
-        data_needed=_data_needed(evidence, trials) if verdict == "too_little_data" else None,
+        data_needed=needed,
     )
+
+
+def why_withheld(caveats: Sequence[Caveat]) -> str | None:
+    return next((WITHHOLDS_EDGE[caveat.kind] for caveat in caveats if caveat.kind in WITHHOLDS_EDGE), None)
 
 
 def _intervals(evidence: Evidence, trials: int) -> tuple[Interval, Interval]:

@@ -1,7 +1,12 @@
 """Figures and findings as people read them, the same in the terminal and on the page."""
 
-from tickpaper.report.results import Interval, Judgement, Period, Report
-from tickpaper.report.verdict import FURTHEST_FORECAST, MIN_BETS_FOR_NO_EDGE, MIN_BETS_TO_FORECAST
+from tickpaper.report.results import Caveat, Interval, Judgement, Period, Report
+from tickpaper.report.verdict import (
+    FURTHEST_FORECAST,
+    MIN_BETS_FOR_NO_EDGE,
+    MIN_BETS_TO_FORECAST,
+    why_withheld,
+)
 from tickpaper.units import SECOND, iso_time
 
 MISSING = "n/a"
@@ -51,6 +56,19 @@ def verdict_name(verdict: str) -> str:
     return verdict.replace("_", " ")
 
 
+def flags(judgement: Judgement) -> str:
+    return ", ".join(dict.fromkeys(caveat.kind.replace("_", " ") for caveat in judgement.caveats))
+
+
+def flagged_verdict(judgement: Judgement) -> str:
+    name = verdict_name(judgement.verdict)
+    return f"{name} ({flags(judgement)})" if judgement.caveats else name
+
+
+def caution(caveat: Caveat) -> str:
+    return f"Caution: {caveat.detail}."
+
+
 def plural(count: float, noun: str) -> str:
     return f"{count:,.0f} {noun}{'s' * (round(count) != 1)}"
 
@@ -67,6 +85,8 @@ def forecast(judgement: Judgement) -> str:
         more = f"about {duration(needed.more_seconds)} more ({plural(needed.more_bets, 'bet')})"
         found = "an edge" if needed.toward == "edge" else "that it has no edge"
         return f"If its average so far holds, {more} would show {found}."
+    if why_withheld(judgement.caveats):
+        return ""
     if judgement.verdict == "too_little_data" and judgement.independent_bets >= MIN_BETS_TO_FORECAST:
         return f"At this pace, even {FURTHEST_FORECAST:,} times the data would not decide it."
     return ""

@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import TypeVar
 
 import msgspec
-from msgspec import Struct, structs
+from msgspec import Struct, field, structs
 
 from tickpaper.errors import InputError
+from tickpaper.report.results import Caveat
 from tickpaper.report.verdict import Evidence
 from tickpaper.storage.folder import NewerFormatError, StateFolder
 from tickpaper.storage.journal import Journal
@@ -42,7 +43,7 @@ class _Versioned(Struct):
 
 
 class Piece(Struct):
-    """One variant out of sample: in one span if it is trained for each, else in all of them."""
+    """One variant after the first span: in one span if it is trained for each, else in all of them."""
 
     run: str
     start_ns: int
@@ -52,6 +53,7 @@ class Piece(Struct):
     round_trips: int
     evidence: Evidence
     approximate_fills: bool
+    caveats: list[Caveat] = field(default_factory=list)
 
 
 class SweepFolder:

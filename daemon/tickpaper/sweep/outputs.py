@@ -22,6 +22,10 @@ from tickpaper.sweep.variants import Failure
 from tickpaper.units import SECOND
 
 ROWS_IN_TERMINAL, ROWS_ON_PAGE = 25, 200
+IN_SAMPLE = (
+    "Caution: a variant marked in sample has a model or gate that was trained on this input. "
+    "That flatters it, so it is never called an edge. Sweep later data, or use --train."
+)
 
 
 def spelled(value: Any) -> str:
@@ -40,7 +44,10 @@ def describe(failure: Failure) -> str:
 def headline(ranking: Ranking) -> str:
     length = wording.duration((ranking.end_ns - ranking.start_ns) / SECOND)
     span = f"from {wording.moment(ranking.start_ns)} to {wording.moment(ranking.end_ns)} UTC"
-    return f"{wording.plural(len(ranking.variants), 'variant')}, ranked on {length} out of sample, {span}."
+    ranked = f"{wording.plural(len(ranking.variants), 'variant')}, ranked on {length}"
+    if ranking.in_sample:
+        return f"{ranked}, {span}. In sample: {ranking.in_sample:,} of them."
+    return f"{ranked} out of sample, {span}."
 
 
 def footnotes(ranking: Ranking) -> Iterator[str]:
@@ -48,7 +55,10 @@ def footnotes(ranking: Ranking) -> Iterator[str]:
     if ranking.walk_forward and len(ranking.variants) > 1:
         made = signed(sum(pick.pnl for pick in ranking.walk_forward))
         spans = wording.plural(len(ranking.walk_forward), "span")
-        yield f"Without hindsight, switching to the leader so far before each span made {made} over {spans}."
+        switching = "Switching" if ranking.in_sample else "Without hindsight, switching"
+        yield f"{switching} to the leader so far before each span made {made} over {spans}."
+    if ranking.in_sample:
+        yield IN_SAMPLE
     if ranking.approximate_fills:
         yield wording.APPROXIMATE
 
@@ -60,7 +70,7 @@ def table(ranking: Ranking) -> Table:
         [
             variant.name,
             *(spelled(variant.values.get(key, "")) for key in keys),
-            wording.verdict_name(variant.verdict),
+            wording.flagged_verdict(variant),
             signed(variant.net_pnl),
             wording.bounds(variant.interval),
             number(variant.deflated_sharpe),
@@ -94,14 +104,15 @@ def write_outputs(ranking: Ranking, folder: Path) -> None:
 def _as_csv(ranking: Ranking) -> str:
     keys, out = keys_varied(ranking), io.StringIO()
     figures = ("verdict", "net_pnl", "deflated_sharpe", "independent_bets", "round_trips", "first_span_pnl")
-    rows: list[list[object]] = [["name", "strategy", *keys, *figures, "interval_low", "interval_high"]]
+    rows: list[list[object]] = [
+        ["name", "strategy", *keys, *figures, "interval_low", "interval_high", "caveats"]
+    ]
     for variant in ranking.variants:
         values = [variant.values.get(key, "") for key in keys]
         values = [value if type(value) in (int, float) else spelled(value) for value in values]
         found = [getattr(variant, figure) for figure in figures]
-        rows.append(
-            [variant.name, variant.strategy, *values, *found, variant.interval.low, variant.interval.high]
-        )
+        found += [variant.interval.low, variant.interval.high, wording.flags(variant)]
+        rows.append([variant.name, variant.strategy, *values, *found])
     header, *cells = ([as_text(cell) for cell in row] for row in rows)
     write_csv(out, map(str, header), cells)
     return out.getvalue()
@@ -119,7 +130,7 @@ def _paths(figure: Figure, ranking: Ranking) -> str:
         axes.plot(times, variant.curve, color=MUTED, alpha=0.45, linewidth=0.7, label=label)
     axes.set(ylabel="USDT", xmargin=0)
     legend_above(axes)
-    return "Each variant's net PnL out of sample, over time"
+    return "Each variant's net PnL after the first span, over time"
 
 
 @chart

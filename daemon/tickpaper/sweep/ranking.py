@@ -17,7 +17,7 @@ from tickpaper.sweep.variants import Failure, Variant
 
 
 class Ranked(Judgement, kw_only=True):
-    """All of it is out of sample, but for `first_span_pnl`."""
+    """All of it is from after the first span, but for `first_span_pnl`."""
 
     name: str
     strategy: str
@@ -28,6 +28,10 @@ class Ranked(Judgement, kw_only=True):
     span_pnl: list[float]
     curve: list[float]
     runs: list[str]
+
+    @property
+    def in_sample(self) -> bool:
+        return any(caveat.kind == "in_sample" for caveat in self.caveats)
 
 
 class Pick(Struct):
@@ -47,6 +51,10 @@ class Ranking(Struct):
     variants: list[Ranked]
     walk_forward: list[Pick]
     failures: list[Failure]
+
+    @property
+    def in_sample(self) -> int:
+        return sum(variant.in_sample for variant in self.variants)
 
 
 def deflated_sharpe(
@@ -75,6 +83,11 @@ def _deflated(pnl: Floats, trials: int) -> float | None:
     return deflated_sharpe(sharpe, len(pnl), stats.skew(pnl), kurtosis, trials, 1 / (len(pnl) - 1))
 
 
+def _judge(pieces: list[Piece], trials: int) -> Judgement:
+    caveats = dict.fromkeys(caveat for piece in pieces for caveat in piece.caveats)
+    return judge(pooled([piece.evidence for piece in pieces]), trials, list(caveats))
+
+
 def rank(results: list[tuple[Variant, list[Piece]]], failures: list[Failure], trials: int) -> Ranking:
     spans = {(pieces[0].start_ns, pieces[-1].end_ns) for _, pieces in results}
     if len(spans) > 1:
@@ -82,7 +95,7 @@ def rank(results: list[tuple[Variant, list[Piece]]], failures: list[Failure], tr
     slices = np.array([[pnl for piece in pieces for pnl in piece.slices] for _, pieces in results])
     ranked = [
         Ranked(
-            **structs.asdict(judge(pooled([piece.evidence for piece in pieces]), trials)),
+            **structs.asdict(_judge(pieces, trials)),
             name=variant.name,
             strategy=variant.strategy,
             values=variant.values,

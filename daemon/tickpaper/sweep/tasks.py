@@ -11,6 +11,7 @@ from msgspec import Struct, field
 from tickpaper.errors import TickpaperError
 from tickpaper.recordings.inputs import Inputs
 from tickpaper.recordings.replay import Outcome, replay
+from tickpaper.report.caveats import Caveats
 from tickpaper.report.records import Records
 from tickpaper.report.study import tally_windows
 from tickpaper.report.tally import Window
@@ -96,14 +97,16 @@ class Batch(Task):
         with Journal(StateFolder(state).journal) as journal:
             failed = "SELECT strategy, detail FROM notices WHERE event = 'strategy_failed'"
             done.errors = {name: why.rpartition("; ")[0] for name, why in journal.db.execute(failed)}
-            records = Records(journal.db)
-            done.pieces = self._score(records, outcome, run.name, set(done.errors))
+            records, caveats = Records(journal.db), Caveats(journal.db)
+            done.pieces = self._score(records, caveats, outcome, run.name, set(done.errors))
         shutil.rmtree(run, ignore_errors=True)  # finished once before, but never recorded
         run.parent.mkdir(exist_ok=True)
         state.rename(run)
         return done
 
-    def _score(self, records: Records, outcome: Outcome, run: str, failed: set[str]) -> dict[str, Piece]:
+    def _score(
+        self, records: Records, caveats: Caveats, outcome: Outcome, run: str, failed: set[str]
+    ) -> dict[str, Piece]:
         first_ns, end_ns = outcome.first_ns - 1, outcome.last_ns
         start_ns = first_ns if self.span else first_ns + (end_ns - first_ns) // (self.plan.folds + 1)
         slices = SLICES_PER_SPAN * (1 if self.span else self.plan.folds)
@@ -125,5 +128,6 @@ class Batch(Task):
                 rest.trading().round_trips,
                 rest.evidence(),
                 outcome.approximate,
+                caveats.of(rest.window),
             )
         return pieces

@@ -69,7 +69,7 @@ def cluster_workers(address: str, say: Callable[[str], None]) -> Iterator[Worker
         from distributed import Client
     except ImportError:
         raise InputError(
-            "--scheduler needs Dask; install it with: pip install 'tickpaper[cluster]'"
+            "--scheduler needs Dask; in a clone of tickpaper, run: pip install '.[cluster]'"
         ) from None
     try:
         client = Client(address, timeout=CONNECT_TIMEOUT_S, set_as_default=False)

@@ -1,0 +1,35 @@
+"""When a strategy could not trade, and so was not out of the market by its own choice."""
+
+import sqlite3
+from collections import defaultdict
+
+NEVER_NS = 2**63 - 1
+
+_NOTICES = """
+    SELECT strategy, time_ns, CASE event
+        WHEN 'command' THEN detail WHEN 'halted' THEN substr(detail, 1, instr(detail, ':') - 1) ELSE event END
+    FROM notices WHERE event IN ('command', 'halted', 'strategy_failed', 'strategy_removed') ORDER BY rowid
+"""
+_NEXT_SIGNAL = "SELECT time_ns FROM signals WHERE strategy = ? AND time_ns > ? ORDER BY rowid LIMIT 1"
+# A daily loss halt is left in: it lifts by itself, so it is one of the rules being judged.
+_LIFTED_BY = {
+    "drawdown": ("resume", "reset"),
+    "liquidation": ("reset",),
+    "pause": ("resume",),
+    "flatten": ("resume",),
+}
+
+
+def read_stops(db: sqlite3.Connection) -> dict[str, list[tuple[int, int]]]:
+    """Each strategy's stretches, from and to. They may overlap."""
+    stops = defaultdict(list)
+    notices = db.execute(_NOTICES).fetchall()
+    for index, (name, from_ns, what) in enumerate(notices):
+        if what in _LIFTED_BY:
+            lifts = (at for who, at, then in notices[index:] if who == name and then in _LIFTED_BY[what])
+            stops[name].append((from_ns, next(lifts, NEVER_NS)))
+        elif what in ("strategy_failed", "strategy_removed"):
+            # A reload revives it without a notice, so its next signal is the sign of life.
+            (to_ns,) = db.execute(_NEXT_SIGNAL, [name, from_ns]).fetchone() or (NEVER_NS,)
+            stops[name].append((from_ns, to_ns))
+    return stops
