@@ -25,8 +25,7 @@ TOLERANCE_BPS = 1e-3
 
 class Fitted(NamedTuple):
     graph: bytes
-    shrinkage: float
-    actor_trades: bool
+    notes: list[str]
 
 
 class _Rows(NamedTuple):
@@ -52,7 +51,7 @@ class Served(nn.Module):
         self, features: Tensor, segments: Tensor, scale_bps: Tensor, cost_bps: Tensor
     ) -> tuple[Tensor, ...]:
         forecast = self.forecaster(features, segments)
-        slope, log_duration = forecast.trend.split(1, dim=1)
+        slope, log_duration = forecast.trend[:, :1], forecast.trend[:, 1:]
         return (
             forecast.returns * self.shrinkage * scale_bps,
             torch.cat([slope * scale_bps, log_duration.exp().clamp(1, self.trend_bars)], dim=1),
@@ -73,11 +72,14 @@ def _normalised(samples: Samples, job: Job) -> _Rows:
 
 @torch.no_grad()
 def _forecast(forecaster: Forecaster, rows: _Rows) -> Forecast:
-    parts = map(forecaster, rows.features.split(ROWS_AT_ONCE), rows.segments.split(ROWS_AT_ONCE))
+    parts = map(
+        forecaster, torch.split(rows.features, ROWS_AT_ONCE), torch.split(rows.segments, ROWS_AT_ONCE)
+    )
     return Forecast(*map(torch.cat, zip(*parts, strict=True)))
 
 
-def _fit_forecaster(training: _Rows, validation: _Rows, layout: Layout, job: Job) -> Forecaster:
+def _fit_forecaster(training: _Rows, validation: _Rows, layout: Layout, job: Job) -> tuple[Forecaster, bool]:
+    """Also returns whether it beat the zero forecast on validation."""
     params = job.params
     forecaster = Forecaster(training.features.shape[1], layout, params.hidden)
 
@@ -86,14 +88,14 @@ def _fit_forecaster(training: _Rows, validation: _Rows, layout: Layout, job: Job
         total: Tensor = frequency_loss(forecast.returns - returns, params.frequency_weight) + of_trend
         return total
 
-    fit(
+    found = fit(
         forecaster,
         job,
         lambda: islice(minibatches(job, *training), max(ROWS_PER_EPOCH // params.batch_size, 1)),
         lambda batch: loss(forecaster(*batch[:2]), *batch[2:]),
         lambda: loss(_forecast(forecaster, validation), validation.returns, validation.trend),
     )
-    return forecaster
+    return forecaster, found.best_epoch > 0
 
 
 def _shrinkage(forecast: Tensor, actual: Tensor) -> float:
@@ -106,7 +108,7 @@ def _shrinkage(forecast: Tensor, actual: Tensor) -> float:
 def fit_and_export(training: Samples, validation: Samples, layout: Layout, job: Job) -> Fitted:
     rows, held_out = _normalised(training, job), _normalised(validation, job)
     job.say(f"Fitting the forecaster to {len(rows.features):,} windows.")
-    forecaster = _fit_forecaster(rows, held_out, layout, job)
+    forecaster, learned = _fit_forecaster(rows, held_out, layout, job)
     shrinkage = _shrinkage(_forecast(forecaster, held_out).returns, held_out.returns)
 
     def experience(samples: Samples, normalised: _Rows) -> Experience:
@@ -121,4 +123,12 @@ def fit_and_export(training: Samples, validation: Samples, layout: Layout, job: 
         "cost_bps": np.full_like(validation.scale_bps, job.params.cost_bps)
     }
     served = Served(forecaster, actor, shrinkage, layout.trend_bars)
-    return Fitted(export_onnx(served, inputs, OUTPUTS, tolerance=TOLERANCE_BPS), shrinkage, actor_trades)
+    span, cost_bps = job.params.choose_on, job.params.cost_bps
+    notes = [
+        f"Return forecasts are multiplied by {shrinkage:.2f}, as fitted on {span}."
+        if learned
+        else f"No epoch beat the zero forecast on {span}, so it forecasts zero and its attention is noise."
+    ]
+    if not actor_trades:
+        notes.append(f"The actor stays flat: at {cost_bps:g} bps an order, nothing beat that on {span}.")
+    return Fitted(export_onnx(served, inputs, OUTPUTS, tolerance=TOLERANCE_BPS), notes)

@@ -78,7 +78,7 @@ def _of_symbol(candles: Candles, windows: Windows, ahead: int, job: Job) -> Samp
         time_ns=candles.close_ns[now],
         known_ns=candles.close_ns[now + ahead],
     )
-    usable = np.isfinite(inputs.features).all(axis=(1, 2))
+    usable = np.asarray(np.isfinite(inputs.features).all(axis=(1, 2)))
     for column in windows.columns:  # the engine gives a strategy no such window either
         usable &= ~sliding_window_view(np.isnan(past[column]), windows.warm_up).any(axis=1)
     if usable.all():

@@ -18,7 +18,7 @@ def piece_ends(values: Array, tolerance: float) -> Array:
     is_end[0] = is_end[-1] = True
     start = 0
     while start < len(values) - 1:
-        stop = start + 1 + is_end[start + 1 :].argmax()
+        stop = start + 1 + int(is_end[start + 1 :].argmax())
         chord = (values[stop] - values[start]) / (stop - start)
         farthest, most = start, tolerance
         for at in range(start + 1, stop):

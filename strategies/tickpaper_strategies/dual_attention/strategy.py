@@ -81,11 +81,11 @@ class DualAttention(tickpaper.Strategy):
     def health(self) -> dict[str, float]:
         return self._health
 
-    def _reason(self, move_bps: float, round_trip_bps: float, trend: Array, attention: Array) -> str:
+    def _reason(self, move_bps: float, hurdle_bps: float, trend: Array, attention: Array) -> str:
         slope_bps, duration = trend.tolist()
         reason = (
             f"forecast {move_bps:+.1f} bps in {self._windows.layout.horizon} bars, "
-            f"costs {round_trip_bps:.1f}; trend {slope_bps:+.2f} bps a bar for {duration:.0f} bars"
+            f"hurdle {hurdle_bps:.1f}; trend {slope_bps:+.2f} bps a bar for {duration:.0f} bars"
         )
         if not self._windows.layout.attention:
             return reason

@@ -1,7 +1,7 @@
 """`train dual_attention` and `evaluate`."""
 
 from collections.abc import Sequence
-from typing import Annotated
+from typing import Annotated, Literal
 
 import msgspec
 import numpy as np
@@ -46,6 +46,7 @@ class Params(TrainParams, frozen=True, kw_only=True):
     frequency_weight: Annotated[float, Meta(ge=0, le=1)] = 0.7
     trend_weight: Annotated[float, Meta(ge=0, le=100)] = 0.25
     cost_bps: Annotated[float, Meta(ge=0, le=1000)] = 7.0  # of one order: the actor's fee and slippage
+    choose_on: Literal["validation", "training"] = "validation"  # the article's way is "training"
     learning_rate: Annotated[float, Meta(gt=0, le=1)] = 4e-3
     batch_size: Annotated[int, Meta(ge=1)] = 128
 
@@ -79,22 +80,16 @@ class DualAttentionTrainer(Trainer):
 
         from tickpaper_strategies.dual_attention.fitting import fit_and_export
 
-        fitted = fit_and_export(training, validation, layout, job)
+        fitted = fit_and_export(
+            training, training if params.choose_on == "training" else validation, layout, job
+        )
         model, windows = Model(fitted.graph), Windows(params.features, layout, interval)
         on_validation, on_test = (scoring.evaluate(model, windows, part) for part in (validation, test))
-        notes = [
-            *on_test.notes,
-            f"Return forecasts are multiplied by {fitted.shrinkage:.2f}, as fitted on validation.",
-        ]
-        if not fitted.actor_trades:
-            notes.append(
-                f"The actor stays flat: at {params.cost_bps:g} bps an order, nothing beat that on validation."
-            )
         card = Card(
             summary=f"forecasts {layout.horizon} bars of {interval} and the coming trend"
             + ("" if layout.attention else ", without attention"),
             results={"validation": on_validation.scores, "test": on_test.scores},
-            notes=tuple(notes),
+            notes=(*on_test.notes, *fitted.notes),
         )
         contract = Contract(
             kind=KIND,

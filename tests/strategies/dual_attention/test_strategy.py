@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from support import export, instrument, replay
+from tickpaper.conformance import check
 from tickpaper.simulator import GeneratedMarket
 from tickpaper.training import Job, workflow
 from tickpaper_strategies.dual_attention import DualAttention
@@ -109,6 +110,11 @@ def test_an_unknown_value_is_reported_and_not_traded(walk):
     bars["volume"][-1] = np.nan
     assert strategy.on_bar(SimpleNamespace(time_ns=0), bars) is None
     assert heard == ["inference_failed"]
+
+
+@pytest.mark.parametrize("policy", ["forecast", "actor_critic"])
+def test_it_conforms(policy):
+    assert check("dual_attention", policy=policy, cost_multiple=0.3)
 
 
 def test_trading_and_evaluating_need_no_torch():
