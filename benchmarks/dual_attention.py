@@ -132,7 +132,7 @@ def january(data, scratch, choose_on, **settings):
         for policy in POLICIES:
             config += (
                 f'[strategies.{policy}_{seed}]\nkind = "{KIND}"\nmodel = "{seed}.onnx"\npolicy = "{policy}"\n'
-                f"notional = 10000\nfee_bps = 0\nslippage_bps = {FX_COST_BPS}\n"
+                f"notional = 10000\nslippage_bps = {FX_COST_BPS}\n"
             )
     instruments, from_ns = fx_instruments(data, scratch / "fx.json"), pandas.Timestamp("2024-01-01").value
     reports = trade([whole], config, instruments, from_ns, scratch / choose_on, "EURUSDT")

@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 from sender import Sender, generate, symbol_names
 
-HERE = Path(__file__).parent
+HERE = Path(__file__).absolute().parent
 KINDS = ("online_softmax", "onnx", "matching_network", "flow_trader", "hopfield_patterns", "dual_attention")
 LEARNER = '[strategies.online]\nkind = "online_softmax"\nbalance = 1e7\n'
 EVERY_KIND = '[gates.familiar]\nkind = "flow_likelihood"\n' + "".join(
@@ -34,7 +34,7 @@ class Receiver:
     def __init__(self, options, scratch, symbols, strategies):
         self.folder = scratch / str(next(_runs))
         self.folder.mkdir()
-        self.sender = Sender(symbols)
+        self.sender = Sender(symbols, self.folder)
         with socket.create_server(("127.0.0.1", 0)) as probe:
             self.address = f"127.0.0.1:{probe.getsockname()[1]}"
         self.config, notes = self.folder / "config.toml", str(self.folder / "notes")
@@ -46,7 +46,7 @@ class Receiver:
         command = [sys.executable, "-m", "tickpaper", "run", "-c", self.config]
         if not strategies:
             command = [
-                options.peers_python,
+                Path(options.peers_python).absolute(),
                 HERE.parent / "peers/live.py",
                 self.sender.ws_url,
                 notes,
@@ -55,7 +55,7 @@ class Receiver:
         self._cores = sorted(os.sched_getaffinity(0))
         self.started = time.monotonic()
         with (self.folder / "log").open("w") as log:
-            environment = os.environ | {"PROBE_OUTPUT": notes}
+            environment = os.environ | {"PROBE_OUTPUT": notes, "SSL_CERT_FILE": str(self.sender.certificate)}
             pinned = ["taskset", "-c", str(self._cores[-1]), *command]
             self.process = subprocess.Popen(pinned, stderr=log, env=environment, cwd=self.folder)
 
@@ -155,7 +155,7 @@ def five_hundred_symbols(options, scratch, rate=25_000, seconds=30):
     )
 
 
-def latency(options, scratch, rate=5000, warm_up_s=30, seconds=65):
+def latency(options, scratch, rate=5000, warm_up_s=20, seconds=65):
     """Long enough for a checkpoint at its default interval, and scraped every 15 s."""
     symbols, first = symbol_names(100), warm_up_s * rate
     frames = generate(symbols, (warm_up_s + seconds + 2) * rate, options.seed)
@@ -164,7 +164,7 @@ def latency(options, scratch, rate=5000, warm_up_s=30, seconds=65):
     for name, strategies in (contenders | {"cryptofeed": ""}).items():
         with Receiver(options, scratch, symbols, strategies) as receiver, receiver.scraped(15):
             sender = receiver.sender
-            parts = [sender.send(frames[:first], rate)]
+            parts = [sender.send(frames[:first], rate, spin=False)]
             assert not sender.rest_is_busy(), "the backfill outlasted the warm-up"
             parts.append(sender.send(frames[first:end], rate))
             closed_ns = time.monotonic_ns()

@@ -4,6 +4,8 @@ import json
 import re
 import select
 import socket
+import ssl
+import subprocess
 import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -79,7 +81,14 @@ def _rest_handler(instruments):
 
 
 class Sender:
-    def __init__(self, symbols):
+    def __init__(self, symbols, folder):
+        """It speaks TLS, as Bybit does. Receivers trust `certificate`."""
+        self.certificate, key = folder / "certificate.pem", folder / "key.pem"
+        subject = ["-subj", "/CN=127.0.0.1", "-addext", "subjectAltName=IP:127.0.0.1"]
+        make = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", *subject]
+        subprocess.run([*make, "-out", self.certificate, "-keyout", key], check=True, capture_output=True)
+        self._tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        self._tls.load_cert_chain(self.certificate, key)
         self._symbols, self._sockets, self._protocols = symbols, {}, {}
         self._listener = socket.create_server(("127.0.0.1", 0))
         self._rest = ThreadingHTTPServer(
@@ -87,7 +96,7 @@ class Sender:
         )
         self._rest.last_call = 0
         threading.Thread(target=self._rest.serve_forever, daemon=True).start()
-        self.ws_url = f"ws://127.0.0.1:{self._listener.getsockname()[1]}/v5/public/linear"
+        self.ws_url = f"wss://127.0.0.1:{self._listener.getsockname()[1]}/v5/public/linear"
         self.rest_url = f"http://127.0.0.1:{self._rest.server_port}"
 
     def close(self):
@@ -96,7 +105,7 @@ class Sender:
             each.close()
 
     def wait_for_subscriptions(self):
-        deadline = time.monotonic() + 120
+        deadline = time.monotonic() + 40
         while len(self._sockets) < len(self._symbols):
             assert time.monotonic() < deadline, "the receiver never subscribed"
             self.answer(0.1)
@@ -109,7 +118,7 @@ class Sender:
             if ready is self._listener:
                 client = ready.accept()[0]
                 client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-                self._protocols[client] = ServerProtocol()
+                self._protocols[self._tls.wrap_socket(client, server_side=True)] = ServerProtocol()
                 continue
             protocol = self._protocols[ready]
             protocol.receive_data(ready.recv(65_536))
@@ -127,7 +136,8 @@ class Sender:
                         "req_id": request.get("req_id", ""),
                     }
                     protocol.send_text(json.dumps(reply).encode())
-            ready.sendall(b"".join(protocol.data_to_send()))
+            for data in protocol.data_to_send():
+                ready.sendall(data)
 
     def send(self, frames, rate, spin=True):
         """Evenly paced. Returns when each frame was due, so that a sender held up by the receiver counts."""

@@ -299,6 +299,7 @@ def test_a_symbols_own_fee_overrides_the_brokers():
     )
     bench.quote(100)
     assert bench.venue().fee_rates == {"maker": D("-0.00005"), "taker": D("0.0003")}
+    assert bench.desk.traders[SYMBOL].strategy.instrument.taker_fee_rate == D("0.0003")
 
 
 def test_a_new_tick_size_cancels_orders_off_its_grid_and_a_delisting_settles_at_the_mark(bench):

@@ -86,6 +86,7 @@ class Desk:
         self.broker.configure(self.settings.broker, self.settings.leverage)
         for trader in self.traders.values():
             trader.manager.settings = self.settings
+            trader.on_new_terms()
         self.wake()
         self.review_soon()
 

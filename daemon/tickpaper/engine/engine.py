@@ -100,7 +100,7 @@ class Engine:
 
     def start_strategy(self, trader: Trader, saved: bytes | None) -> None:
         try:
-            strategy = self.plugins.strategy(trader.desk.settings, trader.venue.instrument, saved)
+            strategy = self.plugins.strategy(trader.desk.settings, trader.instrument, saved)
             trader.desk.state.bar_interval = strategy.bars.interval if strategy.bars else ""
             trader.run(strategy)
         except FAULTS as error:
@@ -234,8 +234,7 @@ class Engine:
                 listing.notify("warning", "instrument_changed", grid)
             for trader in listing.traders:
                 trader.venue.set_instrument(instrument)
-                if trader.strategy:
-                    trader.strategy.instrument = instrument
+                trader.on_new_terms()
                 if not instrument.trading:
                     trader.venue.close_at_mark("delisting")
                 trader.desk.review_soon()

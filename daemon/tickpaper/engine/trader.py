@@ -4,7 +4,7 @@ import math
 from decimal import Decimal
 from typing import TYPE_CHECKING
 
-from msgspec import Struct, field
+from msgspec import Struct, field, structs
 
 from tickpaper.arrays import Array
 from tickpaper.broker.candle_venue import CandleVenue
@@ -77,6 +77,18 @@ class Trader:
         # While the mark stays between these, no halt or liquidation can be due.
         self.safe_low, self.safe_high = -math.inf, math.inf
         self._clock = desk.account.clock
+
+    @property
+    def instrument(self) -> Instrument:
+        """As the strategy sees it: with the fees that this account really pays."""
+        rates = self.venue.fee_rates
+        return structs.replace(
+            self.venue.instrument, maker_fee_rate=rates["maker"], taker_fee_rate=rates["taker"]
+        )
+
+    def on_new_terms(self) -> None:
+        if self.strategy is not None:
+            self.strategy.instrument = self.instrument
 
     def run(self, strategy: Strategy | None) -> None:
         self.strategy = strategy

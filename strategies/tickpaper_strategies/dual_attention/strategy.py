@@ -24,7 +24,6 @@ class DualAttention(tickpaper.Strategy):
     class Params(tickpaper.Params, frozen=True):
         model: Path = STARTER
         policy: Literal["forecast", "actor_critic"] = "forecast"
-        fee_bps: Annotated[float, Meta(ge=0, le=1000)] | None = None  # by default, the contract's taker fee
         slippage_bps: Annotated[float, Meta(ge=0, le=1000)] = 1.5  # on each order, with half the spread
         cost_multiple: Annotated[float, Meta(ge=0, le=100)] = 1.0
 
@@ -48,7 +47,7 @@ class DualAttention(tickpaper.Strategy):
 
     def on_bar(self, market: Market, bars: Array) -> Signal | None:
         params, state = self.params, self.state
-        fee_bps = float(self.instrument.taker_fee_rate) * BPS if params.fee_bps is None else params.fee_bps
+        fee_bps = float(self.instrument.taker_fee_rate) * BPS
         cost_bps = params.cost_multiple * (fee_bps + params.slippage_bps)
         self._windows.fill(bars, self._inputs)
         self._cost_bps[0, 0] = cost_bps

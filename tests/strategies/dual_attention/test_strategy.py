@@ -90,7 +90,6 @@ def test_a_higher_fee_trades_less(walk, policy):
         return np.abs(np.diff([0] + [signal.exposure for signal in given])).sum()
 
     assert turnover(fee="0") > turnover(fee="0.0003") > turnover(fee="0.05") == 0
-    assert turnover(fee="0.05", fee_bps=3) == turnover(fee="0.0003")
 
 
 def test_a_restored_strategy_keeps_its_side_unless_the_signal_has_expired(walk):
