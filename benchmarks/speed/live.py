@@ -114,7 +114,7 @@ def _holds(options, scratch, symbols, strategies, frames, rate):
         send = receiver.sender.send
         try:
             due_ns = np.concatenate([send(frames[:warm_up], 200), send(frames[warm_up:], rate, spin=False)])
-        except ConnectionError:
+        except OSError:  # it fell so far behind that it hung up
             return False
         time.sleep(0.2)
     last = receiver.delays_us(due_ns)[-len(frames) // 10 :]

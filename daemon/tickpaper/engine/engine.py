@@ -35,6 +35,7 @@ class Engine:
         self.brakes: set[str] = set()
         self.own_tape = False
         self.sample_ns = 0
+        self.changes = 0  # rises whenever the topics that are wanted may have grown
 
     def handle(self, event: Event) -> None:
         clock, time_ns = self.clock, event.time_ns
@@ -187,6 +188,7 @@ class Engine:
 
     def _staff(self, listing: Listing) -> None:
         """Start and stop this symbol's gates and strategies, to match the settings."""
+        self.changes += 1
         symbol = listing.market.symbol
         instrument = self.instruments.get(symbol)
         if instrument is None:
@@ -221,6 +223,7 @@ class Engine:
             self._staff(listing)
 
     def _update_instruments(self, instruments: tuple[Instrument, ...]) -> None:
+        self.changes += 1
         for instrument in instruments:
             known = self.instruments.get(instrument.symbol)
             self.instruments[instrument.symbol] = instrument
@@ -244,6 +247,7 @@ class Engine:
         if settings.equity_every_s != self.settings.equity_every_s:
             self.sample_ns = 0
         self.settings = settings
+        self.changes += 1
         for listing in self.listings.values():
             listing.market.configure(settings)
         for name, desk in self.desks.items():

@@ -1,5 +1,7 @@
 """Where each account stands now."""
 
+from itertools import islice
+
 import msgspec
 
 from tickpaper.engine.desk import Desk
@@ -12,7 +14,8 @@ def summarise(desk: Desk) -> AccountSummary:
     account = desk.account.state
     unrealised = desk.broker.valuation().unrealised_pnl
     equity = account.balance + unrealised
-    markets = [trader.market for trader in desk.traders.values() if trader.market.mid]
+    symbols = account.positions or islice(desk.traders, 1)  # a flat account says what it would use
+    markets = [desk.traders[symbol].market for symbol in symbols]
     has_marks = all(market.ticker.mark_until_ns > market.time_ns for market in markets)
     return AccountSummary(
         desk.name,

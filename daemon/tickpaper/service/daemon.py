@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import itertools
 import shutil
 import signal
 import statistics
@@ -44,8 +45,10 @@ from tickpaper.units import DAY, SECOND
 
 SWITCH_INTERVAL_S = 0.0002  # how long a scrape or the writer may keep a frame waiting for the interpreter
 TICK_S = 0.1
+FOLLOW_EVERY_TICKS = 20  # drops a removed symbol once its positions are closed
 COMMIT_EVERY_S = 0.1
 STATUS_EVERY_S = 0.5
+STATUS_S_PER_SYMBOL = 0.01  # with many symbols it is built less often, since frames wait meanwhile
 MAX_FILE_BYTES = 512 * 1024 * 1024  # before compression; a start skips through up to this much
 LAG_SAMPLES = 20
 REPEAT_WARNING_S = 600
@@ -176,14 +179,17 @@ class Daemon:
 
     async def _tick(self, stream: Stream) -> None:
         engine, bus, watch = self.engine, self.bus, BookWatch(self.engine, stream)
-        while True:
+        changes_seen = -1
+        for tick in itertools.count():
             if step_ns := self._clock.follow_wall():
                 effect = "followed" if step_ns > 0 else "receive times run on ahead of it"
                 log.warning("wall_clock_stepped", seconds=round(step_ns / SECOND, 1), effect=effect)
             now_ns = bus.now_ns()
             if now_ns >= min(engine.clock.due_ns, engine.sample_ns) or "backlog" in engine.brakes:
                 bus.publish(events.Timer)
-            stream.follow(self._wanted_topics(), self.config.feed.timeout_s)
+            if engine.changes != changes_seen or tick % FOLLOW_EVERY_TICKS == 0:
+                changes_seen = engine.changes
+                stream.follow(self._wanted_topics(), self.config.feed.timeout_s)
             # With frames waiting, a book may only look silent.
             if watch.check(now_ns - bus.backlog_ns()):
                 self.reference.suspicion.set()
@@ -208,7 +214,8 @@ class Daemon:
             checkpoint = rotate or now - self._checkpointed_at >= storage.checkpoint_every_s
             self._rotated_at = now if rotate else self._rotated_at
             self._checkpointed_at = now if checkpoint else self._checkpointed_at
-            show = bool(self._waiters) or now - self.board.posted_at >= STATUS_EVERY_S
+            status_every_s = min(max(STATUS_EVERY_S, STATUS_S_PER_SYMBOL * len(self.engine.listings)), 2)
+            show = bool(self._waiters) or now - self.board.posted_at >= status_every_s
             await self._commit(checkpoint, rotate, show)
 
     async def _commit(self, checkpoint: bool, ends_file: bool, show: bool) -> None:
