@@ -31,6 +31,6 @@ for tape in sorted(tapes.glob("binance-*.tape.gz")):
             restore_engine(read_checkpoint(last).engine, PluginLoader(state)).desks["online"].traders.values()
         )
     health = trader.strategy.health()
-    scores = f"{health['log_loss']:.3f} | {health['prior_log_loss']:.3f} | {health.get('edge_bps', float('nan')):.2f}"
+    scores = "{log_loss:.3f} | {prior_log_loss:.3f} | {edge_bps:.2f}".format_map(health)
     money = f"{account.fills} | {account.fees:.2f} | {account.net_pnl:.2f}"
     print(f"| {tape.name.removesuffix('.tape.gz')} | {health['updates']:.0f} | {scores} | {money} |")
