@@ -123,11 +123,11 @@ def resting_orders(options, scratch):
     tape = scratch / "long.tape.gz"
     frames = loop_tape(options.data / REAL_TAPE, tape, options.frames // 5)
     contract = read_catalogue(options.data / INSTRUMENTS).require("BTCUSDT")
-    idle = {"kind": "hold", "exposure": 0, "balance": 1e7}
+    idle = {"kind": "hold", "exposure": 0.0, "balance": 1e7}
 
-    def run(order_count, idle_accounts=0):
+    def run(order_count, idle_accounts=0, distance=0):
         """Every 300 frames, those that filled are replaced, a dollar apart on both sides of the mid."""
-        strategies = {"maker": idle | {"exposure": 0}} | {f"idle{n}": idle for n in range(idle_accounts)}
+        strategies = {"maker": idle} | {f"idle{n}": idle for n in range(idle_accounts)}
         engine = Engine(PluginLoader(scratch))
         engine.handle(events.Instruments(0, (contract,)))
         document = {"strategies": LEARNER["strategies"] | strategies}
@@ -140,16 +140,17 @@ def resting_orders(options, scratch):
                 trader.manager.work = lambda signal, now_ns: 2**63 - 1  # these orders are not its business
                 taken = {order.price for order in trader.venue.orders.values()}
                 mid = round(trader.market.mid)
-                free = ((s, Decimal(mid - s * step)) for step in range(1, 500) for s in (1, -1))
+                free = ((s, Decimal(mid - s * (distance + step))) for step in range(1, 500) for s in (1, -1))
                 for side, price in itertools.islice(
                     (f for f in free if f[1] not in taken), order_count - len(taken)
                 ):
                     trader.venue.submit(Order(side, Decimal("0.01"), price, "PostOnly"))
         return sum(engine.desks["maker"].account.state.fills.values())
 
-    print(f"{frames:,} frames; with 100 resting orders, {run(100):,} maker fills; per frame:")
+    print(f"{frames:,} frames; {run(100):,} maker fills at the touch; per frame:")
     none = cpu_seconds(run, 0, repeats=3)
     show("no resting orders", none, frames)
-    busy = cpu_seconds(run, 100, repeats=3)
-    show(f"100 resting orders: {busy / none:.2f} times as long", busy, frames)
+    for where, distance in (("1% from the mid, unfilled", 600), ("at the touch, filled and replaced", 0)):
+        busy = cpu_seconds(run, 100, 0, distance, repeats=3)
+        show(f"100 resting orders {where}: {busy / none:.2f} times as long", busy, frames)
     show("each idle account adds", (cpu_seconds(run, 0, 20, repeats=3) - none) / 20, frames)

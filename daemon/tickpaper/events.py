@@ -1,7 +1,7 @@
 """Everything the engine can be told. Its state is a function of these, in order."""
 
 import struct
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from decimal import Decimal
 from functools import lru_cache, reduce
 from operator import iadd
@@ -235,8 +235,13 @@ OwnRecord = (
 
 
 @lru_cache(maxsize=4096)
-def _book_layout(level_count: int) -> struct.Struct:
-    return struct.Struct(f"{BOOK_HEADER}q{2 * level_count}d")
+def prints_packer(count: int) -> Callable[..., bytes]:
+    return struct.Struct(f"{count * PRINT_WIDTH}d").pack
+
+
+@lru_cache(maxsize=4096)
+def _book_packer(level_count: int) -> Callable[..., bytes]:
+    return struct.Struct(f"{BOOK_HEADER}q{2 * level_count}d").pack
 
 
 def book_update(
@@ -254,4 +259,4 @@ def book_update(
     header = [time_ns, exchange_ms, sequence, update_id, depth, snapshot, bid_count, ask_count]
     # Extending one list in place is the quickest way to flatten pairs.
     values = reduce(iadd, asks, reduce(iadd, bids, header))
-    return BookUpdate(time_ns, symbol, exchange_ms, _book_layout(bid_count + ask_count).pack(*values))
+    return BookUpdate(time_ns, symbol, exchange_ms, _book_packer(bid_count + ask_count)(*values))

@@ -25,9 +25,10 @@ def _priority(order: Order) -> float:
 def _displayed_size(market: Market, side: int, price: float) -> float:
     """NaN beyond the deepest level shown."""
     levels = market.bids if side == BUY else market.asks
-    if side * price < side * levels[-1, 0]:
+    if side * price < side * levels.item(-1, 0):
         return math.nan
-    return float(levels[levels[:, 0] == price, 1].sum())
+    prices = levels[:, 0].tolist()
+    return levels.item(prices.index(price), 1) if price in prices else 0.0
 
 
 def _typical_print_size(market: Market) -> float:

@@ -2,13 +2,23 @@
 
 from collections.abc import Callable
 from functools import lru_cache
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta, Struct
 
 from tickpaper.bybit.intervals import BYBIT_INTERVALS, OUR_INTERVALS
-from tickpaper.events import BookUpdate, Event, Kline, Liquidations, Ticker, Trades, book_update, pack_print
+from tickpaper.events import (
+    PRINT_MS,
+    BookUpdate,
+    Event,
+    Kline,
+    Liquidations,
+    Ticker,
+    Trades,
+    book_update,
+    prints_packer,
+)
 from tickpaper.units import MILLISECOND
 
 MAX_FRAME_BYTES = 4 * 1024 * 1024  # a depth-1000 snapshot is about 50 kB
@@ -143,16 +153,16 @@ def _book(time_ns: int, frame: bytes) -> BookUpdate:
 
 def _trades(time_ns: int, frame: bytes) -> Trades | None:
     message = _decode_trades(frame)
-    ids, prints = [], []
+    ids: list[str] = []
+    values: list[Any] = []
     for trade in message.data:
         if not trade.BT:
             ids.append(trade.i)
-            size = trade.v if trade.S == "Buy" else -trade.v
-            prints.append(pack_print(trade.T, trade.seq, trade.p, size, trade.RPI))
+            values += (trade.T, trade.seq, trade.p, trade.v if trade.S == "Buy" else -trade.v, trade.RPI)
     if not ids:
         return None
     symbol = _symbol_and_depth(message.topic)[0]
-    return Trades(time_ns, symbol, message.data[0].T, trade.T, ids, b"".join(prints))
+    return Trades(time_ns, symbol, values[PRINT_MS], trade.T, ids, prints_packer(len(ids))(*values))
 
 
 def _ticker(time_ns: int, frame: bytes) -> Ticker:

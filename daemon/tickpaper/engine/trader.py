@@ -53,6 +53,8 @@ def _checked(signal: object) -> Signal | None:
     try:
         in_range = -1 <= signal.exposure <= 1 and 0 <= signal.confidence <= 1
         if in_range and terms == NO_TERMS:
+            if type(signal.exposure) is type(signal.confidence) is float and type(signal.reason) is str:
+                return signal  # the same object, so that giving it again costs one comparison
             return Signal(float(signal.exposure), float(signal.confidence), str(signal.reason))
         if in_range and all(term is None or 0 < term < LARGEST_TERM for term in terms):
             stop, target, trail, expiry = (None if term is None else float(term) for term in terms)

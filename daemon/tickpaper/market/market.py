@@ -43,6 +43,7 @@ class Market:
         self._levels = empty_levels()
         state = self._pipeline[0]
         self._book = state["book"]
+        self._flow = state["flow"]
         self._count = self._book["count"]
         self._stamp: Array = self._pipeline["book"][["time_ns", "exchange_ms", "sequence"]]
         self._deepest = memoryview(self._book["deepest"]).cast("B")
@@ -87,7 +88,7 @@ class Market:
     @property
     def last_price(self) -> float:
         """The latest trade's price. The mid stands in for it in a recording without trades."""
-        return float(self._pipeline[0]["flow"]["last_price"]) or self.mid
+        return float(self._flow["last_price"]) or self.mid
 
     @property
     def annual_volatility(self) -> float | None:
@@ -102,7 +103,7 @@ class Market:
     @property
     def book_period_ns(self) -> int:
         """How often the exchange publishes a book of this depth."""
-        depth = self._book["depth"]
+        depth = self._book["depth"].item()
         return MILLISECOND * (10 if depth <= 1 else 20 if depth <= 50 else 100 if depth <= 500 else 200)
 
     def depth(self, side: int) -> float:
@@ -111,10 +112,9 @@ class Market:
 
     def latest_trade_sizes(self, count: int) -> list[float]:
         """Up to `count` of the last 100, oldest first."""
-        flow = self._pipeline[0]["flow"]
-        trades = np.arange(max(0, flow["trades"] - count), flow["trades"])
-        sizes: list[float] = np.abs(flow["signed_size"].take(trades, mode="wrap")).tolist()
-        return sizes
+        trades, ring = self._flow["trades"].item(), self._flow["signed_size"].tolist()
+        oldest = trades % len(ring)
+        return list(map(abs, (ring[oldest:] + ring[:oldest])[len(ring) - min(count, trades) :]))
 
     def tradable(self, now_ns: int) -> bool:
         return self.valid and now_ns - self.time_ns <= self.stale_after_ns

@@ -5,10 +5,9 @@ import math
 import time
 from bisect import bisect_left
 from collections.abc import Callable
-from itertools import islice
 
 from tickpaper import events
-from tickpaper.bybit.frames import Reply, decode_frame
+from tickpaper.bybit.frames import DECODERS_BY_START, START_BYTES, Reply, decode_frame
 from tickpaper.engine.engine import Engine
 from tickpaper.engine.snapshot import save_engine
 from tickpaper.engine.summary import summarise_accounts
@@ -22,9 +21,18 @@ INPUTS_PER_TURN = 500  # then the sockets and timers get theirs
 MAX_UNWRITTEN_LINES = 100_000
 BEHIND_NS = SECOND
 CAUGHT_UP_NS = SECOND // 10
+NEWLINE = ord("\n")  # bytes are searched for a number much faster than for bytes
 PULSE_EVERY_S = 0.25
 WARY_FOR_S = 0.5
 LATENCY_BOUNDS_NS = [round(base * 10**power) for power in range(4, 10) for base in (1, 2.5, 5)]
+
+_quick_decoder = DECODERS_BY_START.get
+
+
+def _decode_other(time_ns: int, frame: bytes) -> Event | Reply | None:
+    if frame.startswith(OWN_RECORD):
+        raise ValueError("it poses as one of tickpaper's own records")
+    return decode_frame(time_ns, frame)
 
 
 class Pump:
@@ -66,17 +74,19 @@ class Pump:
         bus, queue = self._bus, self._bus.queue
         if queue:
             self._watch_backlog(queue[0][0])
-        for _ in islice(range(len(queue)), most):
+        now_ns, counts, take_frame = bus.now_ns, self.latency_counts, self._take_frame
+        taken = min(len(queue), most)
+        for _ in range(taken):
             time_ns, item = queue.popleft()
-            self.inputs += 1
             if isinstance(item, bytes):
                 bus.queued_bytes -= len(item)
-                self._take_frame(time_ns, item)
-                latency_ns = bus.now_ns() - time_ns
-                self.latency_counts[bisect_left(LATENCY_BOUNDS_NS, latency_ns)] += 1
+                take_frame(time_ns, item)
+                latency_ns = now_ns() - time_ns
+                counts[bisect_left(LATENCY_BOUNDS_NS, latency_ns)] += 1
                 self.latency_sum_ns += latency_ns
             else:
                 self.record(item)
+        self.inputs += taken
 
     def record(self, event: Event) -> None:
         """The engine gets what the tape will give back, not the original, so the two cannot differ."""
@@ -106,9 +116,7 @@ class Pump:
     def _take_frame(self, time_ns: int, frame: bytes) -> None:
         self.frames += 1
         try:
-            if frame.startswith(OWN_RECORD):
-                raise ValueError("it poses as one of tickpaper's own records")
-            decoded = decode_frame(time_ns, frame)
+            decoded = _quick_decoder(frame[:START_BYTES], _decode_other)(time_ns, frame)
         except (ValueError, RecursionError) as error:
             self.bad_frames += 1
             self.last_bad_frame = str(error)[:200]
@@ -118,7 +126,7 @@ class Pump:
         elif decoded is not None:
             self.on_reply(decoded)
         # In valid JSON a newline is only spacing.
-        self._lines.append(b"%d %b\n" % (time_ns, frame.replace(b"\n", b" ")))
+        self._lines.append(b"%d %b\n" % (time_ns, frame.replace(b"\n", b" ") if NEWLINE in frame else frame))
         return None
 
     def _watch_backlog(self, oldest_ns: int) -> None:
