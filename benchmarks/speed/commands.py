@@ -1,6 +1,5 @@
 """Each command as a user runs it, start-up included, on a usual input and on ten times that."""
 
-import os
 import subprocess
 import sys
 
@@ -24,19 +23,23 @@ import sys
 from tickpaper import notebook
 notebook.replay([sys.argv[1]], "config.toml", instruments=sys.argv[2]).fills
 """
+# A child starts with its parent's peak memory, so a small parent does the measuring.
+METER = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1000)
+"""
 
 
 def measure(arguments, folder):
     """CPU seconds and peak megabytes."""
     command = arguments if arguments[0] == "-c" else ["-m", "tickpaper", *arguments]
-    with (folder / "output").open("w+") as output:
-        process = subprocess.Popen(
-            [sys.executable, *map(str, command)], cwd=folder, stdout=output, stderr=output
-        )
-        _, status, usage = os.wait4(process.pid, 0)
-        if status:
-            raise SystemExit(f"{arguments} failed:\n{(folder / 'output').read_text()[-2000:]}")
-    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1000
+    metered = [sys.executable, "-c", METER, sys.executable, *map(str, command)]
+    done = subprocess.run(metered, cwd=folder, capture_output=True, text=True)
+    if done.returncode:
+        raise SystemExit(f"{arguments} failed:\n{done.stderr[-2000:]}")
+    return map(float, done.stdout.split())
 
 
 def commands_at(scale, data, folder):

@@ -44,7 +44,6 @@ def follow(page, folder, planted):
     return scope
 
 
-@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore")
 def test_from_a_recording_to_a_model_that_trades(tmp_path, planted, monkeypatch):
     monkeypatch.chdir(tmp_path)

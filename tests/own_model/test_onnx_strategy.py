@@ -163,7 +163,7 @@ def from_torch(path, rows, labels, zipmap):
 @pytest.mark.parametrize(
     ("make", "zipmap"),
     [
-        pytest.param(from_torch, False, marks=pytest.mark.slow),
+        (from_torch, False),
         *((make, z) for make in (from_sklearn, from_lightgbm) for z in (True, False)),
     ],
 )

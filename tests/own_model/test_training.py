@@ -48,7 +48,7 @@ def train_and_test(kind, days, output, **settings):
 
 @pytest.mark.parametrize(
     ("kind", "settings"),
-    [pytest.param("mlp", {"scaling": "in_graph"}, marks=pytest.mark.slow), ("mlp", {}), ("lob_cnn", {})],
+    [("mlp", {"scaling": "in_graph"}), ("mlp", {}), ("lob_cnn", {})],
 )
 def test_a_planted_edge_is_found(tmp_path, planted, kind, settings):
     scores = train_and_test(kind, planted, tmp_path / "m.onnx", **settings)
@@ -64,7 +64,6 @@ def test_no_edge_is_found_in_a_random_walk(tmp_path, random_walk, kind):
     assert scores.model["signal_share"] == 0
 
 
-@pytest.mark.slow
 def test_a_starter_is_rebuilt_the_same_from_a_data_folder(tmp_path, monkeypatch):
     monkeypatch.setattr(MLP, "starters", [Starter(tmp_path / "m.onnx", ["tapes/*.tape"], {"epochs": 2})])
     with pytest.raises(InputError, match=r"needs .*tapes/\*.tape"):

@@ -118,7 +118,6 @@ def test_controls_on_a_real_tape(shared_data, tmp_path):
     assert (found["coin"].verdict, found["hold"].verdict) == ("no_edge", "too_little_data")
 
 
-@pytest.mark.slow
 def test_a_short_calibration_on_generated_markets():
     script = Path(__file__).parents[2] / "benchmarks" / "verdict_calibration.py"
     result = subprocess.run([sys.executable, script, "--runs", "13"], capture_output=True, text=True)

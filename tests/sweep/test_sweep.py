@@ -128,14 +128,12 @@ def test_a_folder_of_format_1_still_opens(tmp_path):
         assert (trials, folder.load("a-1", 0).evidence.net_pnl) == (2, 1.5)
 
 
-@pytest.mark.slow
 def test_a_variant_that_kills_its_process_loses_only_itself(project, tmp_path):
     ranking, _ = project.sweep(tmp_path / "out", "mood=fine,die,calm", options=["--jobs", "2"])
     assert [variant["values"]["mood"] for variant in ranking["variants"]] == ["fine", "calm"]
     assert [failure["error"] for failure in ranking["failures"]] == ["its worker process died"]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
 def test_an_interrupted_sweep_resumes(project, waiting, tmp_path, stop):
     output = tmp_path / "out"
@@ -154,7 +152,6 @@ def test_an_interrupted_sweep_resumes(project, waiting, tmp_path, stop):
     assert first["curve"] == second["curve"] and first["net_pnl"]
 
 
-@pytest.mark.slow
 def test_dask_equals_local_even_when_a_worker_is_killed(project, waiting, tmp_path):
     distributed = pytest.importorskip("distributed")
     vary = ("threshold=0.6,0.7,0.8", "mood=fine,wait")
@@ -187,7 +184,6 @@ def test_dask_equals_local_even_when_a_worker_is_killed(project, waiting, tmp_pa
     )
 
 
-@pytest.mark.slow
 def test_a_damaged_tape_stops_the_sweep_and_names_the_line(project, tmp_path):
     lines = project.tape.read_bytes().splitlines(keepends=True)
     (tmp_path / "bad.tape").write_bytes(b"".join([*lines[:2000], b"nonsense\n", *lines[2000:]]))

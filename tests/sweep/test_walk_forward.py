@@ -32,7 +32,6 @@ def test_a_copy_of_candles_holds_only_those_that_had_closed(tmp_path):
     assert copy.funding.tolist() == whole.funding[:3].tolist()
 
 
-@pytest.mark.slow
 def test_each_span_is_traded_by_a_model_of_its_past(tmp_path):
     pytest.importorskip("torch")
     tape, instruments = write_market(tmp_path, GeneratedMarket(["BTCUSDT"], seed=4, edge_bps=2), 900)

@@ -9,6 +9,7 @@ from tickpaper.config.tables import Table, read_value
 from tickpaper.errors import InputError
 
 MAX_CONFIG_BYTES = 1024 * 1024
+MAX_MODEL_BYTES = 512 * 1024 * 1024
 
 
 @contextmanager
@@ -17,6 +18,14 @@ def blamed_on(culprit: object) -> Iterator[None]:
         yield
     except InputError as error:
         raise InputError(f"{culprit}: {error}") from None
+
+
+def model_files(path: Path) -> list[Path]:
+    """A model or plug-in file and the weights that torch's exporter puts beside it, if any."""
+    files = [path, *filter(Path.is_file, [Path(f"{path}.data")])]
+    if sum(file.stat().st_size for file in files) > MAX_MODEL_BYTES:
+        raise InputError(f"{path} is larger than the limit of {MAX_MODEL_BYTES >> 20} MiB")
+    return files
 
 
 def read_toml(path: Path) -> Table:

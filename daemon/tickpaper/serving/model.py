@@ -13,6 +13,7 @@ import numpy as np
 import onnxruntime
 
 from tickpaper.arrays import Array
+from tickpaper.config.file import model_files
 from tickpaper.errors import InputError
 from tickpaper.serving.contract import METADATA_KEY, Contract, decode_contract
 
@@ -167,8 +168,7 @@ def load_model(path: Path) -> Model:
     """Every symbol and strategy that names this file shares one session, until the file is changed."""
     digest = b""
     try:
-        # torch's exporter puts the weights in a second file, unless told not to.
-        for file in (path, *filter(Path.is_file, [Path(f"{path}.data")])):
+        for file in model_files(path):
             with file.open("rb") as content:
                 digest += file_digest(content, "sha256").digest()
     except OSError as error:

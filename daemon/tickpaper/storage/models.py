@@ -7,13 +7,11 @@ from typing import TypeVar
 import msgspec
 from msgspec import structs
 
+from tickpaper.config.file import model_files
 from tickpaper.config.plugins import PluginLoader, params_as_builtins, split_file_kind
-from tickpaper.errors import InputError
 from tickpaper.settings import PluginSettings, Settings
 from tickpaper.storage.folder import StateFolder, sync, write_atomically
 from tickpaper.strategy import Gate, Plugin, Strategy
-
-MAX_MODEL_BYTES = 512 * 1024 * 1024
 
 Configured = TypeVar("Configured", bound=PluginSettings)
 
@@ -23,11 +21,7 @@ def pin_files(settings: Settings, folder: StateFolder) -> Settings:
     loader = PluginLoader(Path())
 
     def keep(path: Path) -> str:
-        # torch's exporter puts a model's weights in a second file beside it.
-        files = [path, *filter(Path.is_file, [path.with_name(f"{path.name}.data")])]
-        if sum(file.stat().st_size for file in files) > MAX_MODEL_BYTES:
-            raise InputError(f"{path} is larger than the limit of {MAX_MODEL_BYTES >> 20} MiB")
-        contents = {file.name: file.read_bytes() for file in files}
+        contents = {file.name: file.read_bytes() for file in model_files(path)}
         home = folder.models / sha256(b"".join(contents.values())).hexdigest()
         for name, content in contents.items():
             if not (home / name).exists():

@@ -42,7 +42,6 @@ def test_a_planted_trend_is_learned(tmp_path):
             assert scores.model[metric] < 0.95 * baseline[metric]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("attention", [True, False])
 def test_nothing_is_learned_from_a_random_walk(tmp_path, attention):
     assert_no_better_than_chance(trained_and_scored(tmp_path, 0, attention=attention))

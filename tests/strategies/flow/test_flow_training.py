@@ -37,7 +37,6 @@ def test_served_log_p_is_deterministic_and_agrees_with_dopri5(write_candles):
     assert served.mean() > start.log_density(later).mean() + 0.2
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["flow_likelihood", "flow_trader"])
 @pytest.mark.parametrize(
     "settings",
@@ -55,7 +54,6 @@ def test_each_option_trains_a_model_that_can_be_served(tmp_path, write_candles, 
     assert contract.interval == "1h"
 
 
-@pytest.mark.slow
 def test_a_book_model_trains_on_a_recording(tmp_path):
     tape, _ = write_market(tmp_path, GeneratedMarket(["BTCUSDT"], seed=1), 300)
     contract = workflow.train(

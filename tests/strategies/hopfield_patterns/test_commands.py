@@ -90,7 +90,6 @@ def test_patterns_foretell_nothing_on_a_random_walk(candle_file):
     )
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("variant", "least", "most"), [("softmax", 0.93, 1), ("unrolled", 0.8, 1), ("published", 0.2, 0.7)]
 )

@@ -21,7 +21,7 @@ def predictions(model, candles):
     "settings",
     [
         {"context": False, "ways": 4},
-        pytest.param({"embedding": "conv_lstm", "head": "prototype"}, marks=pytest.mark.slow),
+        {"embedding": "conv_lstm", "head": "prototype"},
     ],
 )
 def test_a_trained_model_is_served_as_it_was_scored(bars, candles, tmp_path, settings):
