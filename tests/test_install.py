@@ -28,8 +28,18 @@ def test_the_demo_runs_from_a_plain_install_without_torch(tmp_path, source):
     run(tools / "pip", "install", "-c", ROOT / "constraints.txt", package)
     assert "torch" not in run(tools / "pip", "freeze").stdout
 
-    demo = run(tools / "tickpaper", "demo", "--seconds", "40")
+    demo = run(tools / "tickpaper", "demo", "--seconds", "20", "--state-dir", "demo")
     logged = [json.loads(line) for line in demo.stderr.splitlines()]
     assert {"signal", "fill", "equity"} <= {line["event"] for line in logged}
     assert {line["market"] for line in logged} == {"simulated"}
     assert "SIMULATED" in demo.stdout
+    for arguments in (
+        "report demo -o demo.html",
+        "verify demo",
+        "init",
+        "replay demo --state-dir trial",
+        "features demo -o demo.parquet --normalised",
+        "evaluate onnx demo",
+        "conform online_softmax",
+    ):
+        run(tools / "tickpaper", *arguments.split())
