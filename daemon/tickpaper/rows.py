@@ -7,6 +7,8 @@ from msgspec import Struct
 
 from tickpaper.units import iso_time
 
+WARMING_UP = "warming up"  # the reason of a bar strategy's signals until it has its bars
+
 
 class Row(Struct, frozen=True, gc=False):
     table: ClassVar[str]

@@ -8,7 +8,7 @@ from msgspec import structs
 from pytest import approx
 
 from support import SYMBOL, Bench
-from tickpaper import events
+from tickpaper import BarNeed, Signal, Strategy, events
 from tickpaper.account.account import OwedFunding
 from tickpaper.report import summary
 from tickpaper.report.page import report_page
@@ -113,3 +113,21 @@ def test_time_spent_stopped_is_not_timing(report_on, how):
     bench.send(events.Command, "resume")
     ride(bench, 9982)
     assert report_on(bench).strategies["test"].comparisons.holding == approx(78, abs=0.01)
+
+
+def test_warming_up_is_not_timing(report_on):
+    class AlwaysLong(Strategy):
+        bars = BarNeed("1m", 20)
+
+        def on_bar(self, market, bars):
+            return Signal(1.0)
+
+    bench = Bench(strategy=AlwaysLong, broker=FREE)
+    for step in range(480):  # it sits out a fall of 20 minutes, and then holds through a rise
+        price = 10_000 + 2 * abs(step - 240)
+        bench.quote(price)
+        bench.trade("Buy", price + 0.1, 1)
+        bench.wait(4998)
+    found = report_on(bench).strategies["test"]
+    assert found.net_pnl > 40
+    assert abs(found.beyond_market.estimate) < 2

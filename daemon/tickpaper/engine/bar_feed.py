@@ -10,6 +10,7 @@ from tickpaper.bars.bar import BAR
 from tickpaper.bars.from_trades import LATE_TRADES_MS, BarBuilder
 from tickpaper.bars.series import BarSeries, series_name
 from tickpaper.events import BarHistory, Kline, Liquidations, Trades
+from tickpaper.rows import WARMING_UP
 from tickpaper.strategy import BarNeed, Plugin
 from tickpaper.units import MILLISECOND, NEVER
 
@@ -24,7 +25,7 @@ def _need(plugin: Plugin | None, name: str) -> BarNeed | None:
 def _usable_window(series: BarSeries, need: BarNeed) -> Array | str:
     """The bars, or why there are none to give. A missing value is never passed off as a number."""
     if len(series.bars) < need.warm_up:
-        return "warming up"
+        return WARMING_UP
     window = series.window(need.warm_up)
     for column in need.columns:
         if np.isnan(window[column]).any():

@@ -3,6 +3,8 @@
 import sqlite3
 from collections import defaultdict
 
+from tickpaper.rows import WARMING_UP
+
 NEVER_NS = 2**63 - 1
 
 _NOTICES = """
@@ -11,6 +13,11 @@ _NOTICES = """
     FROM notices WHERE event IN ('command', 'halted', 'strategy_failed', 'strategy_removed') ORDER BY rowid
 """
 _NEXT_SIGNAL = "SELECT time_ns FROM signals WHERE strategy = ? AND time_ns > ? ORDER BY rowid LIMIT 1"
+_WARM_UPS = """
+    SELECT strategy, min(CASE WHEN reason != ?1 THEN time_ns END) FROM signals
+    WHERE strategy IN (SELECT strategy FROM accounts WHERE bar_interval != '')
+    GROUP BY strategy HAVING max(reason = ?1)
+"""
 # A daily loss halt is left in: it lifts by itself, so it is one of the rules being judged.
 _LIFTED_BY = {
     "drawdown": ("resume", "reset"),
@@ -23,6 +30,8 @@ _LIFTED_BY = {
 def read_stops(db: sqlite3.Connection) -> dict[str, list[tuple[int, int]]]:
     """Each strategy's stretches, from and to. They may overlap."""
     stops = defaultdict(list)
+    for name, warm_ns in db.execute(_WARM_UPS, [WARMING_UP]):
+        stops[name].append((0, warm_ns or NEVER_NS))
     notices = db.execute(_NOTICES).fetchall()
     for index, (name, from_ns, what) in enumerate(notices):
         if what in _LIFTED_BY:
