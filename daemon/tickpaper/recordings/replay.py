@@ -18,7 +18,7 @@ from tickpaper.errors import InputError
 from tickpaper.recordings.coverage import check_coverage, in_sample_notices
 from tickpaper.recordings.inputs import Inputs
 from tickpaper.recordings.readers import Progress, Warn
-from tickpaper.recordings.run import NOT_REPLAYED, Recipe, Run
+from tickpaper.recordings.run import Recipe, Run
 from tickpaper.rows import AccountSummary, Notice
 from tickpaper.settings import Settings
 from tickpaper.storage.checkpoints import CHECKPOINT_FORMAT, Checkpoint, write_checkpoint
@@ -26,8 +26,6 @@ from tickpaper.storage.folder import StateFolder
 from tickpaper.storage.journal import Journal
 from tickpaper.storage.models import pin_files
 from tickpaper.storage.tape import versions
-
-__all__ = ["NOT_REPLAYED", "Outcome", "Recipe", "Run", "replay"]
 
 MAX_NOTICES_SHOWN = 20
 CANDLE_EQUITY_EVERY_S = 900  # years of finer rows would cost more than the replay itself

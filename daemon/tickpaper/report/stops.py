@@ -4,8 +4,7 @@ import sqlite3
 from collections import defaultdict
 
 from tickpaper.rows import WARMING_UP
-
-NEVER_NS = 2**63 - 1
+from tickpaper.units import NEVER
 
 _NOTICES = """
     SELECT strategy, time_ns, CASE event
@@ -31,14 +30,14 @@ def read_stops(db: sqlite3.Connection) -> dict[str, list[tuple[int, int]]]:
     """Each strategy's stretches, from and to. They may overlap."""
     stops = defaultdict(list)
     for name, warm_ns in db.execute(_WARM_UPS, [WARMING_UP]):
-        stops[name].append((0, warm_ns or NEVER_NS))
+        stops[name].append((0, warm_ns or NEVER))
     notices = db.execute(_NOTICES).fetchall()
     for index, (name, from_ns, what) in enumerate(notices):
         if what in _LIFTED_BY:
             lifts = (at for who, at, then in notices[index:] if who == name and then in _LIFTED_BY[what])
-            stops[name].append((from_ns, next(lifts, NEVER_NS)))
+            stops[name].append((from_ns, next(lifts, NEVER)))
         elif what in ("strategy_failed", "strategy_removed"):
             # A reload revives it without a notice, so its next signal is the sign of life.
-            (to_ns,) = db.execute(_NEXT_SIGNAL, [name, from_ns]).fetchone() or (NEVER_NS,)
+            (to_ns,) = db.execute(_NEXT_SIGNAL, [name, from_ns]).fetchone() or (NEVER,)
             stops[name].append((from_ns, to_ns))
     return stops
