@@ -16,7 +16,7 @@ import talib
 
 from tickpaper.arrays import Array
 from tickpaper.bars import BAR_FEATURE_NAMES, feature_table, latest_features, warm_up
-from tickpaper.recordings.candles import read_candles
+from tickpaper.data.candles import read_candles
 
 
 def cpu_s(action: Callable[[], object], repeats: int = 1) -> float:

@@ -18,9 +18,9 @@ import numpy as np
 import pandas
 
 from tickpaper.config.load import load_config
-from tickpaper.recordings.candles import read_candles
-from tickpaper.recordings.inputs import Inputs
-from tickpaper.recordings.replay import replay
+from tickpaper.data.candles import read_candles
+from tickpaper.data.inputs import Inputs
+from tickpaper.replay.replay import replay
 from tickpaper.report.build import build_report
 from tickpaper.serving import load_model
 from tickpaper.storage.folder import StateFolder

@@ -3,9 +3,9 @@
 import sys
 from pathlib import Path
 
-from tickpaper.broker.queue import QUEUE_MODELS
-from tickpaper.recordings import shadow
-from tickpaper.recordings.inputs import Inputs
+from tickpaper.broker.fills.queue import QUEUE_MODELS
+from tickpaper.data.inputs import Inputs
+from tickpaper.replay import shadow
 
 print("| Set | Orders | Model | Wrong | False | Early | Late | Missed |\n|---|---|---|---|---|---|---|---|")
 for path in sorted(Path(sys.argv[1], "queue").glob("*.orders.csv")):

@@ -19,7 +19,7 @@ from msgspec import structs
 
 from tickpaper.bars import FLOW_FEATURES, feature_table, warm_up
 from tickpaper.commands.terminal import print_table
-from tickpaper.recordings.candles import read_candles
+from tickpaper.data.candles import read_candles
 from tickpaper.serving import load_model
 from tickpaper.training import Job
 from tickpaper_strategies.flow.gate import STARTERS, GateExtras

@@ -13,8 +13,8 @@ from tempfile import TemporaryDirectory
 import torch
 
 from tickpaper.config.load import load_config
-from tickpaper.recordings.inputs import Inputs
-from tickpaper.recordings.replay import replay
+from tickpaper.data.inputs import Inputs
+from tickpaper.replay.replay import replay
 from tickpaper.serving import load_model
 from tickpaper_strategies.flow.fields import ResidualField
 from tickpaper_strategies.flow.flow import Flow

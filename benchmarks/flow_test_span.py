@@ -18,9 +18,9 @@ import pandas as pd
 from tickpaper.bars import FLOW_FEATURES, warm_up
 from tickpaper.commands.terminal import print_table
 from tickpaper.config.load import load_config
-from tickpaper.recordings.candles import read_candles
-from tickpaper.recordings.inputs import Inputs
-from tickpaper.recordings.replay import replay
+from tickpaper.data.candles import read_candles
+from tickpaper.data.inputs import Inputs
+from tickpaper.replay.replay import replay
 from tickpaper.serving import load_model
 from tickpaper.units import NEVER
 from tickpaper_strategies.flow.conditions import WARM_UP_BARS

@@ -17,7 +17,7 @@ import numpy as np
 import pandas as pd
 
 from tickpaper.commands.terminal import print_table
-from tickpaper.recordings.candles import read_candles
+from tickpaper.data.candles import read_candles
 from tickpaper.serving import load_model
 from tickpaper.training import Job
 from tickpaper.training.fitting import prepare_torch

@@ -18,7 +18,7 @@ import numpy as np
 import pandas as pd
 
 from tickpaper.bybit.instruments import read_catalogue
-from tickpaper.recordings.candles import read_candles
+from tickpaper.data.candles import read_candles
 from tickpaper.serving import load_model
 from tickpaper.training import Job, TrainParams
 from tickpaper_strategies.matching_network import MatchingNetwork

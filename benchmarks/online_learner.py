@@ -5,10 +5,10 @@ import tempfile
 from pathlib import Path
 
 from tickpaper.config.load import build_config
-from tickpaper.config.plugins import PluginLoader
+from tickpaper.data.inputs import Inputs
 from tickpaper.engine.snapshot import restore_engine
-from tickpaper.recordings.inputs import Inputs
-from tickpaper.recordings.replay import replay
+from tickpaper.plugins.loading import PluginLoader
+from tickpaper.replay.replay import replay
 from tickpaper.storage.checkpoints import list_checkpoints, read_checkpoint
 
 tapes = Path(sys.argv[1], "tapes")

@@ -17,8 +17,8 @@ from sklearn.linear_model import LogisticRegression
 
 from tickpaper import Market
 from tickpaper.config.load import TRIAL_INSTRUMENT
+from tickpaper.data.inputs import Inputs
 from tickpaper.events import BookUpdate
-from tickpaper.recordings.inputs import Inputs
 from tickpaper.serving import load_model
 from tickpaper.settings import Settings
 from tickpaper.training import Job, workflow

@@ -20,7 +20,7 @@ from msgspec import structs
 from tickpaper.config.load import TRIAL_INSTRUMENT, build_config
 from tickpaper.engine.summary import summarise_accounts
 from tickpaper.events import book_update
-from tickpaper.recordings.run import Recipe, Run
+from tickpaper.replay.run import Recipe, Run
 from tickpaper.storage.folder import StateFolder
 from tickpaper.storage.journal import Journal
 from tickpaper.units import DAY, MILLISECOND

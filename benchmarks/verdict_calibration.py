@@ -17,8 +17,8 @@ from statistics import fmean, median
 from tempfile import TemporaryDirectory
 
 from tickpaper.config.load import build_config
-from tickpaper.recordings.inputs import Inputs
-from tickpaper.recordings.replay import replay
+from tickpaper.data.inputs import Inputs
+from tickpaper.replay.replay import replay
 from tickpaper.report.records import Records
 from tickpaper.report.study import tally_windows
 from tickpaper.report.tally import Window

@@ -48,8 +48,8 @@ def write_market(folder, market, seconds):
 def replay(recordings, config_text, state_dir, instruments=None, symbols=(), warn=lambda message: None):
     """An in-process replay, which is much quicker than a new interpreter."""
     from tickpaper.config.load import load_config
-    from tickpaper.recordings import replay
-    from tickpaper.recordings.inputs import Inputs
+    from tickpaper.data.inputs import Inputs
+    from tickpaper.replay import replay
 
     config = state_dir.with_suffix(".toml")
     config.write_text(config_text)

@@ -15,13 +15,13 @@ from tickpaper import bind, events
 from tickpaper.broker.orders import Order
 from tickpaper.bybit.instruments import read_catalogue
 from tickpaper.config.load import TRIAL_INSTRUMENT, build_config
-from tickpaper.config.plugins import PluginLoader
+from tickpaper.data.inputs import Inputs
 from tickpaper.engine.engine import Engine
 from tickpaper.market.book import empty_levels
 from tickpaper.market.normaliser import NORMALISER, normalise
 from tickpaper.market.pipeline import PIPELINE, process_book, process_trades
-from tickpaper.recordings.inputs import Inputs
-from tickpaper.recordings.replay import replay
+from tickpaper.plugins.loading import PluginLoader
+from tickpaper.replay.replay import replay
 from tickpaper_strategies.online_softmax import OnlineSoftmax, softmax
 
 PEERS = Path(__file__).parents[1] / "peers"

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 from tickpaper.errors import InputError
 from tickpaper.events import Print, Trades
 from tickpaper.instruments import Instrument
+from tickpaper.plugins.api import BarNeed, Gate, Params, Signal, State, Strategy
 from tickpaper.rows import Fill
 from tickpaper.settings import Seconds
-from tickpaper.strategy import BarNeed, Gate, Params, Signal, State, Strategy
 from tickpaper.units import nanoseconds
 
 if TYPE_CHECKING:

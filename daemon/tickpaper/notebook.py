@@ -14,10 +14,10 @@ import pyarrow as pa
 
 from tickpaper.config.in_memory import config_from
 from tickpaper.config.load import load_config
+from tickpaper.data.inputs import Inputs
 from tickpaper.datasets.rows import open_recordings
 from tickpaper.datasets.table import Dataset, Recipe
-from tickpaper.recordings import replay as replays
-from tickpaper.recordings.inputs import Inputs
+from tickpaper.replay import replay as replays
 from tickpaper.storage.export import MONEY_COLUMNS, QUERIES
 from tickpaper.storage.folder import StateFolder
 from tickpaper.storage.journal import Journal

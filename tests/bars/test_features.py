@@ -14,8 +14,8 @@ from tickpaper.bars import (
     required_columns,
     warm_up,
 )
+from tickpaper.data.candles import read_candles
 from tickpaper.errors import InputError
-from tickpaper.recordings.candles import read_candles
 
 PRICES = ("open", "high", "low", "close")
 

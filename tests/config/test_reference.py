@@ -9,7 +9,7 @@ import pytest
 
 from tickpaper import Gate, Strategy
 from tickpaper.config import schema
-from tickpaper.config.plugins import installed
+from tickpaper.plugins.loading import installed
 from tickpaper.settings import BrokerSettings, Execution, Limits, Sizing, StrategySettings
 
 ROOT = Path(__file__).parents[2]

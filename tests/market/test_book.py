@@ -5,10 +5,10 @@ import pytest
 
 from support import START_NS, SYMBOL, Bench
 from tickpaper.bybit.frames import decode_frame
+from tickpaper.data.readers import read_recording
 from tickpaper.events import book_update
 from tickpaper.market.book import MAX_LEVELS
 from tickpaper.market.market import Market
-from tickpaper.recordings.readers import read_recording
 from tickpaper.settings import Settings
 
 

@@ -9,7 +9,7 @@ from scipy.special import softmax
 from own_models import OFFLINE
 from support import export, instrument, replay, tickpaper
 from tickpaper import FEATURE_NAMES, InputError, notebook
-from tickpaper.recordings.learned import read_learned
+from tickpaper.replay.learned import read_learned
 from tickpaper_strategies.online_softmax import OnlineSoftmax
 
 CONFIG = f'{OFFLINE}[strategies.online]\nkind = "online_softmax"\n'

@@ -11,7 +11,7 @@ from pytest import approx
 
 from support import export, replay
 from tickpaper.report.build import build_report
-from tickpaper.report.hindsight import CLUSTERS, Markouts
+from tickpaper.report.price_response import CLUSTERS, Markouts
 from tickpaper.report.prices import Prices
 from tickpaper.report.records import MID
 from tickpaper.report.tally import Window

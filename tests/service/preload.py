@@ -3,7 +3,7 @@
 import gc
 
 import tickpaper.cli
-import tickpaper.recordings.verify
+import tickpaper.replay.verify
 import tickpaper.service.daemon
 from tickpaper.config.load import TRIAL_INSTRUMENT
 from tickpaper.market.market import Market

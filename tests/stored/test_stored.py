@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 
 from support import export
+from tickpaper.data.inputs import Inputs
 from tickpaper.engine.summary import summarise_accounts
-from tickpaper.recordings.inputs import Inputs
 from tickpaper.report.build import build_report
 from tickpaper.storage.folder import StateFolder
 from tickpaper.storage.journal import Journal

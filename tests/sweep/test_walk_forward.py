@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from support import export, tickpaper, write_market
-from tickpaper.recordings.inputs import Inputs
+from tickpaper.data.inputs import Inputs
 from tickpaper.serving import load_model
 from tickpaper.simulator import GeneratedMarket
 from tickpaper.sweep.past import copy_until, time_range

@@ -9,7 +9,7 @@ from tickpaper.arrays import Array
 from tickpaper.bars.bar import BAR, OPTIONAL_COLUMNS, REST_COLUMNS, bar_close_ns, empty_bars
 from tickpaper.bars.from_trades import BarBuilder, Tally
 from tickpaper.events import Kline
-from tickpaper.strategy import BarNeed
+from tickpaper.plugins.api import BarNeed
 
 
 def series_name(need: BarNeed) -> str:

@@ -5,7 +5,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from tickpaper.broker.queue import Queue
+from tickpaper.broker.fills.queue import Queue
 from tickpaper.units import ZERO
 
 BUY, SELL = 1, -1

@@ -7,11 +7,11 @@ from msgspec import Struct, field, structs
 
 from tickpaper.broker import triggers
 from tickpaper.broker.broker import NOTHING, Broker, Liquidity
+from tickpaper.broker.fills.maker import RestingOrders
+from tickpaper.broker.fills.taker import TakenLiquidity, would_take
 from tickpaper.broker.latency import delay_ns
-from tickpaper.broker.maker import RestingOrders
 from tickpaper.broker.orders import Order, Refusal, Request, Status, side_name, side_of
 from tickpaper.broker.rules import MAX_ACTIVE_ORDERS, MAX_CONDITIONAL_ORDERS, check_terms, limit_within_band
-from tickpaper.broker.taker import TakenLiquidity, would_take
 from tickpaper.broker.working import WorkingTotals
 from tickpaper.events import Trades
 from tickpaper.instruments import Instrument

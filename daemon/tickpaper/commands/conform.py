@@ -21,7 +21,7 @@ def conform(
     """Check that a strategy or gate is deterministic, sees no future, and survives a restart."""
     from tickpaper.config.load import load_config
     from tickpaper.conformance import Conformance, check, check_settings
-    from tickpaper.strategy import Gate, Strategy
+    from tickpaper.plugins.api import Gate, Strategy
     from tickpaper.training.workflow import read_settings
 
     def passes(name: str, found: Conformance) -> bool:

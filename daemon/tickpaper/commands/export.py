@@ -15,10 +15,10 @@ TABLES = (
 
 def export(state_dir: StateDir, table: Annotated[str, Argument(help=TABLES)]) -> None:
     """Print a table of the journal as CSV. Works while the daemon runs."""
-    from tickpaper.config.tables import suggest
     from tickpaper.storage.export import QUERIES, export_table
     from tickpaper.storage.folder import StateFolder
     from tickpaper.storage.journal import Journal
+    from tickpaper.validation import suggest
 
     if table not in QUERIES:
         raise InputError(f"there is no table {table!r}; {suggest(table, QUERIES)}")

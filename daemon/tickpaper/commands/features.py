@@ -38,18 +38,18 @@ def features(
     with progress_bar("Computing", inputs.total_bytes) as advance:
         dataset = Dataset(inputs, recipe, warn, advance)
         dataset.write(output)
-    if not dataset.survey.rows:
+    if not dataset.profile.rows:
         of_symbols = f" for {', '.join(symbol)}" if symbol else ""
         return warn(f"the input has no order book{of_symbols}; {output} has no rows")
-    _print_survey(dataset)
+    _print_profile(dataset)
     for asked_s in recipe.horizons_s:
-        if all(found.horizon_s != asked_s for found in dataset.survey.moves()):
+        if all(found.horizon_s != asked_s for found in dataset.profile.moves()):
             warn(f"no row has a label at {asked_s:g} s, since no unbroken stretch of book is that long")
-    return say(f"Wrote {dataset.survey.rows:,} rows to {output}.")
+    return say(f"Wrote {dataset.profile.rows:,} rows to {output}.")
 
 
-def _print_survey(dataset: "Dataset") -> None:
-    health = [(*found[:2], *(f"{value:.3g}" for value in found[2:])) for found in dataset.survey.health()]
+def _print_profile(dataset: "Dataset") -> None:
+    health = [(*found[:2], *(f"{value:.3g}" for value in found[2:])) for found in dataset.profile.health()]
     print_table(("feature", "health", "mean", "lowest", "highest"), health, 2)
     moves = [
         (
@@ -62,7 +62,7 @@ def _print_survey(dataset: "Dataset") -> None:
             f"{found.round_trip_bps:.2f}",
             f"{found.share_above_cost:.1%}",
         )
-        for found in dataset.survey.moves()
+        for found in dataset.profile.moves()
     ]
     if moves:
         print()

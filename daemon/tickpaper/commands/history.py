@@ -47,7 +47,7 @@ def history(
     """Download candles, or daily book and trade archives. Run it again to resume or to update."""
     from tickpaper.bybit.rest import RestError
     from tickpaper.config.load import check_symbols
-    from tickpaper.history.archives import book_urls, trade_urls
+    from tickpaper.data.downloads.archives import book_urls, trade_urls
 
     feed = _feed(config)
     symbols = [symbol.upper() for given in symbols or feed.symbols or () for symbol in given.split(",")]
@@ -81,7 +81,7 @@ def _feed(config: Path | None) -> "Feed":
     """Only [feed] is read, so that a model not yet trained does not stand in the way of its data."""
     from tickpaper.config.file import blamed_on, read_toml
     from tickpaper.config.schema import Feed
-    from tickpaper.config.tables import read_table
+    from tickpaper.validation import read_table
 
     if config is None and not DEFAULT_CONFIG.exists():
         return Feed()
@@ -107,9 +107,9 @@ def _candles(
     from tickpaper.bars.bar import INTERVALS_NS, bar_close_ns
     from tickpaper.bybit.intervals import OUR_INTERVALS
     from tickpaper.bybit.rest import BybitRest
-    from tickpaper.history.candle_file import CandleFile
-    from tickpaper.history.candles import CandleDownload
-    from tickpaper.history.retry import with_retries
+    from tickpaper.data.downloads.candle_file import CandleFile
+    from tickpaper.data.downloads.candles import CandleDownload
+    from tickpaper.data.downloads.retry import with_retries
 
     interval = OUR_INTERVALS.get(interval, interval)
     if interval not in INTERVALS_NS:
@@ -138,7 +138,7 @@ def _archives(
     folder: Path,
     kinds: "dict[str, tuple[Callable[[str, str, date], list[str]], str]]",
 ) -> None:
-    from tickpaper.history.archives import WHOLE_FILE, fetch_archive
+    from tickpaper.data.downloads.archives import WHOLE_FILE, fetch_archive
 
     if not days:
         raise InputError("a day is archived only after it ends; give an earlier --since")

@@ -43,7 +43,7 @@ def patterns(
     as_json: AsJson = False,
 ) -> None:
     """Find chart patterns in candles, draw them, and show what the price did next."""
-    from tickpaper.recordings.candles import common_interval, read_candles
+    from tickpaper.data.candles import common_interval, read_candles
     from tickpaper.storage.outputs import check_output, replacing, write_csv
     from tickpaper_strategies.hopfield_patterns import charts, study
     from tickpaper_strategies.hopfield_patterns.scanner import scanner_for
@@ -89,9 +89,9 @@ def patterns(
 def _scan_params(config: Path | None, strategy: str | None) -> "ScanParams":
     from tickpaper.config.file import read_toml
     from tickpaper.config.load import load_config
-    from tickpaper.config.plugins import PluginLoader
-    from tickpaper.config.tables import as_table
-    from tickpaper.strategy import Strategy
+    from tickpaper.plugins.api import Strategy
+    from tickpaper.plugins.loading import PluginLoader
+    from tickpaper.validation import as_table
     from tickpaper_strategies.hopfield_patterns.scanner import ScanParams
 
     path, asked = config or DEFAULT_CONFIG, bool(config or strategy)

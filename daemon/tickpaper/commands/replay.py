@@ -24,8 +24,8 @@ def replay(
 ) -> None:
     """Run the engine over recordings or candles, at full speed."""
     from tickpaper.config.load import load_config
-    from tickpaper.recordings.inputs import Inputs
-    from tickpaper.recordings.replay import replay
+    from tickpaper.data.inputs import Inputs
+    from tickpaper.replay.replay import replay
 
     loaded = load_config(config, only=strategy or ())
     inputs = Inputs(recordings, warn, symbol[0] if symbol and len(symbol) == 1 else None)
@@ -47,7 +47,7 @@ def verify(
     ] = False,
 ) -> None:
     """Replay a run's tape, and prove that every signal, order and fill is the same."""
-    from tickpaper.recordings.verify import verify
+    from tickpaper.replay.verify import verify
     from tickpaper.storage.folder import StateFolder
 
     folder = StateFolder(state_dir)

@@ -11,7 +11,7 @@ from tickpaper.errors import InputError
 from tickpaper.units import iso_time
 
 if TYPE_CHECKING:
-    from tickpaper.recordings.candles import Candles
+    from tickpaper.data.candles import Candles
     from tickpaper_strategies.flow.scenarios import Summary
 
 CHART_FORMATS = ("png", "svg", "pdf")
@@ -69,9 +69,9 @@ def _held(
     notional: float | None, state_dir: Path | None, strategy: str | None, symbol: str | None
 ) -> dict[str, float] | float:
     """An account's quantity of each symbol, or else a notional."""
-    from tickpaper.config.tables import suggest
     from tickpaper.storage.folder import StateFolder
     from tickpaper.storage.journal import Journal
+    from tickpaper.validation import suggest
 
     if state_dir is None:
         if strategy:
@@ -99,7 +99,7 @@ def _held(
 def _series(
     inputs: list[Path], symbol: str | None, interval: str | None, held: dict[str, float] | float
 ) -> list["Candles"]:
-    from tickpaper.recordings.candles import read_candles
+    from tickpaper.data.candles import read_candles
 
     series = {candles.symbol: candles for candles in read_candles(inputs, warn, symbol, interval)}
     if not isinstance(held, dict):

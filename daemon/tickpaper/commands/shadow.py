@@ -27,8 +27,8 @@ def shadow(
 ) -> None:
     """Play real orders as paper orders, and print them again with `paper_fill_ns`."""
     from tickpaper.bybit.instruments import read_catalogue
-    from tickpaper.recordings import shadow
-    from tickpaper.recordings.inputs import Inputs
+    from tickpaper.data.inputs import Inputs
+    from tickpaper.replay import shadow
     from tickpaper.storage.export import write_csv
 
     header, rows, real = shadow.read_orders(orders)

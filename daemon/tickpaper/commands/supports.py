@@ -21,7 +21,7 @@ def supports(
     symbol: Symbol = None,
 ) -> None:
     """Give a matching network your own labelled examples, without training it again."""
-    from tickpaper.recordings.labelled import read_labelled_bars
+    from tickpaper.data.labelled import read_labelled_bars
     from tickpaper.storage.outputs import check_output, replacing
     from tickpaper.training import Job, workflow
 

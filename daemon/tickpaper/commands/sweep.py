@@ -44,7 +44,7 @@ def sweep(
         raise InputError("--jobs is for local processes; with --scheduler, the cluster's workers decide")
     tried = combinations(read_axes(vary or ()), random, seed)
 
-    from tickpaper.recordings.inputs import Inputs
+    from tickpaper.data.inputs import Inputs
     from tickpaper.sweep import outputs, workers
     from tickpaper.sweep.run import run_sweep
     from tickpaper.sweep.tasks import Plan

@@ -22,7 +22,7 @@ def weights(
     ] = False,
 ) -> None:
     """Export what the online learner has learned, for its `model` or `warm_start` key."""
-    from tickpaper.recordings.learned import choose, read_learned
+    from tickpaper.replay.learned import choose, read_learned
     from tickpaper.storage.outputs import check_output, replacing
 
     if output:

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from tickpaper.config.tables import Table, read_value
 from tickpaper.errors import InputError
+from tickpaper.validation import Table, read_value
 
 MAX_CONFIG_BYTES = 1024 * 1024
 MAX_MODEL_BYTES = 512 * 1024 * 1024

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from tickpaper.config.load import build_config
-from tickpaper.config.plugins import installed
 from tickpaper.config.schema import Config
-from tickpaper.strategy import Gate, Strategy
+from tickpaper.plugins.api import Gate, Strategy
+from tickpaper.plugins.loading import installed
 
 NAME = Path("config")  # for errors; relative paths start from the working folder
 

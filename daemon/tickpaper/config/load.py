@@ -12,14 +12,14 @@ from msgspec import structs
 
 from tickpaper.bars.bar import INTERVALS_NS, OPTIONAL_COLUMNS, PRICE_COLUMNS
 from tickpaper.config.file import blamed_on, read_toml, state_dir_of
-from tickpaper.config.plugins import find_class, params_as_builtins, split_file_kind
 from tickpaper.config.schema import Config, Feed, Log, Metrics, Storage
-from tickpaper.config.tables import Table, as_table, keys_of, read_table, read_value, refuse_unknown, suggest
-from tickpaper.engine.plugins import FAULTS, describe
 from tickpaper.errors import InputError
 from tickpaper.instruments import Instrument
+from tickpaper.plugins.api import Gate, Plugin, Strategy
+from tickpaper.plugins.guard import FAULTS, describe
+from tickpaper.plugins.loading import find_class, params_as_builtins, split_file_kind
 from tickpaper.settings import BrokerSettings, Limits, PluginSettings, Settings, StrategySettings
-from tickpaper.strategy import Gate, Plugin, Strategy
+from tickpaper.validation import Table, as_table, keys_of, read_table, read_value, refuse_unknown, suggest
 
 TOP_LEVEL = ("state_dir", "feed", "metrics", "log", "storage", "broker", "limits", "gates", "strategies")
 MAX_NAME_LENGTH = 64

@@ -8,12 +8,12 @@ from typing import Any
 
 from tickpaper.config.in_memory import config_from
 from tickpaper.config.load import TRIAL_INSTRUMENT
-from tickpaper.config.plugins import PluginLoader, find_class, installed, split_file_kind
 from tickpaper.conformance.markets import SYMBOLS, Scene, scenes_for
 from tickpaper.conformance.trial import NAME, Answer, Trial
 from tickpaper.errors import InputError
+from tickpaper.plugins.api import Gate, Plugin, Strategy
+from tickpaper.plugins.loading import PluginLoader, find_class, installed, split_file_kind
 from tickpaper.settings import PluginSettings
-from tickpaper.strategy import Gate, Plugin, Strategy
 from tickpaper.units import iso_time
 
 RESTORES = 7

@@ -7,14 +7,14 @@ import numpy as np
 
 from tickpaper.bars.bar import OPTIONAL_COLUMNS, bar_close_ns, bar_open_ns, empty_bars
 from tickpaper.bybit.instruments import Catalogue
+from tickpaper.data.bookless import candle_events
+from tickpaper.data.candles import SETTLEMENT, Candles
+from tickpaper.data.inputs import ALWAYS
 from tickpaper.events import Event
 from tickpaper.instruments import Instrument
-from tickpaper.recordings.bookless import candle_events
-from tickpaper.recordings.candles import SETTLEMENT, Candles
-from tickpaper.recordings.inputs import ALWAYS
+from tickpaper.plugins.api import BarNeed, Gate, Plugin, Strategy
 from tickpaper.simulator import GeneratedMarket
 from tickpaper.storage.tape import decode_record
-from tickpaper.strategy import BarNeed, Gate, Plugin, Strategy
 
 SYMBOLS = ("BTCUSDT", "ETHUSDT")
 BOOK_SECONDS = 150

@@ -8,14 +8,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from tickpaper import events
-from tickpaper.config.plugins import Kind, PluginLoader
 from tickpaper.conformance.markets import Scene
 from tickpaper.engine.engine import Engine
 from tickpaper.engine.snapshot import restore_engine, save_engine
 from tickpaper.instruments import Instrument
+from tickpaper.plugins.api import Gate, Plugin, Strategy
+from tickpaper.plugins.loading import Kind, PluginLoader
 from tickpaper.rows import Notice, RefusalRow
 from tickpaper.settings import PluginSettings, Settings, StrategySettings
-from tickpaper.strategy import Gate, Plugin, Strategy
 
 NAME = "trial"
 _OUTSIDE = ("open", "socket.connect", "sqlite3.connect", "subprocess.Popen", "os.system")

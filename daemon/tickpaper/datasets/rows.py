@@ -11,7 +11,8 @@ import numpy as np
 
 from tickpaper import events
 from tickpaper.arrays import Array
-from tickpaper.config.plugins import PluginLoader
+from tickpaper.data.inputs import Inputs
+from tickpaper.data.readers import Progress, Warn
 from tickpaper.datasets.book_tensor import BOOK_COLUMNS, book_filler
 from tickpaper.datasets.labels import forward_moves_bps
 from tickpaper.engine.engine import Engine
@@ -19,9 +20,8 @@ from tickpaper.errors import InputError
 from tickpaper.events import Event
 from tickpaper.market.features import FEATURE_COUNT
 from tickpaper.market.market import Market
-from tickpaper.recordings.inputs import Inputs
-from tickpaper.recordings.readers import Progress, Warn
-from tickpaper.recordings.run import NOT_REPLAYED
+from tickpaper.plugins.loading import PluginLoader
+from tickpaper.replay.run import NOT_REPLAYED
 from tickpaper.rows import Notice
 from tickpaper.settings import Settings
 from tickpaper.units import nanoseconds

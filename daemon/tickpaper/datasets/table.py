@@ -10,14 +10,14 @@ import numpy as np
 import pyarrow as pa
 
 from tickpaper.arrays import Array
+from tickpaper.data.inputs import Inputs
+from tickpaper.data.readers import Progress, Warn
 from tickpaper.datasets.book_tensor import BOOK_COLUMNS
 from tickpaper.datasets.labels import CLASSES, NO_LABEL, default_threshold_bps, label_moves
+from tickpaper.datasets.profile import TAKER_FEE_BPS, Profile
 from tickpaper.datasets.rows import Rows, read_rows
-from tickpaper.datasets.survey import TAKER_FEE_BPS, Survey
 from tickpaper.errors import InputError
 from tickpaper.market.features import FEATURE_NAMES, FEATURE_VERSION
-from tickpaper.recordings.inputs import Inputs
-from tickpaper.recordings.readers import Progress, Warn
 from tickpaper.storage.outputs import replacing
 
 DATASET_FORMAT = 1
@@ -56,7 +56,7 @@ def _texts(names: list[str], positions: Array) -> pa.Array:
 
 
 class Dataset:
-    """Read `tables()` or `write` once. After that, `survey` and `thresholds_bps` are complete."""
+    """Read `tables()` or `write` once. After that, `profile` and `thresholds_bps` are complete."""
 
     def __init__(
         self, inputs: Inputs, recipe: Recipe, warn: Warn, on_progress: Progress | None = None
@@ -64,7 +64,7 @@ class Dataset:
         self._recipe = recipe
         self._labelled_s = sorted(set(recipe.horizons_s))
         self.horizons_s = self._labelled_s or SURVEYED_HORIZONS_S
-        self.survey = Survey(self.horizons_s, recipe.fee_bps)
+        self.profile = Profile(self.horizons_s, recipe.fee_bps)
         self.thresholds_bps = dict.fromkeys(self.horizons_s, recipe.threshold_bps)
         self._blocks = read_rows(inputs, warn, self.horizons_s, recipe.book, recipe.symbols, on_progress)
         floats = ["mid", *FEATURE_NAMES]
@@ -85,7 +85,7 @@ class Dataset:
     def tables(self) -> Iterator[pa.Table]:
         for block in self._blocks:
             labels = self._label(block)
-            self.survey.add(block, labels)
+            self.profile.add(block, labels)
             columns = [_column(block.time_ns), _texts(block.symbols, block.symbol)]
             columns += map(_column, (block.mid, *block.raw.T))
             served = chain(block.normalised.T if self._recipe.normalised else (), block.book.T)

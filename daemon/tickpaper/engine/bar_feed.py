@@ -10,8 +10,8 @@ from tickpaper.bars.bar import BAR
 from tickpaper.bars.from_trades import LATE_TRADES_MS, BarBuilder
 from tickpaper.bars.series import BarSeries, series_name
 from tickpaper.events import BarHistory, Kline, Liquidations, Trades
+from tickpaper.plugins.api import BarNeed, Plugin
 from tickpaper.rows import WARMING_UP
-from tickpaper.strategy import BarNeed, Plugin
 from tickpaper.units import MILLISECOND, NEVER
 
 if TYPE_CHECKING:

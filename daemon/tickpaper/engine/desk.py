@@ -11,8 +11,8 @@ from tickpaper.account.account import Account, AccountState, Halt
 from tickpaper.broker.broker import Broker
 from tickpaper.broker.orders import Refusal
 from tickpaper.clock import Clock
-from tickpaper.engine.plugins import describe, health_of
 from tickpaper.engine.trader import Trader
+from tickpaper.plugins.guard import describe, health_of
 from tickpaper.risk import halts
 from tickpaper.rows import EpochRow, EquityRow, HealthRow, Row
 from tickpaper.settings import PluginSettings, StrategySettings

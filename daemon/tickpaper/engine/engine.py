@@ -10,12 +10,12 @@ from tickpaper.clock import Clock
 from tickpaper.engine.candle_listing import CandleListing
 from tickpaper.engine.desk import Desk, DeskState, Terms, open_desk
 from tickpaper.engine.listing import Listing, ListingState
-from tickpaper.engine.plugins import FAULTS, GuardedGate, Plugins
 from tickpaper.engine.trader import Trader, TraderState
 from tickpaper.events import BookUpdate, Candle, CandleOpen, Event, Started, Ticker, Trades
 from tickpaper.instruments import Instrument
 from tickpaper.market.candle_market import CandleMarket
 from tickpaper.market.market import Market, SavedMarket
+from tickpaper.plugins.guard import FAULTS, GuardedGate, Plugins
 from tickpaper.rows import Notice, Row
 from tickpaper.settings import Settings
 from tickpaper.units import DAY, SECOND, iso_time, nanoseconds

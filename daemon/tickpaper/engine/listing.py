@@ -11,12 +11,12 @@ from tickpaper.account.funding import FundingSchedule, MissedFunding
 from tickpaper.bars.series import BarSeries
 from tickpaper.clock import Clock
 from tickpaper.engine.bar_feed import BarFeed
-from tickpaper.engine.plugins import GuardedGate
 from tickpaper.engine.trader import Trader
 from tickpaper.events import BookUpdate, Carryover, FundingHistory, Ticker, Trades
 from tickpaper.market.book import APPLIED, CROSSED, GAP, IGNORED
 from tickpaper.market.history import FULL_BYTES
 from tickpaper.market.market import Market
+from tickpaper.plugins.guard import GuardedGate
 from tickpaper.rows import MidsRow, Notice, Row
 from tickpaper.units import HOUR, MILLISECOND, MINUTE, SECOND, exact, iso_time
 

@@ -6,12 +6,12 @@ from tickpaper.arrays import pack_state, unpack_state
 from tickpaper.engine.desk import DeskState
 from tickpaper.engine.engine import Engine
 from tickpaper.engine.listing import ListingState
-from tickpaper.engine.plugins import GuardedGate, Plugins
 from tickpaper.engine.trader import TraderState
 from tickpaper.instruments import Instrument
 from tickpaper.market.market import SavedMarket
+from tickpaper.plugins.api import Plugin
+from tickpaper.plugins.guard import GuardedGate, Plugins
 from tickpaper.settings import Settings
-from tickpaper.strategy import Plugin
 
 
 class SavedListing(Struct):

@@ -11,16 +11,16 @@ from tickpaper.broker.candle_venue import CandleVenue
 from tickpaper.broker.orders import Order, Refusal, side_of
 from tickpaper.broker.rules import check_minimum
 from tickpaper.broker.venue import NO_BOOK, Venue, VenueState
-from tickpaper.engine.plugins import FAULTS, GuardedGate
 from tickpaper.events import Trades
 from tickpaper.instruments import Instrument
 from tickpaper.market.candle_market import CandleMarket
 from tickpaper.market.market import Market
+from tickpaper.plugins.api import Signal, Strategy
+from tickpaper.plugins.guard import FAULTS, GuardedGate
 from tickpaper.risk import protection
 from tickpaper.risk.order_manager import RETRY_NS, ManagerState, OrderManager
 from tickpaper.risk.sizing import full_notional
 from tickpaper.rows import Fill, SignalRow
-from tickpaper.strategy import Signal, Strategy
 from tickpaper.units import NEVER, SECOND, ZERO, exact
 
 if TYPE_CHECKING:

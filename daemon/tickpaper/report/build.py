@@ -8,12 +8,11 @@ import numpy as np
 from msgspec import structs
 
 from tickpaper.bars.bar import INTERVALS_NS
-from tickpaper.config.tables import suggest
 from tickpaper.errors import InputError
 from tickpaper.report import performance
 from tickpaper.report.caveats import Caveats
-from tickpaper.report.hindsight import Hindsight
-from tickpaper.report.lives import Life, Stretch, read_lives
+from tickpaper.report.periods import StrategyHistory, Stretch, read_histories
+from tickpaper.report.price_response import PriceResponse
 from tickpaper.report.prices import Prices
 from tickpaper.report.records import Records, during, total_at
 from tickpaper.report.results import (
@@ -31,6 +30,7 @@ from tickpaper.report.tally import Activity, Tally
 from tickpaper.report.verdict import judge
 from tickpaper.storage.journal import Journal
 from tickpaper.units import SECOND
+from tickpaper.validation import suggest
 
 LIVE_MIDS_LAG_NS = 5 * SECOND
 HEALTH_POINTS = 300
@@ -38,22 +38,22 @@ INCIDENTS_LISTED = 25
 
 
 class Examination:
-    """Everything that is measured over one stretch of a strategy's life."""
+    """Everything that is measured over one stretch of a strategy's history."""
 
     def __init__(self, stretch: Stretch, bar_interval: str, records: Records) -> None:
         self.window = stretch.window
         self.tally = Tally(self.window, records.liquidations.of(self.window.strategy))
-        self._hindsight = Hindsight(self.window, INTERVALS_NS.get(bar_interval, 0))
+        self._response = PriceResponse(self.window, INTERVALS_NS.get(bar_interval, 0))
         self._starting_equity = stretch.starting_equity
         self._records = records
 
     def add(self, activity: Activity, prices: Prices) -> None:
         self.tally.add(activity, prices)
-        self._hindsight.add(activity, prices)
+        self._response.add(activity, prices)
 
     def findings(self, trials: int, caveats: Caveats) -> dict[str, Any]:
         """The fields of a `Period`."""
-        window, tally, hindsight = self.window, self.tally, self._hindsight
+        window, tally, response = self.window, self.tally, self._response
         samples = self._records.equity.of(window.strategy)
         resets = self._records.resets.of(window.strategy)
         samples = samples[during(samples["time"], window.start_ns, window.end_ns)]
@@ -69,11 +69,11 @@ class Examination:
             "performance": performance.performance(tally, self._starting_equity, samples["equity"] - paid_in),
             "trading": tally.trading(),
             "symbols": tally.symbols,
-            "signals": hindsight.signals,
-            "markouts": hindsight.markouts(),
-            "resting_orders": hindsight.resting_orders(),
-            "confidence": hindsight.confidence(),
-            "blocked": hindsight.blocked(self._records.blockers, cost_rate),
+            "signals": response.signals,
+            "markouts": response.markouts(),
+            "resting_orders": response.resting_orders(),
+            "confidence": response.confidence(),
+            "blocked": response.blocked(self._records.blockers, cost_rate),
         }
 
 
@@ -82,17 +82,24 @@ def build_report(journal: Journal, only: Sequence[str] = (), trials: int = 1) ->
     with journal.transaction():
         db, facts = journal.db, journal.facts()
         end_ns = facts.get("time_ns", 0)
-        lives = read_lives(db, end_ns)
+        histories = read_histories(db, end_ns)
         for name in only:
-            if name not in lives:
-                raise InputError(f"{journal.path.parent} has no strategy {name!r}; {suggest(name, lives)}")
-        start_ns = min((life.whole.window.start_ns + 1 for life in lives.values()), default=end_ns)
-        trials = max(trials, facts.get("trials", 1), sum(len(life.stretches) for life in lives.values()))
-        lives = {name: life for name, life in lives.items() if not only or name in only}
+            if name not in histories:
+                raise InputError(
+                    f"{journal.path.parent} has no strategy {name!r}; {suggest(name, histories)}"
+                )
+        start_ns = min((history.whole.window.start_ns + 1 for history in histories.values()), default=end_ns)
+        trials = max(
+            trials, facts.get("trials", 1), sum(len(history.stretches) for history in histories.values())
+        )
+        histories = {name: history for name, history in histories.items() if not only or name in only}
         records, candles = Records(db), facts.get("candle_interval", "")
         examined = {
-            name: [Examination(stretch, life.bar_interval or candles, records) for stretch in life.stretches]
-            for name, life in lives.items()
+            name: [
+                Examination(stretch, history.bar_interval or candles, records)
+                for stretch in history.stretches
+            ]
+            for name, history in histories.items()
         }
         source = facts.get("source", "live")
         mids_until_ns = end_ns - LIVE_MIDS_LAG_NS if source == "live" else end_ns
@@ -100,26 +107,30 @@ def build_report(journal: Journal, only: Sequence[str] = (), trials: int = 1) ->
         health, outages = _health(db, start_ns, end_ns), _outages(db, gaps)
         caveats = Caveats(db)
     strategies = {
-        name: _strategy(life, examined[name], health.get(name, []), trials, caveats)
-        for name, life in lives.items()
+        name: _strategy(history, examined[name], health.get(name, []), trials, caveats)
+        for name, history in histories.items()
     }
     approximate = bool(facts.get("approximate_fills"))
     return Report(REPORT_FORMAT, source, start_ns, end_ns, approximate, trials, strategies, outages)
 
 
 def _strategy(
-    life: Life, examined: list[Examination], health: list[HealthPoint], trials: int, caveats: Caveats
+    history: StrategyHistory,
+    examined: list[Examination],
+    health: list[HealthPoint],
+    trials: int,
+    caveats: Caveats,
 ) -> StrategyReport:
     whole, *parts = (one.findings(trials, caveats) for one in examined)
     epochs = [
         Epoch(**findings, epoch=stretch.epoch, cause=stretch.cause)
-        for findings, stretch in zip(parts or [whole], life.epochs, strict=True)
+        for findings, stretch in zip(parts or [whole], history.epochs, strict=True)
     ]
     return StrategyReport(
         **whole,
-        kind=life.kind,
-        standing=life.standing,
-        bar_interval=life.bar_interval,
+        kind=history.kind,
+        standing=history.standing,
+        bar_interval=history.bar_interval,
         epochs=epochs,
         health=health,
         curves=performance.curves(examined[0].tally),

@@ -9,10 +9,10 @@ from tickpaper.broker.broker import Broker
 from tickpaper.broker.orders import BUY, Order, Refusal, side_of
 from tickpaper.broker.rules import check_minimum
 from tickpaper.broker.venue import Venue
+from tickpaper.plugins.api import Signal
 from tickpaper.risk.limits import CAPACITY_CAUSES, allowed_qty, market_refusal
 from tickpaper.risk.protection import exits_to_change
 from tickpaper.settings import StrategySettings
-from tickpaper.strategy import Signal
 from tickpaper.units import MINUTE, NEVER, SECOND, ZERO, exact, nanoseconds
 
 RETRY_NS = SECOND

@@ -4,7 +4,7 @@ from decimal import Decimal
 
 from tickpaper.broker.orders import Order, Trigger, side_of
 from tickpaper.broker.venue import Venue
-from tickpaper.strategy import Signal
+from tickpaper.plugins.api import Signal
 from tickpaper.units import exact
 
 PURPOSES = frozenset({"stop", "take_profit", "trailing_stop"})

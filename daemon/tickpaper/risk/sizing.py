@@ -5,8 +5,8 @@ from decimal import Decimal
 from tickpaper.broker.broker import Broker
 from tickpaper.broker.orders import Refusal
 from tickpaper.market.market import Market
+from tickpaper.plugins.api import Signal
 from tickpaper.settings import StrategySettings
-from tickpaper.strategy import Signal
 from tickpaper.units import ZERO, exact
 
 

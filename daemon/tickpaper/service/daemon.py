@@ -27,13 +27,13 @@ from tickpaper.market.market import Market
 from tickpaper.service import control
 from tickpaper.service.book_watch import BookWatch
 from tickpaper.service.bus import Bus, ReceiveClock
+from tickpaper.service.intake import LATENCY_BOUNDS_NS, Intake
 from tickpaper.service.logs import configure_logging, log_rows
-from tickpaper.service.notify import notify_systemd
 from tickpaper.service.operator import Operator
-from tickpaper.service.pump import LATENCY_BOUNDS_NS, Pump
-from tickpaper.service.reference import Reference
+from tickpaper.service.rest_sync import RestSync
 from tickpaper.service.status import Status
-from tickpaper.service.survey import Survey
+from tickpaper.service.status_reader import StatusReader
+from tickpaper.service.systemd import notify_systemd
 from tickpaper.service.web import Board, serve_http
 from tickpaper.settings import BrokerSettings, Settings
 from tickpaper.storage.folder import StateFolder
@@ -75,10 +75,10 @@ class Daemon:
         log_rows(new_rows)
         self._clock = ReceiveClock(self.engine.clock.now_ns, simulated)
         self.bus = Bus(self._clock)
-        self.reference = Reference(config.feed.rest_url, self.engine, self.bus)
-        self._pump = Pump(self.engine, self.bus)
+        self.rest_sync = RestSync(config.feed.rest_url, self.engine, self.bus)
+        self._intake = Intake(self.engine, self.bus)
         self._recorder = Recorder(folder, journal)
-        self._survey = Survey(self.engine)
+        self._status_reader = StatusReader(self.engine)
         self._operator = Operator(self)
         self._stream: Stream | None = None
         self._stopping = asyncio.Event()
@@ -108,7 +108,7 @@ class Daemon:
     async def settled(self) -> None:
         """Returns once all that is on the bus now has been handled, written and shown."""
         done = asyncio.get_running_loop().create_future()
-        self._waiters.append((self._pump.inputs + len(self.bus.queue), done))
+        self._waiters.append((self._intake.inputs + len(self.bus.queue), done))
         await done
 
     async def run(self, alongside: Callable[["Daemon"], Awaitable[None]] | None = None) -> None:
@@ -129,10 +129,10 @@ class Daemon:
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(self._commit_until_stopped())
                 jobs = [
-                    self._pump.run(),
+                    self._intake.run(),
                     self._follow_market(),
                     self._operator.reload_on_hangup(),
-                    self._survey.keep_looking(),
+                    self._status_reader.keep_looking(),
                 ]
                 running = [tasks.create_task(job) for job in jobs]
                 if alongside:
@@ -142,40 +142,40 @@ class Daemon:
                 for task in running:
                     task.cancel()
             self.bus.publish(events.Stopped)
-            self._pump.drain(len(self.bus.queue))
+            self._intake.drain(len(self.bus.queue))
             await self._commit(checkpoint=True, ends_file=True, show=True)
         log.info("stopped")
 
     def _open_tape(self, restated: dict[str, str]) -> None:
-        pump, now_ns = self._pump, self._started_ns
+        intake, now_ns = self._intake, self._started_ns
         settings = self.pin(self.config)
         self._recorder.write(Batch(now_ns, [], [], [], save_engine(self.engine), ends_file=False))
-        pump.record(events.Started(now_ns))
-        pump.begin_file()
+        intake.record(events.Started(now_ns))
+        intake.begin_file()
         if restated:
-            pump.record(events.Restate(now_ns, restated))
+            intake.record(events.Restate(now_ns, restated))
         # A mistyped symbol must not cost an earlier run its positions and what it has learned.
         if self.engine.instruments and not self.engine.instruments.keys() >= set(settings.symbols or ()):
             self._unchecked = settings
         else:
-            pump.record(events.Configure(now_ns, settings))
-        self._write(pump.take_batch(checkpoint=bool(restated), ends_file=False))
+            intake.record(events.Configure(now_ns, settings))
+        self._write(intake.take_batch(checkpoint=bool(restated), ends_file=False))
 
     async def _follow_market(self) -> None:
-        engine, reference = self.engine, self.reference
+        engine, rest_sync = self.engine, self.rest_sync
         async with asyncio.TaskGroup() as tasks:
             self._stream = stream = Stream(self.config.feed.ws_url, self.bus, tasks)
-            self._pump.on_reply = stream.on_reply
+            self._intake.on_reply = stream.on_reply
             tasks.create_task(self._tick(stream))
-            tasks.create_task(reference.catch_up_on_funding())
-            tasks.create_task(reference.backfill_bars())
+            tasks.create_task(rest_sync.catch_up_on_funding())
+            tasks.create_task(rest_sync.backfill_bars())
             with blamed_on(f"{self.config.path}: feed.symbols"):
-                await reference.refresh_instruments(
+                await rest_sync.refresh_instruments(
                     lambda: (self._unchecked.symbols or ()) if self._unchecked else engine.wanted_symbols()
                 )
             if self._unchecked:
                 self.configure(self._unchecked)
-            await reference.keep_instruments_fresh(lambda: self.config.feed.instruments_every_s)
+            await rest_sync.keep_instruments_fresh(lambda: self.config.feed.instruments_every_s)
 
     async def _tick(self, stream: Stream) -> None:
         engine, bus, watch = self.engine, self.bus, BookWatch(self.engine, stream)
@@ -192,7 +192,7 @@ class Daemon:
                 stream.follow(self._wanted_topics(), self.config.feed.timeout_s)
             # With frames waiting, a book may only look silent.
             if watch.check(now_ns - bus.backlog_ns()):
-                self.reference.suspicion.set()
+                self.rest_sync.suspicion.set()
             await asyncio.sleep(TICK_S)
 
     def _wanted_topics(self) -> dict[str, tuple[str, ...]]:
@@ -209,7 +209,7 @@ class Daemon:
             await asyncio.sleep(COMMIT_EVERY_S)
             storage, now = self.config.storage, time.monotonic()
             rotate = (
-                now - self._rotated_at >= storage.rotate_every_s or self._pump.file_bytes > MAX_FILE_BYTES
+                now - self._rotated_at >= storage.rotate_every_s or self._intake.file_bytes > MAX_FILE_BYTES
             )
             checkpoint = rotate or now - self._checkpointed_at >= storage.checkpoint_every_s
             self._rotated_at = now if rotate else self._rotated_at
@@ -219,11 +219,11 @@ class Daemon:
             await self._commit(checkpoint, rotate, show)
 
     async def _commit(self, checkpoint: bool, ends_file: bool, show: bool) -> None:
-        pump = self._pump
-        batch, inputs = pump.take_batch(checkpoint, ends_file), pump.inputs
+        intake = self._intake
+        batch, inputs = intake.take_batch(checkpoint, ends_file), intake.inputs
         status = self._status() if show else None
         if ends_file:
-            pump.begin_file()
+            intake.begin_file()
         await asyncio.to_thread(self._write, batch)
         if status is None:
             return
@@ -243,7 +243,7 @@ class Daemon:
                 log.info("tape_expired", file=name)
 
     def _status(self) -> Status:
-        pump, bus, now_ns = self._pump, self.bus, self.bus.now_ns()
+        intake, bus, now_ns = self._intake, self.bus, self.bus.now_ns()
         connections = self._stream.connections if self._stream else ()
         latencies_ms = [strategy.broker.latency_ms for strategy in self.engine.settings.strategies.values()]
         return Status(
@@ -252,10 +252,10 @@ class Daemon:
             simulated=self._simulated,
             connections_open=sum(connection.open for connection in connections),
             connections_wanted=max(len(connections), 1),
-            frames=pump.frames,
-            bad_frames=pump.bad_frames,
+            frames=intake.frames,
+            bad_frames=intake.bad_frames,
             disconnects=bus.disconnects,
-            rest_errors=self.reference.errors,
+            rest_errors=self.rest_sync.errors,
             failed_reloads=self._operator.failed_reloads,
             backlog_frames=len(bus.queue),
             backlog_s=bus.backlog_ns() / SECOND,
@@ -263,12 +263,12 @@ class Daemon:
             free_disk_bytes=shutil.disk_usage(self._folder.path).free,
             configured_latency_s=min(latencies_ms, default=BrokerSettings().latency_ms) / 1000,
             latency_buckets=[
-                (ns / SECOND, n) for ns, n in zip(LATENCY_BOUNDS_NS, pump.latency_counts, strict=False)
+                (ns / SECOND, n) for ns, n in zip(LATENCY_BOUNDS_NS, intake.latency_counts, strict=False)
             ],
-            latency_overflow=pump.latency_counts[-1],
-            latency_sum_s=pump.latency_sum_ns / SECOND,
-            symbols=self._survey.symbols(self.engine.wanted_symbols(), now_ns),
-            accounts=self._survey.accounts(),
+            latency_overflow=intake.latency_counts[-1],
+            latency_sum_s=intake.latency_sum_ns / SECOND,
+            symbols=self._status_reader.symbols(self.engine.wanted_symbols(), now_ns),
+            accounts=self._status_reader.accounts(),
         )
 
     def _heed(self, status: Status) -> None:
@@ -280,7 +280,7 @@ class Daemon:
             self.bus.publish(events.Brake, "disk_full", low)
         if status.bad_frames > self._bad_frames:
             log.warning(
-                "bad_frames", count=status.bad_frames - self._bad_frames, last=self._pump.last_bad_frame
+                "bad_frames", count=status.bad_frames - self._bad_frames, last=self._intake.last_bad_frame
             )
             self._bad_frames = status.bad_frames
         if lags := [

@@ -12,13 +12,13 @@ from tickpaper import events
 from tickpaper.config.file import blamed_on
 from tickpaper.config.load import load_config
 from tickpaper.config.schema import Config
-from tickpaper.config.tables import suggest
 from tickpaper.errors import InputError, TickpaperError
 from tickpaper.service.background import in_background
 from tickpaper.service.control import Answer, Request
 from tickpaper.service.logs import configure_logging
-from tickpaper.service.notify import notify_systemd
+from tickpaper.service.systemd import notify_systemd
 from tickpaper.settings import Settings
+from tickpaper.validation import suggest
 
 if TYPE_CHECKING:
     from tickpaper.service.daemon import Daemon
@@ -70,9 +70,9 @@ class Operator:
                 known = daemon.engine.instruments.keys() | daemon.engine.wanted_symbols()
                 if new_symbols := set(settings.symbols or ()) - known:
                     with blamed_on(f"{config.path}: feed.symbols"):
-                        fetched = await daemon.reference.fetch_instruments(new_symbols)
+                        fetched = await daemon.rest_sync.fetch_instruments(new_symbols)
                     daemon.bus.publish(events.Instruments, fetched)
-                daemon.reference.suspicion.set()  # a symbol that comes back may have changed meanwhile
+                daemon.rest_sync.suspicion.set()  # a symbol that comes back may have changed meanwhile
                 daemon.config = config
                 daemon.configure(settings)
                 await daemon.settled()

@@ -8,10 +8,10 @@ import msgspec
 from msgspec import structs
 
 from tickpaper.config.file import model_files
-from tickpaper.config.plugins import PluginLoader, params_as_builtins, split_file_kind
+from tickpaper.plugins.api import Gate, Plugin, Strategy
+from tickpaper.plugins.loading import PluginLoader, params_as_builtins, split_file_kind
 from tickpaper.settings import PluginSettings, Settings
 from tickpaper.storage.folder import StateFolder, sync, write_atomically
-from tickpaper.strategy import Gate, Plugin, Strategy
 
 Configured = TypeVar("Configured", bound=PluginSettings)
 

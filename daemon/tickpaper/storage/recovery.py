@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import msgspec
 
-from tickpaper.config.plugins import PluginLoader
 from tickpaper.engine.engine import Engine
 from tickpaper.engine.snapshot import restore_engine
 from tickpaper.engine.summary import summarise_accounts
 from tickpaper.errors import InputError
+from tickpaper.plugins.loading import PluginLoader
 from tickpaper.rows import Row
 from tickpaper.storage.checkpoints import list_checkpoints, read_checkpoint
 from tickpaper.storage.folder import NewerFormatError, StateFolder, sync

@@ -15,9 +15,9 @@ import msgspec
 import zstandard
 
 from tickpaper.bybit.frames import Reply, decode_frame
-from tickpaper.config.plugins import GROUPS, installed
 from tickpaper.errors import InputError
 from tickpaper.events import Event, OwnRecord, TapeHeader
+from tickpaper.plugins.loading import GROUPS, installed
 from tickpaper.storage.folder import NewerFormatError, sync
 from tickpaper.storage.lines import read_blocks
 from tickpaper.units import iso_time

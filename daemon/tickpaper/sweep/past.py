@@ -11,11 +11,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import zstandard
 
+from tickpaper.data.candles import Candles
+from tickpaper.data.candles.stored import HISTORY_VERSION, METADATA_KEY, HistoryMetadata
+from tickpaper.data.inputs import Inputs
+from tickpaper.data.readers import stamp_and_payload
 from tickpaper.errors import InputError
-from tickpaper.recordings.candles import Candles
-from tickpaper.recordings.candles.stored import HISTORY_VERSION, METADATA_KEY, HistoryMetadata
-from tickpaper.recordings.inputs import Inputs
-from tickpaper.recordings.readers import stamp_and_payload
 from tickpaper.storage.lines import CutShortError, read_blocks
 
 

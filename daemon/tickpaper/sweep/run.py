@@ -6,8 +6,8 @@ from hashlib import file_digest
 from importlib.metadata import version
 from pathlib import Path
 
+from tickpaper.data.inputs import Inputs
 from tickpaper.errors import InputError, TickpaperError
-from tickpaper.recordings.inputs import Inputs
 from tickpaper.sweep.folder import Basis, SweepFolder
 from tickpaper.sweep.outputs import write_outputs
 from tickpaper.sweep.ranking import Ranking, rank

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from itertools import pairwise
 
+from tickpaper.data.inputs import Inputs
 from tickpaper.errors import TickpaperError
-from tickpaper.recordings.inputs import Inputs
 from tickpaper.sweep.folder import SweepFolder
 from tickpaper.sweep.tasks import Batch, Done, Plan, Task, Training, model_path
 from tickpaper.sweep.variants import Variant, digest

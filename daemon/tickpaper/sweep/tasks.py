@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from msgspec import Struct, field
 
+from tickpaper.data.inputs import Inputs
 from tickpaper.errors import TickpaperError
-from tickpaper.recordings.inputs import Inputs
-from tickpaper.recordings.replay import Outcome, replay
+from tickpaper.replay.replay import Outcome, replay
 from tickpaper.report.caveats import Caveats
 from tickpaper.report.records import Records
 from tickpaper.report.study import tally_windows

@@ -11,13 +11,13 @@ from msgspec import Struct, structs
 
 from tickpaper.config.file import blamed_on, read_toml
 from tickpaper.config.load import MAX_NAME_LENGTH, TOP_LEVEL, build_config
-from tickpaper.config.plugins import installed
 from tickpaper.config.schema import Config
-from tickpaper.config.tables import Table, as_table, read_table, suggest
 from tickpaper.errors import InputError
+from tickpaper.plugins.api import Gate
+from tickpaper.plugins.loading import installed
 from tickpaper.settings import PluginSettings, Settings, StrategySettings
-from tickpaper.strategy import Gate
 from tickpaper.sweep.search import Combination, Key, check_count
+from tickpaper.validation import Table, as_table, read_table, suggest
 
 DIGEST_LENGTH = 10
 INHERITED = ("broker", "limits")  # set in the strategy's own table, since that would override the shared one

@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 from msgspec import structs
 
-from tickpaper.config.plugins import params_as_builtins, registered
-from tickpaper.config.tables import read_table, suggest
 from tickpaper.errors import InputError
+from tickpaper.plugins.loading import params_as_builtins, registered
 from tickpaper.serving import Contract, Model, load_model
 from tickpaper.storage.outputs import check_output, replacing
 from tickpaper.training.trainer import Evaluation, Job, Trainer
 from tickpaper.units import iso_time
+from tickpaper.validation import read_table, suggest
 
 GROUP = "tickpaper.trainers"
 # The `onnx` strategy serves several kinds. This one has its starter, and scores models with no contract.

@@ -9,7 +9,7 @@ from msgspec import Meta
 
 from tickpaper import InputError
 from tickpaper.bars import BAR_FEATURE_VERSION, INTERVALS_NS
-from tickpaper.recordings.candles import Candles, read_candles
+from tickpaper.data.candles import Candles, read_candles
 from tickpaper.serving import Card, Contract, Model
 from tickpaper.training import Evaluation, Job, Starter, Trained, Trainer, TrainParams, split_by_time
 from tickpaper_strategies.dual_attention import scoring

@@ -1,6 +1,6 @@
 import pytest
 
-from tickpaper.recordings.candles import read_candles
+from tickpaper.data.candles import read_candles
 from tickpaper.serving import load_model
 from tickpaper_strategies.dual_attention.planted import write_candles
 from tickpaper_strategies.dual_attention.strategy import STARTER

@@ -6,7 +6,7 @@ import pytest
 from support import export, instrument, replay, write_market
 from tickpaper import InputError
 from tickpaper.arrays import pack_state, unpack_state
-from tickpaper.recordings.candles import read_candles
+from tickpaper.data.candles import read_candles
 from tickpaper.simulator import GeneratedMarket
 from tickpaper.training import Job, workflow
 from tickpaper_strategies.flow import FlowLikelihood

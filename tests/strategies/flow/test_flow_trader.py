@@ -6,7 +6,7 @@ from scipy.integrate import cumulative_trapezoid
 
 from support import export, instrument, replay
 from tickpaper import InputError
-from tickpaper.recordings.candles import read_candles
+from tickpaper.data.candles import read_candles
 from tickpaper.serving import load_model
 from tickpaper.training import Job, workflow
 from tickpaper_strategies.flow import FlowTrader, forecast, trader

@@ -8,7 +8,7 @@ from support import export, instrument, replay
 from tickpaper import InputError
 from tickpaper.arrays import pack_state, unpack_state
 from tickpaper.config.load import load_config
-from tickpaper.recordings.candles import read_candles
+from tickpaper.data.candles import read_candles
 from tickpaper.simulator import GeneratedMarket
 from tickpaper_strategies.hopfield_patterns import HopfieldPatterns
 from tickpaper_strategies.hopfield_patterns.scanner import scanner_for

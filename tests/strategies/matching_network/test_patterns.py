@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tickpaper.recordings.candles import read_candles
+from tickpaper.data.candles import read_candles
 from tickpaper.training import Job
 from tickpaper_strategies.matching_network import patterns
 from tickpaper_strategies.matching_network.design import View

@@ -145,7 +145,7 @@ def test_serving_and_evaluating_need_no_torch():
 
 
 def test_the_starter_is_calibrated_on_later_real_months(shared_data, save):
-    from tickpaper.recordings.candles import read_candles
+    from tickpaper.data.candles import read_candles
 
     real = read_candles([shared_data / "candles" / "SOLUSDT-15m.parquet"], print)[0].bars
     scores = evaluate(save(real[real["open_ns"] > detector().trained_on[1]])).scores

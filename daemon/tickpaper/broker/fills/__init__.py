@@ -1,0 +1,1 @@
+"""Fill models: what an order can get from a book, or from candles."""

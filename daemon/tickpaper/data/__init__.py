@@ -1,0 +1,1 @@
+"""Files in: recordings, archives, candles and downloads."""

@@ -1,0 +1,163 @@
+"""Candle files joined into one series of bars for each symbol."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from tickpaper.arrays import Array
+from tickpaper.bars.aggregate import aggregate, bar_bounds
+from tickpaper.bars.bar import INTERVALS_NS, MONTH, OPTIONAL_COLUMNS, PRICE_COLUMNS
+from tickpaper.data.candles.part import Part
+from tickpaper.errors import InputError
+from tickpaper.units import DAY, MINUTE, SECOND, iso_time
+
+Warn = Callable[[str], None]
+_INTERVAL_OF = {length_ns: interval for interval, length_ns in INTERVALS_NS.items()}
+
+
+@dataclass(frozen=True)
+class Candles:
+    symbol: str
+    interval: str
+    bars: Array  # of BAR, oldest first
+    close_ns: Array  # never later than the next bar's open
+    funding: Array  # of SETTLEMENT, oldest first
+
+
+def read_candles(
+    paths: Sequence[Path], warn: Warn, symbol: str | None = None, interval: str | None = None
+) -> list[Candles]:
+    """One series for each symbol, in order of name.
+
+    `symbol` picks one of several, or names the only one. With `interval`, finer candles are aggregated.
+    """
+    from tickpaper.data.candles.file import read_parts  # pandas is slow to import
+
+    if interval is not None and interval not in INTERVALS_NS:
+        raise InputError(f"{interval!r} is not an interval; use one of {', '.join(INTERVALS_NS)}")
+    parts = [part for path in paths for part in read_parts(Path(path), warn)]
+    groups = _by_symbol(parts, symbol, warn)
+    return [_series(name, groups[name], interval, warn) for name in sorted(groups)]
+
+
+def common_interval(series: Sequence[Candles], option: str = "--set interval=") -> str:
+    """The interval that all of them have. `option` is how the user can choose one."""
+    if len(intervals := sorted({candles.interval for candles in series})) > 1:
+        raise InputError(f"the candles are of {' and '.join(intervals)}; choose one with {option}")
+    return intervals[0]
+
+
+def _by_symbol(parts: list[Part], symbol: str | None, warn: Warn) -> dict[str, list[Part]]:
+    if symbol is not None:
+        symbol = symbol.upper()
+        named = {part.symbol for part in parts if part.symbol}
+        if len(named) > 1 and symbol not in named:
+            raise InputError(f"the candles are of {', '.join(sorted(named))}, and none of {symbol}")
+        if symbol not in named and any(name.endswith("USDT") for name in named):
+            warn(f"the candles seem to be of {min(named)}, and are read as {symbol}")
+        return {symbol: [part for part in parts if len(named) < 2 or part.symbol in (symbol, None)]}
+    groups: dict[str, list[Part]] = {}
+    for part in parts:
+        first_word = re.search(r"[A-Z0-9]+", part.path.name.upper())
+        groups.setdefault(part.symbol or (first_word[0] if first_word else "CANDLES"), []).append(part)
+    return groups
+
+
+def _spell(step_ns: int) -> str:
+    whole_minutes = f"{step_ns // MINUTE}m" if step_ns % MINUTE == 0 else f"{step_ns / SECOND:g}s"
+    return _INTERVAL_OF.get(step_ns, whole_minutes)
+
+
+def _divides(step_ns: int, interval: str) -> bool:
+    whole_ns = DAY if interval == MONTH else INTERVALS_NS[interval]
+    return step_ns == INTERVALS_NS[interval] or whole_ns % step_ns == 0
+
+
+def _common_step(parts: list[Part], name: str, interval: str | None) -> int:
+    steps = {step_ns: part.path for part in parts if (step_ns := part.step_ns())}
+    if len(steps) > 1:
+        found = " and ".join(f"{path} has {_spell(step_ns)} candles" for step_ns, path in steps.items())
+        raise InputError(f"{found}; give one interval for each symbol")
+    if not steps:
+        raise InputError(f"{name} has a single candle, which does not show its interval")
+    step_ns = next(iter(steps))
+    if interval and not _divides(step_ns, interval):
+        raise InputError(
+            f"{name} has {_spell(step_ns)} candles, and {interval} bars cannot be made from them; "
+            f"get {interval} candles with `tickpaper history`"
+        )
+    return step_ns
+
+
+def _series(symbol: str, parts: list[Part], interval: str | None, warn: Warn) -> Candles:
+    name = ", ".join(dict.fromkeys(str(part.path) for part in parts))
+    step_ns = _common_step(parts, name, interval)
+    for part in parts:
+        part.arrange(step_ns)
+    funding = np.concatenate([part.settle_funding(step_ns) for part in parts])
+    funding = funding[np.unique(funding["time_ns"], return_index=True)[1]]
+    bars = parts[0].bars if len(parts) == 1 else np.concatenate([part.bars for part in parts])
+    bars = _without_repeats(bars, name, warn)
+    close_ns = _closes(bars["open_ns"], step_ns)
+    _warn_of_oddities(bars, close_ns, step_ns, name, warn)
+    if interval is None:
+        interval = next((each for each in INTERVALS_NS if _divides(step_ns, each)), None)
+        if interval is None:
+            raise InputError(f"{name} has {_spell(step_ns)} candles; use one of {', '.join(INTERVALS_NS)}")
+        if INTERVALS_NS[interval] != step_ns:
+            warn(f"{name}: Bybit has no {_spell(step_ns)} candles, so they are aggregated to {interval}")
+    if INTERVALS_NS[interval] != step_ns:
+        offsets, counts = np.unique(bars["open_ns"] % step_ns, return_counts=True)
+        bars, close_ns = aggregate(bars, close_ns, interval, int(offsets[counts.argmax()]))
+        if not len(bars):
+            raise InputError(f"{name}: its {_spell(step_ns)} candles do not fill one whole {interval} bar")
+    return Candles(symbol, interval, bars, close_ns, funding)
+
+
+def _without_repeats(bars: Array, name: str, warn: Warn) -> Array:
+    if (np.diff(bars["open_ns"]) > 0).all():
+        return bars
+    _, first, group = np.unique(bars["open_ns"], return_index=True, return_inverse=True)
+    kept = bars[first]
+    for column in PRICE_COLUMNS[:4]:
+        if (differs := bars[column] != kept[column][group]).any():
+            raise InputError(
+                f"{name}: two different candles open at {iso_time(int(bars['open_ns'][differs][0]))}; "
+                "delete one, or add a symbol column or the time of day if that tells them apart"
+            )
+    for column in ("volume", *OPTIONAL_COLUMNS):
+        fills = np.isnan(kept[column][group]) & ~np.isnan(bars[column])
+        kept[column][group[fills]] = bars[column][fills]
+    if len(kept) < len(bars):
+        warn(f"{name}: dropped {len(bars) - len(kept):,} repeated candle(s)")
+    return kept
+
+
+def _closes(opens: Array, step_ns: int) -> Array:
+    if step_ns == INTERVALS_NS[MONTH]:
+        # The first of a month in a zone east of UTC is the last of the month before.
+        starts, ends = bar_bounds(opens + DAY, MONTH)
+        close_ns: Array = opens + (ends - starts)
+    else:
+        close_ns = opens + step_ns
+    close_ns[:-1] = np.minimum(close_ns[:-1], opens[1:])
+    return close_ns
+
+
+def _warn_of_oddities(bars: Array, close_ns: Array, step_ns: int, name: str, warn: Warn) -> None:
+    opens, interval = bars["open_ns"], _INTERVAL_OF.get(step_ns)
+    grid = bar_bounds(opens, interval)[0] if interval else opens - opens % step_ns
+    oddities = {
+        "gap(s) between candles": close_ns[:-1][opens[1:] - close_ns[:-1] > step_ns // 2],
+        f"candle(s) off Bybit's {_spell(step_ns)} grid": opens[opens != grid],
+        "candle(s) with zero volume": opens[bars["volume"] == 0],
+        "candle(s) without a volume": opens[np.isnan(bars["volume"])],
+    }
+    for what, times_ns in oddities.items():
+        if len(times_ns):
+            warn(f"{name}: {len(times_ns):,} {what}, the first at {iso_time(int(times_ns[0]))}")
+    if interval == MONTH:
+        warn(f"{name}: the candles are calendar months, which differ in length")

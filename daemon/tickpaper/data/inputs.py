@@ -1,0 +1,115 @@
+"""Several recordings, or several candle files, as one stream merged by time."""
+
+import heapq
+from collections.abc import Iterator, Sequence
+from itertools import islice, takewhile
+from operator import attrgetter
+from pathlib import Path
+
+from tickpaper.data.bookless import candle_events
+from tickpaper.data.candles import is_candle_file, read_candles
+from tickpaper.data.readers import Progress, Warn, read_recording
+from tickpaper.errors import InputError
+from tickpaper.events import BookUpdate, Carryover, Event, Instruments, Ticker, Trades
+from tickpaper.storage.folder import StateFolder
+from tickpaper.storage.tape import list_segments
+from tickpaper.units import NEVER
+
+GLANCE_EVENTS = 300
+ALWAYS = (0, NEVER)
+
+
+def _files(path: Path) -> list[Path]:
+    """A state folder, or its tape folder, stands for its tape."""
+    if not path.exists():
+        raise InputError(f"{path} does not exist")
+    if not path.is_dir():
+        return [path]
+    segments = list_segments(path) or list_segments(StateFolder(path).tape)
+    if not segments:
+        raise InputError(f"{path} is a folder with no tape in it; name the files to read")
+    return [segment.path for segment in segments]
+
+
+class Inputs:
+    """Takes a glance at the start of each file, so that mistakes are found before a long run.
+
+    `symbol` names candles that carry no name. `span` is the part to trade, from and to in nanoseconds: what
+    comes before it only warms up books, features and bars.
+    """
+
+    def __init__(
+        self,
+        paths: Sequence[Path],
+        warn: Warn,
+        symbol: str | None = None,
+        span: tuple[int, int] | None = None,
+    ) -> None:
+        self.files = [file for path in paths for file in _files(path)]
+        self.total_bytes = sum(file.stat().st_size for file in self.files)
+        self.symbol, self.span = symbol, span or ALWAYS
+        self.symbols: set[str] = set()  # seen in that glance
+        self.book_symbols: set[str] = set()
+        self.carried_instruments: set[str] = set()
+        self._has_trades = False
+        self._warn = warn
+        self._first: dict[Path, Event] = {}
+        self._check_files()
+
+        candle_files = [file for file in self.files if is_candle_file(file)]
+        if 0 < len(candle_files) < len(self.files):
+            raise InputError(f"{candle_files[0]} holds candles, which cannot be mixed with recordings")
+        self.candles = read_candles(candle_files, warn, symbol) if candle_files else []
+        self.symbols.update(candles.symbol for candles in self.candles)
+        for file in () if candle_files else self.files:
+            for event in islice(read_recording(file, lambda _: None), GLANCE_EVENTS):
+                self._first.setdefault(file, event)
+                self._note(event)
+
+    @property
+    def trades_only(self) -> bool:
+        return self._has_trades and not self.book_symbols and not self.carried_instruments
+
+    def events(self, on_progress: Progress | None = None) -> Iterator[Event]:
+        """Of recordings."""
+        if self.candles:
+            raise InputError(f"{self.files[0]} holds candles, and this needs a recording of the book")
+        if len(self.files) == 1:
+            merged = read_recording(self.files[0], self._warn, on_progress)
+        else:
+            # Ties go by start and name, so that the order of the arguments does not matter.
+            files = sorted(self._first, key=lambda file: (self._first[file].time_ns, file.name))
+            streams = (self._opened_late(file, on_progress) for file in files)
+            merged = iter(heapq.merge(*streams, key=attrgetter("time_ns")))
+        end_ns = self.span[1]
+        return merged if end_ns == NEVER else takewhile(lambda event: event.time_ns < end_ns, merged)
+
+    def candle_events(self, intervals: list[str], on_progress: Progress | None = None) -> Iterator[Event]:
+        """With the bars of each of `intervals`."""
+        bytes_each = self.total_bytes / sum(len(candles.bars) for candles in self.candles)
+        on_candles = on_progress and (lambda count: on_progress(round(count * bytes_each)))
+        return candle_events(self.candles, intervals, self.span, on_candles)
+
+    def _check_files(self) -> None:
+        seen: set[Path] = set()
+        for file in self.files:
+            if file.resolve() in seen:
+                raise InputError(f"{file} is given more than once")
+            seen.add(file.resolve())
+            # A crash can leave one of our own tape files empty.
+            if not file.stat().st_size and not list_segments(file.parent):
+                raise InputError(f"{file} is empty")
+
+    def _opened_late(self, file: Path, on_progress: Progress | None) -> Iterator[Event]:
+        """A file stays shut until the merge reaches it, so that a year of files needs no more memory."""
+        yield self._first[file]
+        yield from islice(read_recording(file, self._warn, on_progress), 1, None)
+
+    def _note(self, event: Event) -> None:
+        if isinstance(event, Instruments):
+            self.carried_instruments.update(instrument.symbol for instrument in event.instruments)
+        elif isinstance(event, BookUpdate | Trades | Ticker | Carryover):
+            self.symbols.add(event.symbol)
+            self._has_trades |= isinstance(event, Trades)
+            if isinstance(event, BookUpdate | Carryover):
+                self.book_symbols.add(event.symbol)

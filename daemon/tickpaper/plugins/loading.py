@@ -1,0 +1,102 @@
+"""From a `kind` to a running strategy or gate: a built-in, an installed package's, or `file.py:Class`."""
+
+import sys
+from collections.abc import Callable
+from functools import cache
+from hashlib import sha256
+from importlib.metadata import EntryPoint, entry_points
+from pathlib import Path
+from types import ModuleType
+from typing import Any, TypeVar
+
+import msgspec
+
+from tickpaper.arrays import unpack_state
+from tickpaper.errors import InputError
+from tickpaper.instruments import Instrument
+from tickpaper.plugins.api import Gate, Plugin, Strategy
+from tickpaper.plugins.guard import FAULTS
+from tickpaper.settings import PluginSettings
+from tickpaper.validation import read_table, suggest
+
+Kind = TypeVar("Kind", bound=Plugin)
+GROUPS = {Strategy: "tickpaper.strategies", Gate: "tickpaper.gates"}
+
+
+@cache
+def registered(group: str) -> dict[str, EntryPoint]:
+    return {entry.name: entry for entry in sorted(entry_points(group=group), key=lambda entry: entry.name)}
+
+
+def installed(base: type[Plugin]) -> dict[str, EntryPoint]:
+    return registered(GROUPS[base])
+
+
+def split_file_kind(kind: str) -> tuple[str, str] | None:
+    file, _, name = kind.rpartition(":")
+    return (file, name) if file.endswith(".py") else None
+
+
+@cache
+def _run_module(path: Path, source: bytes) -> ModuleType:
+    """Named by its content, so that an edited file is a new module and the old one keeps running."""
+    module = ModuleType(f"tickpaper_plugin_{sha256(bytes(path) + source).hexdigest()[:16]}")
+    module.__file__ = str(path)
+    sys.modules[module.__name__] = module
+    exec(compile(source, path, "exec"), module.__dict__)
+    return module
+
+
+def find_class(kind: str, base: type[Kind], folder: Path) -> type[Kind]:
+    in_file = split_file_kind(kind)
+    if not in_file and kind not in installed(base):
+        raise InputError(f"unknown kind {kind!r}; {suggest(kind, installed(base))}")
+    try:
+        if in_file:
+            path = folder / Path(in_file[0]).expanduser()
+            found = getattr(_run_module(path, path.read_bytes()), in_file[1], None)
+        else:
+            found = installed(base)[kind].load()
+    except FAULTS as error:
+        raise InputError(f"cannot load {kind}: {type(error).__name__}: {error}") from None
+    if not (isinstance(found, type) and issubclass(found, base)):
+        raise InputError(f"{kind} does not name a subclass of tickpaper.{base.__name__}")
+    return found
+
+
+def params_as_builtins(params: object, name_file: Callable[[Path], str]) -> dict[str, Any]:
+    """As they will read back from the tape, so that equal settings compare equal."""
+    return msgspec.json.decode(msgspec.json.encode(params, enc_hook=name_file), type=dict[str, Any])
+
+
+class PluginLoader:
+    """Makes instances for the engine. Relative paths in the settings are under `folder`."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._prepared: dict[tuple[type, str, bytes], tuple[type[Any], Any]] = {}
+
+    def strategy(self, settings: PluginSettings, instrument: Instrument, saved: bytes | None) -> Strategy:
+        return self.create(Strategy, settings, instrument, saved)
+
+    def gate(self, settings: PluginSettings, instrument: Instrument, saved: bytes | None) -> Gate:
+        return self.create(Gate, settings, instrument, saved)
+
+    def prepare(self, base: type[Kind], settings: PluginSettings) -> tuple[type[Kind], Any]:
+        """The class and its typed parameters."""
+        key = (base, settings.kind, msgspec.json.encode(settings.params))
+        if key not in self._prepared:
+            found = find_class(settings.kind, base, self._folder)
+            self._prepared[key] = (
+                found,
+                read_table(settings.params, found.Params, settings.kind, self._folder),
+            )
+        return self._prepared[key]
+
+    def create(
+        self, base: type[Kind], settings: PluginSettings, instrument: Instrument, saved: bytes | None
+    ) -> Kind:
+        found, params = self.prepare(base, settings)
+        if saved == b"":
+            raise TypeError("its State held a value that cannot be saved")
+        return found(params, instrument, None if saved is None else unpack_state(saved, found.State))

@@ -1,1 +1,0 @@
-"""Running the engine over files: replay, datasets, shadow orders and verification."""

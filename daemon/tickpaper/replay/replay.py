@@ -1,0 +1,168 @@
+"""The engine over recordings or candles, at full speed, into a new state folder."""
+
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct, structs
+
+from tickpaper.bars.bar import INTERVALS_NS
+from tickpaper.bybit.instruments import Catalogue, read_catalogue
+from tickpaper.config.load import check_symbols
+from tickpaper.config.schema import Config
+from tickpaper.data.inputs import Inputs
+from tickpaper.data.readers import Progress, Warn
+from tickpaper.engine.snapshot import save_engine
+from tickpaper.engine.summary import summarise_accounts
+from tickpaper.errors import InputError
+from tickpaper.replay.coverage import check_coverage, in_sample_notices
+from tickpaper.replay.run import Recipe, Run
+from tickpaper.rows import AccountSummary, Notice
+from tickpaper.settings import Settings
+from tickpaper.storage.checkpoints import CHECKPOINT_FORMAT, Checkpoint, write_checkpoint
+from tickpaper.storage.folder import StateFolder
+from tickpaper.storage.journal import Journal
+from tickpaper.storage.models import pin_files
+from tickpaper.storage.tape import versions
+
+MAX_NOTICES_SHOWN = 20
+CANDLE_EQUITY_EVERY_S = 900  # years of finer rows would cost more than the replay itself
+
+
+class Outcome(Struct):
+    accounts: list[AccountSummary]
+    symbols: list[str]
+    events: int
+    first_ns: int
+    last_ns: int
+    approximate: bool
+
+
+def replay(
+    inputs: Inputs,
+    config: Config,
+    state_dir: Path,
+    warn: Warn,
+    instruments_file: Path | None = None,
+    symbols: Sequence[str] = (),
+    on_progress: Progress | None = None,
+) -> Outcome:
+    settings = _fit_to_inputs(config.settings, inputs, symbols, warn)
+    with _new_folder(state_dir) as folder, Journal(folder.journal, writable=True) as journal:
+        catalogue = _find_catalogue(inputs, settings, config, instruments_file)
+        # A contract that has closed since was trading when it was recorded.
+        instruments = [structs.replace(found, trading=True) for found in catalogue.instruments.values()]
+        files = [str(file.absolute()) for file in inputs.files]
+        recipe = Recipe(
+            files, pin_files(settings, folder), instruments, versions(), inputs.symbol, inputs.span
+        )
+        run = Run(recipe, folder)
+        engine = run.engine
+        with journal.transaction():
+            _journal_rows(run, inputs, journal, warn, on_progress)
+            traded = check_coverage(run, catalogue, warn)
+            overlaps = list(in_sample_notices(run))
+            journal.append(overlaps)
+            for detail in dict.fromkeys(notice.detail for notice in overlaps):
+                warn(detail)
+            recipe.instruments = [found for found in instruments if found.symbol in engine.listings]
+            engine.instruments = {symbol: engine.instruments[symbol] for symbol in traded}
+            accounts = summarise_accounts(engine)
+            journal.set_accounts(accounts)
+            journal.set_facts(
+                source="replay",
+                recipe=msgspec.json.encode(recipe),
+                time_ns=engine.clock.now_ns,
+                candle_interval=max(
+                    (each.interval for each in inputs.candles), key=INTERVALS_NS.__getitem__, default=""
+                ),
+                approximate_fills=int(settings.bookless),
+            )
+        # What the models learned, for a warm start.
+        last = Checkpoint(
+            CHECKPOINT_FORMAT, run.events, versions(), journal.row_counts(), save_engine(engine)
+        )
+        write_checkpoint(folder.checkpoints, last)
+    return Outcome(accounts, traded, run.events, run.first_ns, engine.clock.now_ns, settings.bookless)
+
+
+def _journal_rows(
+    run: Run, inputs: Inputs, journal: Journal, warn: Warn, on_progress: Progress | None
+) -> None:
+    notices = 0
+    for rows in run.play(inputs, on_progress):
+        journal.append(rows)
+        for notice in [row for row in rows if type(row) is Notice and row.level != "info"]:
+            notices += 1
+            if notices <= MAX_NOTICES_SHOWN:
+                warn(notice.describe())
+    if notices > MAX_NOTICES_SHOWN:
+        warn(f"and {notices - MAX_NOTICES_SHOWN} more: see `tickpaper export {journal.path.parent} notices`")
+
+
+@contextmanager
+def _new_folder(path: Path) -> Iterator[StateFolder]:
+    """A replay that fails leaves nothing behind, so that a part is never taken for the whole."""
+    existed = path.exists()
+    folder = StateFolder(path)
+    refusal = InputError(f"{path} already exists, and replay never overwrites; name a new --state-dir")
+    if existed and (not path.is_dir() or any(path.iterdir())):
+        raise refusal
+    with folder.locked():
+        if any(path.iterdir()):
+            raise refusal
+        try:
+            yield folder
+        except BaseException:
+            for ours in (folder.models, folder.checkpoints):
+                shutil.rmtree(ours, ignore_errors=True)
+            for file in path.glob(f"{folder.journal.name}*"):
+                file.unlink()
+            if not existed:
+                path.rmdir()
+            raise
+
+
+def _fit_to_inputs(settings: Settings, inputs: Inputs, asked: Sequence[str], warn: Warn) -> Settings:
+    symbols = settings.symbols
+    if asked:
+        check_symbols(asked, "--symbol")
+        symbols = tuple(asked)
+    elif symbols and inputs.symbols and inputs.symbols.isdisjoint(symbols):
+        warn("the input starts with none of feed.symbols, so every symbol in it is replayed")
+        symbols = None
+    elif symbols and (others := inputs.symbols - set(symbols)):
+        warn(f"not in feed.symbols, so left out: {', '.join(sorted(others))}")
+    every_s = max(settings.equity_every_s, CANDLE_EQUITY_EVERY_S if inputs.candles else 0)
+    bookless = bool(inputs.candles) or inputs.trades_only
+    return structs.replace(settings, symbols=symbols, equity_every_s=every_s, bookless=bookless)
+
+
+def _find_catalogue(
+    inputs: Inputs, settings: Settings, config: Config, instruments_file: Path | None
+) -> Catalogue:
+    """What the tape itself carries comes later, as an event, and so takes precedence."""
+    if instruments_file:
+        catalogue = read_catalogue(instruments_file)
+    elif inputs.carried_instruments or not inputs.symbols or not settings.strategies:
+        return Catalogue([], "the tape")
+    else:
+        from tickpaper.bybit.rest import BybitRest, RestError  # pybit is slow to import
+
+        try:
+            catalogue = BybitRest(config.feed.rest_url).catalogue()
+        except RestError as error:
+            mend = "pass --instruments with a saved `instruments-info` reply"
+            raise InputError(f"the input has no instruments, and Bybit gave none ({error}); {mend}") from None
+    for candles in inputs.candles:
+        if candles.symbol not in catalogue.instruments:
+            raise InputError(
+                f"{catalogue.why_missing(candles.symbol)} (--symbol says which contract candles are of)"
+            )
+    for symbol in sorted(
+        inputs.book_symbols.intersection(settings.symbols or ()) - inputs.carried_instruments
+    ):
+        catalogue.require(symbol)
+    return catalogue

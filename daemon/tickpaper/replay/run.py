@@ -1,0 +1,102 @@
+"""An engine at work on files."""
+
+from collections.abc import Iterator
+from itertools import chain, islice
+
+from msgspec import Struct, structs
+
+from tickpaper import events
+from tickpaper.config.load import TRIAL_INSTRUMENT
+from tickpaper.data.bookless import check_candles, trades_as_candles
+from tickpaper.data.inputs import ALWAYS, Inputs
+from tickpaper.data.readers import Progress
+from tickpaper.engine.engine import Engine
+from tickpaper.errors import InputError
+from tickpaper.events import Event
+from tickpaper.instruments import Instrument
+from tickpaper.plugins.api import Plugin
+from tickpaper.plugins.loading import PluginLoader
+from tickpaper.rows import Row
+from tickpaper.settings import Settings
+from tickpaper.storage.folder import StateFolder
+
+EVENTS_PER_BATCH = 5_000
+
+# What the operator did in a recorded run belongs to that run. A replay has its own config.
+NOT_REPLAYED = frozenset({events.Configure, events.Command, events.Restate})
+
+
+class Recipe(Struct):
+    """All that a replay was made from, kept in its journal so that `verify` can make it again."""
+
+    files: list[str]
+    settings: Settings
+    instruments: list[Instrument]
+    versions: dict[str, str]
+    symbol: str | None = None
+    span: tuple[int, int] = ALWAYS
+
+
+class Run:
+    def __init__(self, recipe: Recipe, folder: StateFolder) -> None:
+        loader, settings = PluginLoader(folder.path), recipe.settings
+        self.engine = Engine(loader)
+        self.events = self.first_ns = 0
+        self._recipe = recipe
+        used_gates = sorted({gate for strategy in settings.strategies.values() for gate in strategy.gates})
+        # One of each, by config key, to learn what they need.
+        self.plugins: dict[str, Plugin] = {
+            **{
+                f"gates.{name}": loader.gate(settings.gates[name], TRIAL_INSTRUMENT, None)
+                for name in used_gates
+            },
+            **{
+                f"strategies.{name}": loader.strategy(strategy, TRIAL_INSTRUMENT, None)
+                for name, strategy in settings.strategies.items()
+            },
+        }
+
+    def needing_a_book(self) -> list[str]:
+        return [key for key, plugin in self.plugins.items() if plugin.bars is None and not plugin.price_only]
+
+    def play(self, inputs: Inputs, on_progress: Progress | None = None) -> Iterator[list[Row]]:
+        """Yields the journal's rows, in batches."""
+        if not inputs.candles:
+            stream = inputs.events(on_progress)
+            return self.batches(trades_as_candles(stream) if self._recipe.settings.bookless else stream)
+        if keys := self.needing_a_book():
+            mend = (
+                'replay a tape, choose other strategies with --strategy, or set features = "bars" on a gate'
+            )
+            raise InputError(f"candles have no order book, and {', '.join(keys)} cannot do without; {mend}")
+        needs = {key: plugin.bars for key, plugin in self.plugins.items() if plugin.bars}
+        for candles in inputs.candles:
+            check_candles(candles, needs)
+        return self.batches(
+            inputs.candle_events(sorted({need.interval for need in needs.values()}), on_progress)
+        )
+
+    def batches(self, stream: Iterator[Event]) -> Iterator[list[Row]]:
+        engine, handle, settings = self.engine, self.engine.handle, self._recipe.settings
+        first = next(stream, None)
+        handle(events.Instruments(first.time_ns if first else 0, tuple(self._recipe.instruments)))
+        handle(events.Configure(engine.clock.now_ns, structs.replace(settings, strategies={})))
+        while first and first.time_ns < self._recipe.span[0]:
+            if type(first) not in NOT_REPLAYED:
+                handle(first)
+                engine.rows.clear()
+            first = next(stream, None)
+        self.first_ns = first.time_ns if first else engine.clock.now_ns
+        handle(events.Configure(self.first_ns, settings))
+
+        stream, count = chain([first] if first else [], stream), EVENTS_PER_BATCH
+        while count == EVENTS_PER_BATCH:
+            count = 0
+            for event in islice(stream, EVENTS_PER_BATCH):
+                count += 1
+                if type(event) not in NOT_REPLAYED:
+                    handle(event)
+            self.events += count
+            if count < EVENTS_PER_BATCH:
+                engine.journal_mids()
+            yield engine.take_rows()

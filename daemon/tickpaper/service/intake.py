@@ -1,0 +1,146 @@
+"""Takes inputs off the bus, through the engine, and into the next batch for the tape."""
+
+import asyncio
+import math
+import time
+from bisect import bisect_left
+from collections.abc import Callable
+
+from tickpaper import events
+from tickpaper.bybit.frames import DECODERS_BY_START, START_BYTES, Reply, decode_frame
+from tickpaper.engine.engine import Engine
+from tickpaper.engine.snapshot import save_engine
+from tickpaper.engine.summary import summarise_accounts
+from tickpaper.events import Event
+from tickpaper.service.bus import Bus
+from tickpaper.storage.recorder import Batch
+from tickpaper.storage.tape import OWN_RECORD, TAPE_FORMAT, decode_record, encode_record, versions
+from tickpaper.units import SECOND
+
+INPUTS_PER_TURN = 500  # then the sockets and timers get theirs
+MAX_UNWRITTEN_LINES = 100_000
+BEHIND_NS = SECOND
+CAUGHT_UP_NS = SECOND // 10
+NEWLINE = ord("\n")  # bytes are searched for a number much faster than for bytes
+PULSE_EVERY_S = 0.25
+WARY_FOR_S = 0.5
+LATENCY_BOUNDS_NS = [round(base * 10**power) for power in range(4, 10) for base in (1, 2.5, 5)]
+
+_quick_decoder = DECODERS_BY_START.get
+
+
+def _decode_other(time_ns: int, frame: bytes) -> Event | Reply | None:
+    if frame.startswith(OWN_RECORD):
+        raise ValueError("it poses as one of tickpaper's own records")
+    return decode_frame(time_ns, frame)
+
+
+class Intake:
+    def __init__(self, engine: Engine, bus: Bus) -> None:
+        self.engine = engine
+        self.on_reply: Callable[[Reply], None] = lambda reply: None
+        self.frames = self.bad_frames = self.inputs = self.file_bytes = 0
+        self.last_bad_frame = ""
+        self.latency_counts = [0] * (len(LATENCY_BOUNDS_NS) + 1)
+        self.latency_sum_ns = 0
+        self._bus = bus
+        self._lines: list[bytes] = []
+        self._pulse_s, self._wary_until_s = math.inf, 0.0
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._keep_pulse())
+            await self._keep_draining()
+
+    async def _keep_pulse(self) -> None:
+        while True:
+            self._note_pulse()
+            await asyncio.sleep(PULSE_EVERY_S)
+
+    async def _keep_draining(self) -> None:
+        bus = self._bus
+        while True:
+            if not bus.queue:
+                bus.arrival.clear()
+                await bus.arrival.wait()
+            if len(self._lines) >= MAX_UNWRITTEN_LINES:
+                await asyncio.sleep(0.01)  # the disk is behind, so let the bus fill
+                continue
+            self.drain(INPUTS_PER_TURN)
+            if bus.queue:
+                await asyncio.sleep(0)
+
+    def drain(self, most: int) -> None:
+        bus, queue = self._bus, self._bus.queue
+        if queue:
+            self._watch_backlog(queue[0][0])
+        now_ns, counts, take_frame = bus.now_ns, self.latency_counts, self._take_frame
+        taken = min(len(queue), most)
+        for _ in range(taken):
+            time_ns, item = queue.popleft()
+            if isinstance(item, bytes):
+                bus.queued_bytes -= len(item)
+                take_frame(time_ns, item)
+                latency_ns = now_ns() - time_ns
+                counts[bisect_left(LATENCY_BOUNDS_NS, latency_ns)] += 1
+                self.latency_sum_ns += latency_ns
+            else:
+                self.record(item)
+        self.inputs += taken
+
+    def record(self, event: Event) -> None:
+        """The engine gets what the tape will give back, not the original, so the two cannot differ."""
+        payload = encode_record(event)
+        decoded = decode_record(event.time_ns, payload)
+        assert isinstance(decoded, Event)
+        self.engine.handle(decoded)
+        self._lines.append(b"%d %b\n" % (event.time_ns, payload))
+
+    def begin_file(self) -> None:
+        """What a tape file needs in order to be replayed without those before it."""
+        engine, time_ns = self.engine, self.engine.clock.now_ns
+        self.file_bytes = 0
+        self.record(events.TapeHeader(time_ns, TAPE_FORMAT, versions()))
+        self.record(events.Instruments(time_ns, tuple(engine.instruments.values())))
+        for listing in engine.listings.values():
+            if listing.market.tradable(time_ns) or listing.bars.series:
+                self.record(listing.carryover(time_ns))
+
+    def take_batch(self, checkpoint: bool, ends_file: bool) -> Batch:
+        engine, lines, self._lines = self.engine, self._lines, []
+        self.file_bytes += sum(map(len, lines))
+        accounts = summarise_accounts(engine) if lines else []
+        saved = save_engine(engine) if checkpoint or ends_file else None
+        return Batch(engine.clock.now_ns, lines, engine.take_rows(), accounts, saved, ends_file)
+
+    def _take_frame(self, time_ns: int, frame: bytes) -> None:
+        self.frames += 1
+        try:
+            decoded = _quick_decoder(frame[:START_BYTES], _decode_other)(time_ns, frame)
+        except (ValueError, RecursionError) as error:
+            self.bad_frames += 1
+            self.last_bad_frame = str(error)[:200]
+            return self.record(events.BadFrame(time_ns, self.last_bad_frame, frame))
+        if isinstance(decoded, Event):
+            self.engine.handle(decoded)
+        elif decoded is not None:
+            self.on_reply(decoded)
+        # In valid JSON a newline is only spacing.
+        self._lines.append(b"%d %b\n" % (time_ns, frame.replace(b"\n", b" ") if NEWLINE in frame else frame))
+        return None
+
+    def _watch_backlog(self, oldest_ns: int) -> None:
+        """The brake goes in ahead of the queue, since it is the queued frames that are late."""
+        self._note_pulse()
+        braking = "backlog" in self.engine.brakes
+        waited_ns = self._bus.now_ns() - oldest_ns
+        behind = waited_ns > (CAUGHT_UP_NS if braking else BEHIND_NS) or self._pulse_s < self._wary_until_s
+        if behind != braking:
+            self.record(events.Brake(oldest_ns, "backlog", behind))
+
+    def _note_pulse(self) -> None:
+        """Frames that waited in the socket while we stood still get fresh receive times, but are as late."""
+        now_s = time.monotonic()
+        if now_s - self._pulse_s > BEHIND_NS / SECOND:
+            self._wary_until_s = now_s + WARY_FOR_S
+        self._pulse_s = now_s

@@ -1,0 +1,120 @@
+"""Reads the status of symbols and accounts off the engine, changing nothing in it."""
+
+import asyncio
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from tickpaper.arrays import Array
+from tickpaper.engine.desk import Desk
+from tickpaper.engine.engine import Engine
+from tickpaper.engine.listing import Listing
+from tickpaper.engine.summary import summarise
+from tickpaper.plugins.guard import health_of
+from tickpaper.service.status import AccountStatus, PositionStatus, SymbolStatus
+from tickpaper.units import MILLISECOND, SECOND
+
+ROUND_EVERY_S = 1.0
+DRIFT_ROUNDS = 60  # about a minute
+SYMBOLS_PER_TURN = 4
+UNBOOKED_FUNDING = "funding missed in a gap is not booked yet"
+
+Health = dict[str, dict[str, float]]
+
+
+class _Closeup(NamedTuple):
+    drift: float
+    gates: Health
+    models: Health
+
+
+class StatusReader:
+    """What is slow to read, such as each model's health, is gathered bit by bit between frames."""
+
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._drift: dict[str, Array] = {}
+        self._closeups: dict[str, _Closeup] = {}
+
+    async def keep_looking(self) -> None:
+        while True:
+            for count, listing in enumerate(list(self._engine.listings.values()), 1):
+                self._look_at(listing)
+                if count % SYMBOLS_PER_TURN == 0:
+                    await asyncio.sleep(0)
+            await asyncio.sleep(ROUND_EVERY_S)
+
+    def symbols(self, followed: Iterable[str], now_ns: int) -> list[SymbolStatus]:
+        return [self._symbol(symbol, now_ns) for symbol in sorted(followed)]
+
+    def accounts(self) -> list[AccountStatus]:
+        models: dict[str, Health] = {name: {} for name in self._engine.desks}
+        for symbol, closeup in self._closeups.items():
+            for name, figures in closeup.models.items():
+                models[name][symbol] = figures
+        return [_account(desk, models[name]) for name, desk in self._engine.desks.items()]
+
+    def _look_at(self, listing: Listing) -> _Closeup:
+        market = listing.market
+        drift = self._drift.setdefault(market.symbol, np.zeros(len(market.normalised)))
+        if market.warm and market.tradable(self._engine.clock.now_ns):
+            drift += (market.normalised - drift) / DRIFT_ROUNDS
+        gates = listing.gates.items()
+        health = ((trader.desk.name, health_of(trader.strategy)) for trader in listing.traders)
+        self._closeups[market.symbol] = _Closeup(
+            max(map(abs, drift.tolist())),
+            {name: health_of(gate.gate) | {"scale": gate.verdict()[0]} for name, gate in gates},
+            {name: figures for name, figures in health if figures},
+        )
+        return self._closeups[market.symbol]
+
+    def _symbol(self, symbol: str, now_ns: int) -> SymbolStatus:
+        listing = self._engine.listings.get(symbol)
+        if listing is None or not listing.market.time_ns:
+            return SymbolStatus(symbol, False, 0.0, None, None, 0, 0.0, {})
+        market, closeup = listing.market, self._closeups.get(symbol) or self._look_at(listing)
+        received_ns, exchange_ms, _ = market.book_stamp
+        return SymbolStatus(
+            symbol,
+            market.tradable(now_ns),
+            market.mid,
+            (now_ns - market.time_ns) / SECOND,
+            (received_ns - exchange_ms * MILLISECOND) / SECOND,
+            listing.state.resyncs,
+            closeup.drift,
+            closeup.gates,
+        )
+
+
+def _account(desk: Desk, models: Health) -> AccountStatus:
+    summary, total, account = summarise(desk), desk.broker.valuation(), desk.account.state
+    refusal = desk.refusal()
+    positions = []
+    for symbol, held in sorted(account.positions.items()):
+        venue = desk.broker.venues[symbol]
+        pnl = float(desk.broker.value(venue).unrealised_pnl)
+        positions.append(
+            PositionStatus(symbol, float(held.qty), float(held.entry_price), venue.market.mark, pnl)
+        )
+    return AccountStatus(
+        summary.strategy,
+        summary.kind,
+        summary.standing,
+        desk.state.failure
+        or (refusal.detail if refusal else UNBOOKED_FUNDING if account.owed_funding else ""),
+        summary.epoch,
+        float(summary.balance),
+        float(summary.equity),
+        float(summary.net_pnl),
+        max(0.0, float(1 - summary.equity / account.peak_equity)) if account.peak_equity > 0 else 1.0,
+        float(total.gross),
+        float(total.net),
+        float(summary.fees),
+        float(summary.funding),
+        sum(len(venue.orders) for venue in desk.broker.engaged),
+        dict(account.fills),
+        dict(account.refusals),
+        positions,
+        models,
+    )
