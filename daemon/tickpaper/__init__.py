@@ -9,7 +9,7 @@ from tickpaper.instruments import Instrument
 from tickpaper.plugins.api import BarNeed, Gate, Params, Signal, State, Strategy
 from tickpaper.rows import Fill
 from tickpaper.settings import Seconds
-from tickpaper.units import nanoseconds
+from tickpaper.units import NEVER, iso_time, nanoseconds
 
 if TYPE_CHECKING:
     from tickpaper.arrays import Array
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 __all__ = [
     "FEATURE_NAMES",
     "FEATURE_VERSION",
+    "NEVER",
     "STANDARD_FEATURE_COUNT",
     "Array",
     "BarNeed",
@@ -36,6 +37,7 @@ __all__ = [
     "Strategy",
     "Trades",
     "bind",
+    "iso_time",
     "kernel",
     "nanoseconds",
 ]

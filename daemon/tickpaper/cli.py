@@ -10,9 +10,12 @@ from typing import Annotated, NoReturn
 import typer
 
 from tickpaper import commands
+from tickpaper.commands.installed import WithInstalledCommands
 from tickpaper.errors import InputError, TickpaperError
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app = typer.Typer(
+    cls=WithInstalledCommands, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
+)
 
 # Each module in tickpaper.commands names its commands, and the panel of --help that they go in.
 PANELS = ("Run", "Operate", "Study", "Models")

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 import msgspec
 from typer import Argument, Option
 
-from tickpaper.commands.terminal import print_table, say, warn
+from tickpaper.commands.options import AsJson, ModelName, Symbol
+from tickpaper.commands.terminal import print_json, print_table, say, warn
 from tickpaper.errors import InputError
 from tickpaper.units import iso_time
 
@@ -16,10 +17,7 @@ if TYPE_CHECKING:
 Data = Annotated[
     list[Path], Argument(metavar="INPUT...", help="Recordings for a book model; candles for a bar model.")
 ]
-ModelName = Annotated[str, Argument(metavar="MODEL", help="A model file, or a kind for its starter model.")]
-Symbol = Annotated[str | None, Option(help="Use only this symbol; names candles that carry none.")]
 Device = Annotated[str, Option(help="Where torch trains: cpu, cuda, cuda:1, mps.")]
-AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 
 
 def train(
@@ -62,7 +60,7 @@ def evaluate(
     if rows:
         write_csv(rows, evaluation.rows)
     if as_json:
-        _print_json(evaluation.scores.as_json() | {"notes": evaluation.notes} | evaluation.details)
+        print_json(evaluation.scores.as_json() | {"notes": evaluation.notes} | evaluation.details)
     else:
         _print_scores(f"{evaluation.scores.rows:,} predictions", evaluation.scores)
         for note in evaluation.notes:
@@ -83,7 +81,7 @@ def card(
     elif (contract := workflow.find_model(model).contract) is None:
         raise InputError(f"{model} has no card, since `tickpaper train` did not make it; try `evaluate`")
     elif as_json:
-        _print_json(contract)
+        print_json(contract)
     else:
         _print_card(contract)
 
@@ -101,13 +99,11 @@ def starter_models(
         say(f"Wrote {path}.")
 
 
-def _print_json(value: object) -> None:
-    print(msgspec.json.format(msgspec.json.encode(value, enc_hook=lambda array: array.tolist())).decode())
-
-
 def _print_scores(title: str, scores: "Scores") -> None:
     def cell(value: float | None) -> str:
-        return "-" if value is None else f"{value:,}" if isinstance(value, int) else f"{value:#.4g}"
+        if value is None:
+            return "-"
+        return f"{value:,}" if isinstance(value, int) else f"{value:#.4g}"
 
     columns = {"model": scores.model, **scores.baselines}
     names = dict.fromkeys(name for metrics in columns.values() for name in metrics)

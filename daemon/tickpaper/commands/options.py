@@ -19,3 +19,6 @@ InstrumentsFile = Annotated[
     Path | None,
     Option("--instruments", help="A saved `instruments-info` reply. With it, no network is used."),
 ]
+ModelName = Annotated[str, Argument(metavar="MODEL", help="A model file, or a kind for its starter model.")]
+Symbol = Annotated[str | None, Option(help="Use only this symbol; names candles that carry none.")]
+AsJson = Annotated[bool, Option("--json", help="Print JSON.")]

@@ -14,6 +14,7 @@ from tickpaper.training.metrics import (
 )
 from tickpaper.training.splits import Split, split_by_time
 from tickpaper.training.trainer import Evaluation, Job, Starter, Trained, Trainer, TrainParams
+from tickpaper.training.workflow import find_model, require_train_extra
 
 __all__ = [
     "Evaluation",
@@ -26,7 +27,9 @@ __all__ = [
     "calibration_error",
     "class_shares",
     "classification_metrics",
+    "find_model",
     "fit_temperature",
     "log_loss",
+    "require_train_extra",
     "split_by_time",
 ]

@@ -8,7 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from tickpaper import Array, InputError
 from tickpaper.bars import missing_columns
-from tickpaper.data.candles import Candles
+from tickpaper.datasets import Candles
 from tickpaper.training import Job
 from tickpaper_strategies.dual_attention.segments import coming_trends
 from tickpaper_strategies.dual_attention.windows import BPS, Inputs, Windows

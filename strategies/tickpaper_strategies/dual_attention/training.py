@@ -1,15 +1,13 @@
 """`train dual_attention` and `evaluate`."""
 
-from collections.abc import Sequence
 from typing import Annotated, Literal
 
 import msgspec
 import numpy as np
 from msgspec import Meta
 
-from tickpaper import InputError
 from tickpaper.bars import BAR_FEATURE_VERSION, INTERVALS_NS
-from tickpaper.data.candles import Candles, read_candles
+from tickpaper.datasets import common_interval, read_candles
 from tickpaper.serving import Card, Contract, Model
 from tickpaper.training import Evaluation, Job, Starter, Trained, Trainer, TrainParams, split_by_time
 from tickpaper_strategies.dual_attention import scoring
@@ -55,16 +53,6 @@ class Params(TrainParams, frozen=True, kw_only=True):
             raise ValueError("features names the same one twice")
 
 
-def _interval(series: Sequence[Candles]) -> str:
-    found = sorted({candles.interval for candles in series})
-    if len(found) != 1 or found[0] not in INTERVALS_NS:
-        raise InputError(
-            f"the candles are of {' and '.join(found)}, and a model has one of Bybit's intervals; "
-            "choose a multiple of theirs, such as --set interval=1h"
-        )
-    return found[0]
-
-
 class DualAttentionTrainer(Trainer):
     Params = Params
     starters = (Starter(STARTER, ["candles/*USDT-1h.parquet"], {"batch_size": 256, "learning_rate": 2e-3}),)
@@ -73,7 +61,8 @@ class DualAttentionTrainer(Trainer):
         params = job.params
         series = read_candles(job.inputs, job.warn, job.symbol, params.interval)
         layout = msgspec.convert(params, Layout, from_attributes=True)
-        samples = make_samples(series, Windows(params.features, layout, interval := _interval(series)), job)
+        interval = common_interval(series)
+        samples = make_samples(series, Windows(params.features, layout, interval), job)
         split = split_by_time(samples.time_ns, samples.known_ns, params)
         training, validation, test = map(samples.take, (split.train, split.validation, split.test))
         layout = msgspec.structs.replace(layout, usual_duration=float(np.median(training.trend[:, 1])))

@@ -7,7 +7,7 @@ import numpy as np
 from msgspec import Meta, Struct, structs
 
 import tickpaper
-from tickpaper import FEATURE_NAMES, Array, BarNeed, InputError, Market
+from tickpaper import FEATURE_NAMES, NEVER, Array, BarNeed, InputError, Market
 from tickpaper.bars import (
     BAR_FEATURE_NAMES,
     BAR_FEATURE_VERSION,
@@ -23,7 +23,6 @@ KIND = "flow_likelihood"
 STARTERS = {source: Path(__file__).with_name(f"gate_{source}.onnx") for source in ("book", "bars")}
 BOOK_FEATURE_VERSION = 1
 EVERY_S = 1.0
-NEVER = 2**63 - 1
 
 
 class GateExtras(Struct, frozen=True):

@@ -10,8 +10,7 @@ from msgspec import Meta
 
 from tickpaper import FEATURE_NAMES, Array, InputError, nanoseconds
 from tickpaper.bars import BAR_FEATURE_VERSION, FLOW_FEATURES, feature_table, missing_columns, warm_up
-from tickpaper.data.candles import common_interval, is_candle_file, read_candles
-from tickpaper.datasets import read_rows
+from tickpaper.datasets import common_interval, is_candle_file, read_candles, read_rows
 from tickpaper.serving import Card, Contract, Model, Scores
 from tickpaper.training import Evaluation, Job, Starter, Trained, Trainer, split_by_time
 from tickpaper_strategies.flow import gate

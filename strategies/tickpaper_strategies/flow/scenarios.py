@@ -8,7 +8,7 @@ import numpy as np
 from msgspec import Struct
 
 from tickpaper import Array, InputError
-from tickpaper.data.candles import Candles
+from tickpaper.datasets import Candles
 from tickpaper.serving import Model
 from tickpaper_strategies.flow.conditions import WARM_UP_BARS
 from tickpaper_strategies.flow.paths import History, sample_paths

@@ -10,7 +10,7 @@ from scipy import special
 
 from tickpaper import Array, InputError
 from tickpaper.bars import INTERVALS_NS
-from tickpaper.data.candles import common_interval, read_candles
+from tickpaper.datasets import common_interval, read_candles
 from tickpaper.serving import Card, Contract, Model, Scores
 from tickpaper.training import Evaluation, Job, Starter, Trained, Trainer, split_by_time
 from tickpaper_strategies.flow import forecast

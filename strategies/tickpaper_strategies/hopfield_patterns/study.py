@@ -8,7 +8,7 @@ from msgspec import Struct
 from numpy.lib.stride_tricks import sliding_window_view
 
 from tickpaper import Array, InputError
-from tickpaper.data.candles import Candles
+from tickpaper.datasets import Candles
 from tickpaper_strategies.hopfield_patterns.formations import Formation, is_new, lay_over
 from tickpaper_strategies.hopfield_patterns.scanner import Scanner
 

@@ -9,7 +9,7 @@ from msgspec import Meta, structs
 
 from tickpaper import Array, InputError
 from tickpaper.bars import INTERVALS_NS
-from tickpaper.data.candles import Candles, common_interval, read_candles
+from tickpaper.datasets import Candles, common_interval, read_candles
 from tickpaper.serving import Card, Contract, Model, Scores
 from tickpaper.training import Evaluation, Job, Starter, Trained, Trainer, TrainParams, split_by_time
 from tickpaper_strategies.hopfield_patterns import baselines, evaluation, lahn

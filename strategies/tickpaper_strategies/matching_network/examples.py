@@ -8,7 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from tickpaper import Array, InputError
 from tickpaper.bars import empty_bars, feature_table, missing_columns, orient
-from tickpaper.data.candles import Candles
+from tickpaper.datasets import Candles
 from tickpaper.training import Job
 from tickpaper_strategies.matching_network.design import View
 from tickpaper_strategies.matching_network.patterns import label_bars

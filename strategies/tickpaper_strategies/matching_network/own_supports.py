@@ -9,7 +9,7 @@ import torch
 from msgspec import structs
 
 from tickpaper import InputError
-from tickpaper.data.labelled import LabelledBar
+from tickpaper.datasets import LabelledBar
 from tickpaper.training import Job
 from tickpaper_strategies.matching_network.design import MOST_SUPPORTS, Design, Support
 from tickpaper_strategies.matching_network.examples import Examples

@@ -9,8 +9,7 @@ from msgspec import Meta, structs
 
 from tickpaper import InputError
 from tickpaper.bars import BAR_FEATURE_VERSION, INTERVALS_NS
-from tickpaper.data.candles import Candles, common_interval, read_candles
-from tickpaper.data.labelled import LabelledBar
+from tickpaper.datasets import Candles, LabelledBar, common_interval, read_candles
 from tickpaper.serving import Card, Contract, Model
 from tickpaper.training import Evaluation, Job, Starter, Trained, Trainer, TrainParams, split_by_time
 from tickpaper_strategies.matching_network.design import (

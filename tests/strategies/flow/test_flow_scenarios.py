@@ -7,10 +7,10 @@ from scipy import stats
 
 from support import replay, tickpaper
 from tickpaper import InputError
-from tickpaper.commands.scenarios import scenarios
 from tickpaper.data.candles import read_candles
 from tickpaper.serving import load_model
 from tickpaper.training import Job, workflow
+from tickpaper_strategies.flow.command import scenarios
 from tickpaper_strategies.flow.scenarios import simulate, tail_of
 from tickpaper_strategies.flow.trader import STARTER
 

@@ -9,9 +9,9 @@ import pytest
 
 from support import tickpaper
 from tickpaper import InputError
-from tickpaper.commands.patterns import patterns
 from tickpaper.serving import load_model
 from tickpaper.training import Job, workflow
+from tickpaper_strategies.hopfield_patterns.command import patterns
 from tickpaper_strategies.hopfield_patterns.scanner import Scanner
 from tickpaper_strategies.hopfield_patterns.templates import BUILT_IN, Template
 

@@ -3,10 +3,10 @@ import pandas as pd
 import pytest
 
 from tickpaper import InputError
-from tickpaper.commands.supports import supports
 from tickpaper.serving import load_model
 from tickpaper.training import Job, workflow
 from tickpaper_strategies.matching_network import MatchingNetwork
+from tickpaper_strategies.matching_network.command import supports
 from tickpaper_strategies.matching_network.design import STARTER, read_design
 from tickpaper_strategies.matching_network.patterns import CLASSES
 

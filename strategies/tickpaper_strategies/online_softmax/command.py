@@ -1,4 +1,4 @@
-"""`weights`."""
+"""`tickpaper weights`."""
 
 import sys
 from pathlib import Path
@@ -7,9 +7,8 @@ from typing import Annotated
 import msgspec
 from typer import Option
 
-from tickpaper.commands.options import StateDir
-from tickpaper.commands.terminal import say
-from tickpaper.units import iso_time
+from tickpaper import iso_time
+from tickpaper.commands import StateDir, check_output, read_learners, replacing, say
 
 
 def weights(
@@ -22,15 +21,9 @@ def weights(
     ] = False,
 ) -> None:
     """Export what the online learner has learned, for its `model` or `warm_start` key."""
-    from tickpaper.replay.learned import choose, read_learned
-    from tickpaper.storage.outputs import check_output, replacing
-
     if output:
         check_output(output, state_dir.glob("journal.*"))
-    name, by_symbol, span = read_learned(state_dir, strategy)
-    if symbol or not warm_start:
-        symbol = choose(by_symbol, symbol, "--symbol")
-        by_symbol = {symbol: by_symbol[symbol]}
+    name, by_symbol, span = read_learners(state_dir, strategy, symbol, several=warm_start)
     learner = next(iter(by_symbol.values()))
     exported = learner.export_warm_start(by_symbol, span) if warm_start else learner.export_weights()
     content = msgspec.json.encode(exported) + b"\n"
@@ -40,6 +33,3 @@ def weights(
     else:
         sys.stdout.buffer.write(content)
     say(f"Exported {name} on {', '.join(by_symbol)}, as of {iso_time(span[1])}.")
-
-
-COMMANDS = {"Models": [weights]}

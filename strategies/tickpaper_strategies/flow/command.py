@@ -1,17 +1,26 @@
-"""`scenarios`."""
+"""`tickpaper scenarios`."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-import msgspec
 from typer import Argument, Option
 
-from tickpaper.commands.terminal import print_table, say, warn
-from tickpaper.errors import InputError
-from tickpaper.units import iso_time
+from tickpaper import InputError, iso_time
+from tickpaper.commands import (
+    AsJson,
+    Symbol,
+    check_output,
+    print_json,
+    print_table,
+    read_positions,
+    replacing,
+    say,
+    warn,
+    write_csv,
+)
 
 if TYPE_CHECKING:
-    from tickpaper.data.candles import Candles
+    from tickpaper.datasets import Candles
     from tickpaper_strategies.flow.scenarios import Summary
 
 CHART_FORMATS = ("png", "svg", "pdf")
@@ -20,7 +29,7 @@ DEFAULT_NOTIONAL, LARGEST_NOTIONAL = 1000.0, 1e10
 
 def scenarios(
     inputs: Annotated[list[Path], Argument(metavar="CANDLES...", help="Paths start at their last close.")],
-    symbol: Annotated[str | None, Option(help="Use only this symbol; names candles that carry none.")] = None,
+    symbol: Symbol = None,
     notional: Annotated[float | None, Option(help="USDT held, 1000 by default; negative is short.")] = None,
     state_dir: Annotated[Path | None, Option(help="Take open positions from this state folder.")] = None,
     strategy: Annotated[str | None, Option(help="Whose account, if the folder has several.")] = None,
@@ -31,11 +40,10 @@ def scenarios(
     seed: Annotated[int, Option(min=0, help="The same seed gives the same paths.")] = 0,
     chart: Annotated[Path | None, Option("--output", "-o", help="A chart: .png, .svg or .pdf.")] = None,
     rows: Annotated[Path | None, Option(help="Write every path to this CSV file.")] = None,
-    as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
+    as_json: AsJson = False,
 ) -> None:
     """Sample return paths, with value at risk and expected shortfall."""
     from tickpaper.serving import load_model
-    from tickpaper.storage.outputs import check_output, replacing, write_csv
     from tickpaper_strategies.flow.forecast import trader_contract
     from tickpaper_strategies.flow.scenarios import simulate
     from tickpaper_strategies.flow.trader import STARTER
@@ -60,7 +68,7 @@ def scenarios(
             draw(found, _title(found.summary), file, chart.suffix[1:].lower())
         say(f"Wrote {chart}.")
     if as_json:
-        print(msgspec.json.format(msgspec.json.encode(found.summary)).decode())
+        print_json(found.summary)
     else:
         _print_summary(found.summary)
 
@@ -69,10 +77,6 @@ def _held(
     notional: float | None, state_dir: Path | None, strategy: str | None, symbol: str | None
 ) -> dict[str, float] | float:
     """An account's quantity of each symbol, or else a notional."""
-    from tickpaper.storage.folder import StateFolder
-    from tickpaper.storage.journal import Journal
-    from tickpaper.validation import suggest
-
     if state_dir is None:
         if strategy:
             raise InputError("--strategy needs --state-dir, the folder that holds its account")
@@ -81,14 +85,8 @@ def _held(
         return notional or DEFAULT_NOTIONAL
     if notional is not None:
         raise InputError("give --notional or --state-dir, not both")
-    with Journal(StateFolder(state_dir).journal) as journal:
-        states = journal.account_states()
-    if strategy is None and len(states) == 1:
-        (strategy,) = states
-    if strategy is None or strategy not in states:
-        raise InputError(f"--strategy must name an account of {state_dir}; {suggest(strategy or '', states)}")
-    positions = msgspec.json.decode(states[strategy])["positions"]
-    held = {name: float(at["qty"]) for name, at in positions.items() if not symbol or name == symbol.upper()}
+    strategy, positions = read_positions(state_dir, strategy)
+    held = {name: qty for name, qty in positions.items() if not symbol or name == symbol.upper()}
     if not held:
         raise InputError(
             f"{strategy} has no open position{f' in {symbol}' if symbol else ''}; try --notional"
@@ -99,7 +97,7 @@ def _held(
 def _series(
     inputs: list[Path], symbol: str | None, interval: str | None, held: dict[str, float] | float
 ) -> list["Candles"]:
-    from tickpaper.data.candles import read_candles
+    from tickpaper.datasets import read_candles
 
     series = {candles.symbol: candles for candles in read_candles(inputs, warn, symbol, interval)}
     if not isinstance(held, dict):
@@ -139,6 +137,3 @@ def _print_summary(summary: "Summary") -> None:
     )
     print("Losses in USDT after the last bar, before fees, funding, stops and liquidation.")
     print("The flow starts from the latest volatility. History is every run of as many bars in the candles.")
-
-
-COMMANDS = {"Models": [scenarios]}

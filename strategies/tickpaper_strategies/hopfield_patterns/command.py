@@ -1,21 +1,29 @@
-"""`patterns`."""
+"""`tickpaper patterns`."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-import msgspec
 from typer import Argument, Option
 
-from tickpaper.commands.models import AsJson, Symbol
-from tickpaper.commands.options import DEFAULT_CONFIG
-from tickpaper.commands.terminal import print_table, say, warn
-from tickpaper.errors import InputError
+from tickpaper import InputError
+from tickpaper.commands import (
+    DEFAULT_CONFIG,
+    AsJson,
+    Symbol,
+    check_output,
+    print_json,
+    print_table,
+    read_strategy_params,
+    replacing,
+    say,
+    warn,
+    write_csv,
+)
 
 if TYPE_CHECKING:
     from tickpaper_strategies.hopfield_patterns.scanner import ScanParams
     from tickpaper_strategies.hopfield_patterns.study import Outcome
 
-KIND = "hopfield_patterns"
 FORMATS = (".png", ".svg", ".pdf")
 DEFAULT_HORIZONS = (6, 24, 72)
 MAX_HORIZONS, MAX_SYMBOLS = 6, 20
@@ -43,8 +51,7 @@ def patterns(
     as_json: AsJson = False,
 ) -> None:
     """Find chart patterns in candles, draw them, and show what the price did next."""
-    from tickpaper.data.candles import common_interval, read_candles
-    from tickpaper.storage.outputs import check_output, replacing, write_csv
+    from tickpaper.datasets import common_interval, read_candles
     from tickpaper_strategies.hopfield_patterns import charts, study
     from tickpaper_strategies.hopfield_patterns.scanner import scanner_for
 
@@ -75,7 +82,7 @@ def patterns(
     if as_json:
         listed = [dict(zip(formations, row, strict=True)) for row in zip(*formations.values(), strict=True)]
         found = {"scans": scans, "matches": matches, "forward_returns": returns, "formations": listed}
-        print(msgspec.json.format(msgspec.json.encode(found)).decode())
+        print_json(found)
     else:
         print(
             f"{matches:,} of {scans:,} scans matched ({matches / scans:.2%}). "
@@ -87,26 +94,16 @@ def patterns(
 
 
 def _scan_params(config: Path | None, strategy: str | None) -> "ScanParams":
-    from tickpaper.config.file import read_toml
-    from tickpaper.config.load import load_config
-    from tickpaper.plugins.api import Strategy
-    from tickpaper.plugins.loading import PluginLoader
-    from tickpaper.validation import as_table
+    from tickpaper_strategies.hopfield_patterns.recall import KIND
     from tickpaper_strategies.hopfield_patterns.scanner import ScanParams
 
-    path, asked = config or DEFAULT_CONFIG, bool(config or strategy)
-    tables = as_table(read_toml(path).get("strategies", {}), "strategies") if asked or path.is_file() else {}
-    names = [name for name, table in tables.items() if isinstance(table, dict) and table.get("kind") == KIND]
-    if strategy and strategy not in names:
-        raise InputError(f'{path} has no [strategies.{strategy}] with kind = "{KIND}"')
-    if not names:
+    found: tuple[str, ScanParams] | None = read_strategy_params(KIND, config, strategy)
+    if found is None:
         if config:
-            warn(f"{path} has no {KIND} strategy, so the scan has its default settings")
+            warn(f"{config} has no {KIND} strategy, so the scan has its default settings")
         return ScanParams()
-    name = strategy or names[0]
-    say(f"Scanning as [strategies.{name}] in {path} does.")
-    settings = load_config(path, only=[name]).settings.strategies[name]
-    params: ScanParams = PluginLoader(path.absolute().parent).prepare(Strategy, settings)[1]
+    name, params = found
+    say(f"Scanning as [strategies.{name}] in {config or DEFAULT_CONFIG} does.")
     return params
 
 
@@ -132,6 +129,3 @@ def _print_returns(
     print_table(("pattern", "calls", "count", *header), rows, 2)
     print("Mean return in bps after that many bars, before costs, with its 95% interval.")
     print("By chance alone, about one cell in twenty differs from `every bar` by more than that.")
-
-
-COMMANDS = {"Study": [patterns]}

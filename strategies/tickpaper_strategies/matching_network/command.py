@@ -1,13 +1,12 @@
-"""`supports`."""
+"""`tickpaper supports`."""
 
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
-from tickpaper.commands.models import ModelName, Symbol
-from tickpaper.commands.terminal import say, warn
-from tickpaper.errors import InputError
+from tickpaper import InputError
+from tickpaper.commands import ModelName, Symbol, check_output, replacing, say, warn
 
 
 def supports(
@@ -21,25 +20,20 @@ def supports(
     symbol: Symbol = None,
 ) -> None:
     """Give a matching network your own labelled examples, without training it again."""
-    from tickpaper.data.labelled import read_labelled_bars
-    from tickpaper.storage.outputs import check_output, replacing
-    from tickpaper.training import Job, workflow
+    from tickpaper.datasets import read_labelled_bars
+    from tickpaper.training import Job, find_model, require_train_extra
+    from tickpaper_strategies.matching_network.design import KIND
+    from tickpaper_strategies.matching_network.training import TRAINER
 
-    found = workflow.find_model(model)
-    with_supports = found.contract and getattr(
-        workflow.find_trainer(found.contract.kind), "with_supports", None
-    )
-    if not with_supports:
+    found = find_model(model)
+    if found.contract is None or found.contract.kind != KIND:
         raise InputError(f"{model} does not vote with examples; name a matching_network model")
     check_output(output, [Path(found.name), examples, *inputs])
     labelled = read_labelled_bars(examples)
-    workflow.require_train_extra()
+    require_train_extra()
     from tickpaper.training.export import with_contract
 
-    changed = with_supports(found, labelled, add, Job(inputs, symbol=symbol, say=say, warn=warn))
+    changed = TRAINER.with_supports(found, labelled, add, Job(inputs, symbol=symbol, say=say, warn=warn))
     with replacing(output) as file:
         file.write(with_contract(changed.graph, changed.contract))
     say(f"Wrote {output}: {changed.contract.card.summary}")
-
-
-COMMANDS = {"Models": [supports]}
