@@ -8,10 +8,11 @@ A strategy loads its model in `setup`, and binds it once:
     self.call = model.bind()
 
 Each decision then fills `self.call.inputs[0][...]`, calls `self.call.run()` and reads `self.call.outputs[0]`.
-A run that raises is passed to `self.report("inference_failed", str(error))`, and does not trade.
+It does so through `try_inference`, so that a run that fails is reported and the strategy goes on.
 """
 
 from tickpaper.serving.contract import Card, Contract, Metrics, Scores
+from tickpaper.serving.inference import try_inference
 from tickpaper.serving.model import Call, Model, Port, load_model
 
-__all__ = ["Call", "Card", "Contract", "Metrics", "Model", "Port", "Scores", "load_model"]
+__all__ = ["Call", "Card", "Contract", "Metrics", "Model", "Port", "Scores", "load_model", "try_inference"]

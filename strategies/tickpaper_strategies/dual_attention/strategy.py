@@ -9,7 +9,7 @@ from msgspec import Meta
 import tickpaper
 from tickpaper import Array, BarNeed, Market, Signal
 from tickpaper.bars import INTERVALS_NS
-from tickpaper.serving import load_model
+from tickpaper.serving import load_model, try_inference
 from tickpaper_strategies.dual_attention.policies import follow_actor, follow_forecast
 from tickpaper_strategies.dual_attention.windows import BPS, KIND, Inputs, Windows
 
@@ -51,16 +51,10 @@ class DualAttention(tickpaper.Strategy):
         cost_bps = params.cost_multiple * (fee_bps + params.slippage_bps)
         self._windows.fill(bars, self._inputs)
         self._cost_bps[0, 0] = cost_bps
-        try:
-            self._call.run()
-        except Exception as error:
-            self.report("inference_failed", str(error))
+        forecast = try_inference(self.report, self._forecast)
+        if forecast is None:
             return None
-        returns_bps, trend, attention, _, policy = (output[0] for output in self._call.outputs)
-        move_bps = sum(returns_bps.tolist())
-        if not math.isfinite(move_bps + policy.sum()):
-            self.report("inference_failed", "the forecast is not a number; a bar may hold an unknown value")
-            return None
+        move_bps, trend, attention, policy = forecast
 
         held = state.side if market.time_ns < state.expires_ns else 0
         if params.policy == "forecast":
@@ -71,7 +65,7 @@ class DualAttention(tickpaper.Strategy):
         life_ns = self._horizon_ns + INTERVALS_NS[self._windows.interval] // 2
         state.expires_ns = market.time_ns + life_ns
 
-        noise_bps = abs(self._inputs.scale_bps.item()) * math.sqrt(len(returns_bps))
+        noise_bps = abs(self._inputs.scale_bps.item()) * math.sqrt(self._windows.layout.horizon)
         confidence = NormalDist().cdf((state.side * move_bps if state.side else abs(move_bps)) / noise_bps)
         self._health = {"confidence": confidence}
         reason = self._reason(move_bps, 2 * cost_bps, trend, attention)
@@ -79,6 +73,15 @@ class DualAttention(tickpaper.Strategy):
 
     def health(self) -> dict[str, float]:
         return self._health
+
+    def _forecast(self) -> tuple[float, Array, Array, Array]:
+        """The move over the horizon in bps, the trend, the attention on each feature, and the policy."""
+        self._call.run()
+        returns_bps, trend, attention, _, policy = (output[0] for output in self._call.outputs)
+        move_bps = sum(returns_bps.tolist())
+        if not math.isfinite(move_bps + policy.sum()):
+            raise ValueError("the forecast is not a number; a bar may hold an unknown value")
+        return move_bps, trend, attention, policy
 
     def _reason(self, move_bps: float, hurdle_bps: float, trend: Array, attention: Array) -> str:
         slope_bps, duration = trend.tolist()

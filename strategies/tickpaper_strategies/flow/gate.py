@@ -16,7 +16,7 @@ from tickpaper.bars import (
     still_bars,
     warm_up,
 )
-from tickpaper.serving import Contract, Model, load_model
+from tickpaper.serving import Contract, Model, load_model, try_inference
 from tickpaper_strategies.flow.thresholds import Memory, Rule, Thresholds
 
 KIND = "flow_likelihood"
@@ -127,15 +127,20 @@ class FlowLikelihood(tickpaper.Gate):
         return figures | {"threshold": state.threshold, "break_threshold": state.break_threshold}
 
     def _score(self, features: Array) -> None:
+        score = try_inference(self._note_failure, self._log_likelihood, features)
+        self.state.in_gap = False
+        self._thresholds.judge(math.nan if score is None else score)
+
+    def _log_likelihood(self, features: Array) -> float:
         call = self._call
         call.inputs[0][0] = features
-        try:
-            call.run()
-        except Exception as error:  # onnxruntime's errors have no common base
-            score, self.state.fault = math.nan, f"inference failed: {error}"
-        else:
-            if not math.isfinite(score := call.outputs[0].item()):
-                unknown = [name for name, x in zip(self._names, features, strict=True) if math.isnan(x)]
-                self.state.fault = f"{unknown[0]} is unknown" if unknown else f"the model gave {score}"
-        self.state.in_gap = False
-        self._thresholds.judge(score)
+        call.run()
+        score: float = call.outputs[0].item()
+        if not math.isfinite(score):
+            unknown = [name for name, x in zip(self._names, features, strict=True) if math.isnan(x)]
+            self.state.fault = f"{unknown[0]} is unknown" if unknown else f"the model gave {score}"
+        return score
+
+    def _note_failure(self, cause: str, detail: str) -> None:
+        """A gate tells of it in its verdict."""
+        self.state.fault = f"inference failed: {detail}"

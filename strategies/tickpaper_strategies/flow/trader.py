@@ -8,7 +8,7 @@ from msgspec import Meta
 import tickpaper
 from tickpaper import Array, BarNeed, InputError, Market, Signal
 from tickpaper.bars import bar_close_ns
-from tickpaper.serving import load_model
+from tickpaper.serving import load_model, try_inference
 from tickpaper_strategies.flow.conditions import MOVES, WARM_UP_BARS, conditions_of, moves_of
 from tickpaper_strategies.flow.forecast import TraderExtras, moments, trader_contract
 
@@ -49,14 +49,10 @@ class FlowTrader(tickpaper.Strategy):
         held, state.exposure = state.exposure, 0.0
         close_ns = np.array([bar_close_ns(int(bars["open_ns"][-1]), self._interval)])
         self._call.inputs[0][:] = conditions_of(moves_of(bars)[:, None], close_ns)
-        try:
-            self._call.run()
-        except Exception as error:  # onnxruntime's errors have no common base
-            return self._stand_aside(str(error))
-        mean, variance = map(float, moments(self._call.outputs[1], self._weights))
-        state.mean, state.variance = mean, variance
-        if not 0 < variance < math.inf:
-            return self._stand_aside(f"the forecast's variance is {variance}")
+        forecast = try_inference(self.report, self._forecast)
+        if forecast is None:
+            return Signal(0.0, reason="no forecast")
+        mean, variance = forecast
 
         cost_bps, cap = self._cost_bps(market), self.params.max_exposure
         size = min(abs(mean) / variance / self.params.risk_aversion, cap)
@@ -83,6 +79,11 @@ class FlowTrader(tickpaper.Strategy):
         spread = (market.ask - market.bid) / market.mid if market.valid else 0.0
         return (2 * float(self.instrument.taker_fee_rate) + spread) * BPS
 
-    def _stand_aside(self, detail: str) -> Signal:
-        self.report("inference_failed", detail)
-        return Signal(0.0, reason="no forecast")
+    def _forecast(self) -> tuple[float, float]:
+        """The mean and variance of the next return. `health` shows them even if they are of no use."""
+        self._call.run()
+        mean, variance = map(float, moments(self._call.outputs[1], self._weights))
+        self.state.mean, self.state.variance = mean, variance
+        if not 0 < variance < math.inf:
+            raise ValueError(f"the forecast's variance is {variance}")
+        return mean, variance

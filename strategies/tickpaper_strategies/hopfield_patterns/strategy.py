@@ -7,6 +7,7 @@ from msgspec import Meta, Struct, field, structs
 import tickpaper
 from tickpaper import Array, BarNeed, Market, Signal
 from tickpaper.bars import INTERVALS_NS, bar_close_ns
+from tickpaper.serving import try_inference
 from tickpaper_strategies.hopfield_patterns.formations import Formation, is_new, lay_over
 from tickpaper_strategies.hopfield_patterns.scanner import ScanParams, scanner_for
 
@@ -88,12 +89,10 @@ class HopfieldPatterns(tickpaper.Strategy):
         )
 
     def _look_for_formation(self, bars: Array) -> None:
-        try:
-            match = self._scanner.scan(bars["close"][None]).get(0)
-        except tickpaper.InputError as error:
-            return self.report("inference_failed", str(error))
-        if match is None:
-            return None
+        matches = try_inference(self.report, self._scanner.scan, bars["close"][None])
+        if not matches:
+            return
+        match = matches[0]
         state, found = self.state, lay_over(match, self._scanner.templates[match.pattern], bars)
         if is_new(found, state.recent, bars["open_ns"][0]):
             state.formations += 1
@@ -105,7 +104,6 @@ class HopfieldPatterns(tickpaper.Strategy):
                 structs.replace(each, last_open_ns=found.last_open_ns) if found.repeats(each) else each
                 for each in state.waiting
             ]
-        return None
 
     def _stop_price(self, formation: Formation) -> float:
         margin = self.params.stop_margin * (formation.high - formation.low)

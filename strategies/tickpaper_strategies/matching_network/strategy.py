@@ -10,7 +10,7 @@ from msgspec import Meta, structs
 import tickpaper
 from tickpaper import Array, BarNeed, Fill, Market, Signal
 from tickpaper.bars import INTERVALS_NS, feature_table, orient, required_columns, still_bars
-from tickpaper.serving import load_model
+from tickpaper.serving import load_model, try_inference
 from tickpaper_strategies.matching_network.design import STARTER, entropy, read_design
 from tickpaper_strategies.matching_network.patterns import (
     CLASSES,
@@ -56,12 +56,11 @@ class MatchingNetwork(tickpaper.Strategy):
 
     def on_bar(self, market: Market, bars: Array) -> Signal:
         setup = latest_setup(bars)
-        try:
-            probabilities, attention = self._vote(bars, setup)
-        except Exception as error:  # onnxruntime's errors have no common base
-            self.report("inference_failed", str(error))
+        vote = try_inference(self.report, self._vote, bars, setup)
+        if vote is None:
             self.state.trade = FLAT
             return Signal(0.0, 0.0, "inference failed")
+        probabilities, attention = vote
         pattern = int(probabilities.argmax())
         confidence, usual = min(float(probabilities[pattern]), 1.0), self._design.shares[pattern]
         state, open_ns = self.state, int(bars["open_ns"][-1])
@@ -72,11 +71,8 @@ class MatchingNetwork(tickpaper.Strategy):
             exposure = size(confidence, float(entropy(attention)) / self._greatest_entropy[setup.kind])
             if exposure and (levels := exits(pattern, setup, bars, self.params.stop_margin_atr)):
                 side = setup.direction * WITH_THE_MOVE[pattern]
-                state.trade, state.reduced, action = (
-                    Signal(side * exposure, confidence, "", *levels),
-                    False,
-                    "",
-                )
+                state.trade = Signal(side * exposure, confidence, "", *levels)
+                state.reduced, action = False, ""
                 state.ends_ns = open_ns + (self.params.hold_bars or self._view.horizon_bars) * self._bar_ns
         if open_ns >= state.ends_ns:
             state.trade = FLAT

@@ -6,7 +6,7 @@ from msgspec import Meta
 import tickpaper
 from tickpaper import Market, Signal
 from tickpaper.datasets import book_filler
-from tickpaper.serving import load_model
+from tickpaper.serving import load_model, try_inference
 from tickpaper_strategies.onnx_classifier.classifier import (
     LEAST_PROBABILITY,
     LEAST_SUM,
@@ -57,14 +57,10 @@ class OnnxClassifier(tickpaper.Strategy):
             self._fill_book(market.bids, market.asks, self.row)
         else:
             self.row[...] = (market.normalised if self._normalised else market.features)[: self._width]
-        try:
-            sell, hold, buy = self._predict()
-        except Exception as error:  # onnxruntime's errors have no common base
-            self.report("inference_failed", str(error))
+        probabilities = try_inference(self.report, self._probabilities)
+        if probabilities is None:
             return None
-        if not (LEAST_SUM < sell + hold + buy < MOST_SUM and min(sell, hold, buy) >= LEAST_PROBABILITY):
-            self.report("inference_failed", f"expected probabilities, found [{sell}, {hold}, {buy}]")
-            return None
+        sell, hold, buy = probabilities
         self.state.confidence = confidence = buy if buy > sell else sell
         if confidence <= self.params.min_confidence or confidence <= hold or buy == sell:
             return None
@@ -73,3 +69,9 @@ class OnnxClassifier(tickpaper.Strategy):
 
     def health(self) -> dict[str, float]:
         return {"confidence": self.state.confidence}
+
+    def _probabilities(self) -> tuple[float, float, float]:
+        sell, hold, buy = self._predict()
+        if not (LEAST_SUM < sell + hold + buy < MOST_SUM and min(sell, hold, buy) >= LEAST_PROBABILITY):
+            raise ValueError(f"expected probabilities, found [{sell}, {hold}, {buy}]")
+        return sell, hold, buy
