@@ -1,7 +1,6 @@
 """From examples to a detector: episodes, then the supports to keep, then how far to trust their vote."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -18,10 +17,8 @@ from tickpaper_strategies.matching_network.design import Design, Support
 from tickpaper_strategies.matching_network.episodes import Episode, Episodes, episode_loss
 from tickpaper_strategies.matching_network.examples import Examples
 from tickpaper_strategies.matching_network.graph import Detector
+from tickpaper_strategies.matching_network.params import MatchingParams
 from tickpaper_strategies.matching_network.patterns import BREAK, CLASSES, POSSIBLE, SETUP_OF, TREND
-
-if TYPE_CHECKING:
-    from tickpaper_strategies.matching_network.training import MatchingParams
 
 SAMPLE_ROWS = 4096
 LANDMARKS = 512

@@ -2,37 +2,26 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
 
 import msgspec
-from msgspec import Meta, structs
+from msgspec import structs
 
 from tickpaper import InputError
 from tickpaper.bars import BAR_FEATURE_VERSION, INTERVALS_NS
 from tickpaper.datasets import Candles, LabelledBar, common_interval, read_candles
 from tickpaper.serving import Card, Contract, Model
-from tickpaper.training import Evaluation, Job, Starter, Trained, Trainer, TrainParams, split_by_time
+from tickpaper.training import Evaluation, Job, Starter, Trained, Trainer, split_by_time
 from tickpaper_strategies.matching_network.design import (
     KIND,
-    MOST_SUPPORTS,
     STARTER,
-    Embedding,
-    Head,
-    Shape,
     View,
     read_design,
 )
 from tickpaper_strategies.matching_network.examples import Examples, make_examples, random_walk
+from tickpaper_strategies.matching_network.params import MatchingParams
 from tickpaper_strategies.matching_network.patterns import CLASSES
 from tickpaper_strategies.matching_network.scoring import prediction_rows, score
 
-# With every feature of prices and volume, the network overfits sooner and validates worse.
-FEATURES = (
-    *("atr", "resistance_distance", "support_distance", "return_1", "return_5", "return_20", "bar_range"),
-    *("bar_body", "relative_volume", "volatility_ratio", "sma_distance_50", "bollinger_width", "rsi"),
-    *("rsi_divergence", "macd_histogram", "volume_profile", "stochastic_d"),
-)
-CONV_WINDOW = 8
 WALK_BARS = 10_000
 NOTES = (
     "The setup baseline knows only the setup, and how often each pattern followed it in training. "
@@ -40,38 +29,6 @@ NOTES = (
     "random_walk is this model on generated bars with nothing to predict, and random_walk_baseline is the "
     "setup baseline on the same. A gain that is there too comes from how the labels are defined.",
 )
-
-
-class MatchingParams(TrainParams, frozen=True, kw_only=True):
-    interval: str | None = None  # by default, that of the candles
-    features: tuple[str, ...] = FEATURES
-    horizon_bars: Annotated[int, Meta(ge=1, le=1000)] = 8
-    embedding: Embedding = "mlp"
-    window: Annotated[int, Meta(ge=1, le=128)] | None = None  # bars; by default 1, or CONV_WINDOW
-    width: Annotated[int, Meta(ge=2, le=256)] = 16
-    dropout: Annotated[float, Meta(ge=0, lt=1)] = 0.1
-    context: bool = True
-    context_steps: Annotated[int, Meta(ge=1, le=10)] = 3
-    head: Head = "matching"
-    ways: Annotated[int, Meta(ge=2, le=len(CLASSES))] = len(CLASSES)
-    shots: Annotated[int, Meta(ge=1, le=MOST_SUPPORTS // len(CLASSES))] = 64
-    episodes: Annotated[int, Meta(ge=1)] = 100  # in an epoch
-    batch_size: Annotated[int, Meta(ge=1, le=8192)] = 320  # queries in an episode
-    epochs: Annotated[int, Meta(ge=1)] = 30
-    learning_rate: Annotated[float, Meta(gt=0, le=1)] = 5e-3
-
-    def __post_init__(self) -> None:
-        if "atr" not in self.features or len(set(self.features)) < len(self.features):
-            raise ValueError("features must include atr, the unit of price moves, and name none twice")
-
-    @property
-    def shape(self) -> Shape:
-        return Shape(self.embedding, self.width, self.context * self.context_steps, self.head, self.dropout)
-
-    @property
-    def view(self) -> View:
-        window = self.window or (1 if self.embedding == "mlp" else CONV_WINDOW)
-        return View(self.features, window, self.horizon_bars)
 
 
 def _control(like: Candles, view: View) -> Examples | None:
