@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 
 from support import export, instrument, replay, write_market
+from tickpaper import InputError
+from tickpaper.arrays import pack_state, unpack_state
 from tickpaper.simulator import GeneratedMarket
 from tickpaper_strategies.online_softmax import OnlineSoftmax, softmax
 
@@ -123,3 +125,16 @@ def test_on_real_tapes_it_beats_the_class_prior_and_trades(shared_data, tmp_path
     health = last_health(tmp_path / "state")
     assert health["log_loss"] < health["prior_log_loss"]
     assert account.fills > 10
+
+
+@pytest.mark.parametrize("name", ["learner", "samples"])
+@pytest.mark.parametrize("change", [lambda fields: fields[::-1], lambda fields: fields[:-1]])
+def test_saved_arrays_of_another_layout_are_refused(name, change):
+    params = OnlineSoftmax.Params()
+    state = unpack_state(pack_state(Learner().strategy.state), OnlineSoftmax.State)
+    assert OnlineSoftmax(params, instrument(), state).state is state
+
+    array = getattr(state, name)
+    setattr(state, name, np.zeros(len(array), change(array.dtype.descr)))
+    with pytest.raises(InputError, match="another layout"):
+        OnlineSoftmax(params, instrument(), state)

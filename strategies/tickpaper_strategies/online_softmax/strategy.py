@@ -53,6 +53,13 @@ class OnlineSoftmax(tickpaper.Strategy):
             state.learner = self._new_learner()
             self._import_weights(state.learner, start)
             state.samples = np.zeros((params.lookahead_ticks or SAMPLES_PER_HORIZON) + 3, SAMPLE)
+        elif state.learner.dtype != LEARNER or state.samples.dtype != SAMPLE:
+            # The kernel is called without a type check, and would read one field as another.
+            raise tickpaper.InputError(
+                "the saved state of online_softmax has another layout than this version reads; "
+                "export it with the version that saved it (`tickpaper weights --warm-start`), "
+                "and give that file as `warm_start`"
+            )
         self._learner, self._samples = state.learner, state.samples
         self._expires_after_s = params.expires_after_s or params.horizon_s or DEFAULT_HORIZON_S
         self._known_instrument: tickpaper.Instrument | None = None
