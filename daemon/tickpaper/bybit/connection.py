@@ -28,6 +28,8 @@ log = structlog.get_logger()
 
 
 class Sink(Protocol):
+    """Where a connection delivers its frames, and word of its coming and going."""
+
     def frame(self, frame: bytes) -> bool:
         """False if there is no room for it."""
 
@@ -72,6 +74,8 @@ def _proxy(url: str) -> str | Literal[True]:
 
 
 class Connection:
+    """Keeps one socket open and subscribed. It owns its symbols' topics and the requests yet to be sent."""
+
     _request_ids = count(1)  # shared, so that a reply matches one connection only
 
     def __init__(self, url: str, timeout_s: float, sink: Sink) -> None:

@@ -129,7 +129,9 @@ _TickerNumbers = tuple[Size | None, Size | None, Rate | None, Milliseconds | Non
 def topics(symbol: str, depth: int, intervals: tuple[str, ...] = ()) -> tuple[str, ...]:
     """The book's topic comes first. Klines and liquidations are followed only for the sake of bars."""
     for_bars = [f"kline.{BYBIT_INTERVALS[interval]}" for interval in intervals]
-    names = [f"orderbook.{depth}", "publicTrade", "tickers", *for_bars, *["allLiquidation"] * bool(for_bars)]
+    names = [f"orderbook.{depth}", "publicTrade", "tickers"]
+    if for_bars:
+        names += [*for_bars, "allLiquidation"]
     return tuple(f"{name}.{symbol}" for name in names)
 
 

@@ -76,6 +76,8 @@ def _explained() -> Iterator[None]:
 
 
 class BybitRest:
+    """Asks Bybit for instruments and history, and returns them in our own types. It owns the HTTP session."""
+
     def __init__(self, url: str) -> None:
         # A retry code that never comes: pybit's own retries sleep, and lose the real error.
         self._http = HTTP(timeout=TIMEOUT_S, max_retries=1, retry_codes={-999})

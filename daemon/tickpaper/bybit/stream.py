@@ -16,6 +16,8 @@ def _fits(topics: dict[str, tuple[str, ...]]) -> bool:
 
 
 class Stream:
+    """The whole live feed. It owns the connections and their tasks, and knows which carries each symbol."""
+
     def __init__(self, url: str, sink: Sink, tasks: asyncio.TaskGroup) -> None:
         self._url, self._sink, self._tasks = url, sink, tasks
         self._running: dict[Connection, asyncio.Task[None]] = {}

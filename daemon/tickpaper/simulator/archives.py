@@ -28,6 +28,8 @@ _HEADER = (
 
 
 class Archives:
+    """Answers requests for archives from the market's frames."""
+
     def __init__(self, market: Market, clock: Clock, counters: Counters) -> None:
         self.cuts = 0  # set by a fault
         self._market, self._clock, self._counters = market, clock, counters

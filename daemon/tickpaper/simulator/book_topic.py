@@ -37,6 +37,8 @@ class _Window:
 
 
 class BookTopic:
+    """One depth of one book. It owns the levels that it last published, and the update id."""
+
     def __init__(self, symbol: str, depth: int, flow: OrderFlow, notation: Notation, now_ms: int) -> None:
         self.name = f"orderbook.{depth}.{symbol}"
         self.period_steps = PUSH_PERIOD_MS[depth] // STEP_MS

@@ -10,6 +10,8 @@ MAX_BACKLOG_FRAMES = 100_000
 
 
 class Client:
+    """Owns one connection's subscriptions, and the frames that wait to be sent on it."""
+
     def __init__(self, socket: ServerConnection) -> None:
         self.socket = socket
         self.topics: set[str] = set()

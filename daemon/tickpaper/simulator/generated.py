@@ -146,6 +146,8 @@ class SymbolFeed:
 
 
 class GeneratedPlayback:
+    """A generated market as it runs on a clock. It owns a feed for each symbol."""
+
     waits_for_clients = False
 
     def __init__(self, market: GeneratedMarket, clock: Clock) -> None:

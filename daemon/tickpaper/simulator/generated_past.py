@@ -23,6 +23,8 @@ _WAVE_DAYS = np.geomspace(0.02, 60, 12)
 
 
 class GeneratedPast:
+    """One generated symbol's candles, funding and open interest from before the exchange started."""
+
     step_ms = MINUTE_MS
 
     def __init__(

@@ -14,6 +14,8 @@ _FIELDS = ("open", "high", "low", "close", "volume", "turnover")
 
 
 class KlineTopics:
+    """The kline topics of all symbols. It reads their charts, and remembers each topic's open bar."""
+
     def __init__(self, charts: Mapping[str, Chart]) -> None:
         self.charts = charts
         self._spans: dict[str, tuple[int, int]] = {}  # the open bar of each topic ever subscribed

@@ -34,6 +34,8 @@ class Playback(Protocol):
 
 
 class Market(Protocol):
+    """A source of instruments, live frames and history for the exchange to serve."""
+
     def instruments_reply(self) -> Json: ...
 
     def play(self, clock: Clock) -> Playback: ...

@@ -47,6 +47,8 @@ class TakerOrder(NamedTuple):
 
 
 class OrderFlow:
+    """Owns one symbol's true book and hidden drift, and moves them a step at a time."""
+
     def __init__(self, contract: Contract, seed: int, edge_bps: float, volatility_bps: float) -> None:
         self._uniform = Random(f"{seed}/{contract.symbol}/flow").random
         self._level_lots = self._lognormal_lots(contract, median_usdt=5_000, sigma=1.5)
@@ -117,7 +119,8 @@ class OrderFlow:
         self._centre += ticks if buys else -ticks
         self._wide = self._uniform() < WIDE_AFTER_JUMP
         side = self.asks if buys else self.bids
-        new_best = self._best_keys()[buys]
+        bid_key, ask_key = self._best_keys()
+        new_best = ask_key if buys else bid_key
         # A taker sweeps the nearest levels whole, and the makers behind them withdraw.
         reach = 1 + int(self._exponential(EXTRA_PRINTS_PER_SWEEP))
         nearest = zip(side.keys[:reach], side.lots[:reach], strict=True)
@@ -131,7 +134,8 @@ class OrderFlow:
 
     def _best_keys(self) -> tuple[int, int]:
         # The spread opens by a tick on both sides at once, which leaves the mid where it is.
-        return -(self._centre - self._wide), self._centre + 1 + self._wide
+        opened = 1 if self._wide else 0
+        return -(self._centre - opened), self._centre + 1 + opened
 
     def _place_best(self) -> None:
         bid_key, ask_key = self._best_keys()

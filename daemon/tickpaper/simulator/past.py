@@ -12,6 +12,8 @@ NO_ROWS: Rows = np.empty((0, 7))
 
 
 class Past(Protocol):
+    """One symbol's history, as the REST endpoints ask for it."""
+
     step_ms: int  # no finer candles can be made
     end_ms: int  # trades count from here on
     last_price: float | None  # where the trades take over, if they carry on from it

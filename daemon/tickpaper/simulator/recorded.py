@@ -79,6 +79,8 @@ class _BookMirror:
 
 
 class RecordedPlayback:
+    """A tape as it plays. It owns the place reached, and a mirror of each book for late subscribers."""
+
     waits_for_clients = True
 
     def __init__(self, records: list[_Record]) -> None:

@@ -34,6 +34,8 @@ class _BadParameterError(Exception):
 
 
 class RestApi:
+    """The exchange's REST side. It answers from the instruments, ticker logs and charts that it is given."""
+
     def __init__(
         self,
         instruments_reply: Json,

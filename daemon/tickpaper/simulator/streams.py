@@ -28,6 +28,8 @@ class _Request(msgspec.Struct):
 
 
 class Streams:
+    """The exchange's WebSocket side. It owns the clients, and a log of each ticker that it sent."""
+
     def __init__(self, playback: Playback, klines: KlineTopics, counters: Counters) -> None:
         self._klines = klines
         self.playback = playback

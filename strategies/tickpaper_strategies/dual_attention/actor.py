@@ -53,6 +53,8 @@ class _PerSide(nn.Module):
 
 
 class Actor(nn.Module):
+    """Chooses the next side from the forecaster's encoding, the side held and the cost of changing it."""
+
     def __init__(self, encodings: Tensor) -> None:
         super().__init__()
         self.preference = _PerSide(encodings)

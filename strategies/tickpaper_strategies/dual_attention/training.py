@@ -54,6 +54,8 @@ class Params(TrainParams, frozen=True, kw_only=True):
 
 
 class DualAttentionTrainer(Trainer):
+    """Fits and scores the forecaster and its actor, as one graph."""
+
     Params = Params
     starters = (Starter(STARTER, ["candles/*USDT-1h.parquet"], {"batch_size": 256, "learning_rate": 2e-3}),)
 

@@ -101,6 +101,8 @@ def _fill(
 
 
 class Windows:
+    """Fills a model's inputs from bars. It knows the model's features and layout, and keeps no bars."""
+
     def __init__(self, features: Sequence[str], layout: Layout, interval: str) -> None:
         self.features, self.layout, self.interval = tuple(features), layout, interval
         self.columns = required_columns(features)

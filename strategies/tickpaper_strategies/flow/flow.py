@@ -117,7 +117,9 @@ class Flow(nn.Module):
                 velocity, rate = self.field.with_trace(t, z, context)
             if probe is not None:
                 (pulled,) = torch.autograd.grad(velocity, z, probe, create_graph=learning)
-                against = solver.estimates_trace * probe + solver.jacobian_weight * pulled
+                against = solver.jacobian_weight * pulled
+                if solver.estimates_trace:
+                    against = against + probe
                 rate = rate + (pulled * against).sum(1, keepdim=True)
         if solver.kinetic_weight:
             rate = rate + solver.kinetic_weight * (velocity * velocity).sum(1, keepdim=True)

@@ -117,6 +117,8 @@ def _evaluation(model: Model, extras: GateExtras, vectors: Vectors, rule: Rule) 
 
 
 class GateTrainer(Trainer):
+    """Fits and scores the density of the book's or the bars' features."""
+
     Params = GateParams
     EvaluateParams = Rule
     starters = (

@@ -19,6 +19,8 @@ def _constant(values: Array) -> nn.Buffer:
 
 
 class Density(nn.Module):
+    """What both models share: a flow with the field that the keys choose. It owns the flow's weights."""
+
     def __init__(self, dimensions: int, params: FlowParams) -> None:
         super().__init__()
         if params.field == "tanh":

@@ -43,6 +43,8 @@ def quantile(ascending: Sequence[float], share: float) -> float:
 
 
 class Thresholds:
+    """Judges each score against the recent ones. It updates the Memory that it is given, for its owner to save."""
+
     def __init__(self, rule: Rule, validation_scores: Sequence[float], memory: Memory) -> None:
         self._rule, self._validation_scores, self._memory = rule, validation_scores, memory
         self._ascending = sorted(memory.scores)

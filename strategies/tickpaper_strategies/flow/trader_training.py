@@ -140,6 +140,8 @@ def _evaluation(model: Model, extras: TraderExtras, examples: Examples) -> Evalu
 
 
 class TraderTrainer(Trainer):
+    """Fits and scores the density of the next bar's return."""
+
     Params = TraderParams
     starters = (Starter(STARTER, ["candles/*USDT-1h.parquet"]),)
 

@@ -11,6 +11,8 @@ from tickpaper_strategies.hopfield_patterns.templates import WIDTH, Template
 
 
 class Formation(Struct, frozen=True):
+    """One occurrence of a pattern, in real times and prices."""
+
     pattern: str
     side: int
     correlation: float

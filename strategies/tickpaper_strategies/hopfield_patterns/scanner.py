@@ -60,7 +60,7 @@ class Match(NamedTuple):
 
 
 class Scanner:
-    """It remembers nothing, so all symbols share one."""
+    """Finds patterns in closes. It owns the templates and thresholds but no history, so symbols share one."""
 
     def __init__(
         self,
@@ -73,10 +73,10 @@ class Scanner:
         self.contract = model.require(KIND, feature_version=FEATURE_VERSION)
         extras = model.extras(Extras)
         known, added = extras.templates, dict(own)
-        for name in added.keys() & known.keys():
-            raise InputError(f"templates.{name}: the model has a pattern of that name; choose another")
-        for name in set(patterns or ()) - known.keys() - added.keys():
-            raise InputError(f"patterns: there is no {name!r}; choose from {', '.join(known)}")
+        if taken := added.keys() & known.keys():
+            raise InputError(f"templates.{min(taken)}: the model has a pattern of that name; choose another")
+        if unknown := set(patterns or ()) - known.keys() - added.keys():
+            raise InputError(f"patterns: there is no {min(unknown)!r}; choose from {', '.join(known)}")
         self.templates = {name: known[name] for name in known if patterns is None or name in patterns} | added
         self.windows = tuple(sorted(set(windows or extras.windows)))
         self.span = max(self.windows)

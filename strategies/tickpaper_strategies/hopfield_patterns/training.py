@@ -91,6 +91,8 @@ def _score_between(scanner: Scanner, series: Sequence[Candles], times_ns: Array)
 
 
 class HopfieldTrainer(Trainer):
+    """Stores the templates in a network, sets its thresholds, and scores it."""
+
     Params = Params
     starters = (Starter(STARTER, ["candles/*USDT-1h.parquet"], {"interval": "1h"}),)
 

@@ -26,6 +26,8 @@ FLAT = Signal(0.0)
 
 
 class MatchingNetwork(tickpaper.Strategy):
+    """Lets labelled examples vote on each closed bar. It remembers only the trade that it is in."""
+
     class Params(tickpaper.Params, frozen=True):
         model: Path = STARTER
         min_lift: Annotated[float, Meta(ge=0, le=1)] = 0.1  # of confidence over the class's usual share

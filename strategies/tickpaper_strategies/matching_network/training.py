@@ -38,6 +38,8 @@ def _control(like: Candles, view: View) -> Examples | None:
 
 
 class MatchingTrainer(Trainer):
+    """Fits and scores the detector, and gives a trained one other supports."""
+
     Params = MatchingParams
     starters = (
         Starter(

@@ -83,7 +83,9 @@ def _label(learner: Any, move_bps: float, mid: float) -> int:
         # A move of exactly one tick must count, whichever way the floats rounded.
         moved = abs(move_bps) >= max(quantile_bps, learner.tick_size / mid * 10_000) * (1 - 1e-6)
         _remember_move(learner, abs(move_bps))
-    return HOLD if not moved else BUY if move_bps > 0 else SELL
+    if not moved:
+        return HOLD
+    return BUY if move_bps > 0 else SELL
 
 
 @kernel
@@ -123,4 +125,6 @@ def step(state: Array, samples: Array, vector: Array, time_ns: int, mid: float) 
         learner.stored += 1
 
     proven = card.calls >= MIN_CALLS_FOR_EDGE and card.edge_bps >= learner.min_edge_bps
-    return direction if proven or np.isnan(learner.min_edge_bps) else 0, learner.confidence
+    if proven or np.isnan(learner.min_edge_bps):
+        return direction, learner.confidence
+    return 0, learner.confidence

@@ -50,7 +50,7 @@ def learn(model: Any, vector: Array, label: int) -> None:
     step_size = model.learning_rate / (1 - BETA_1 ** float(model.adam_steps))
     second_scale = 1 / (1 - BETA_2 ** float(model.adam_steps))
     for row in range(CLASSES):
-        error = probabilities[row] - (row == label)
+        error = probabilities[row] - (1.0 if row == label else 0.0)
         for index in range(model.inputs + 1):
             column = index if index < model.inputs else BIAS
             gradient = error

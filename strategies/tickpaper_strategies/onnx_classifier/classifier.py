@@ -134,9 +134,12 @@ class Classifier:
             scores = np.array([row.reshape(-1) for row in values])
             if not len(finite := scores[np.isfinite(scores).all(axis=1)]):
                 refusal = self._refusal("numbers", f"that {port.name!r} gives {scores[0].tolist()}")
-            elif (proper := are_probabilities(finite)).all() != self.logits:
+                continue
+            proper = are_probabilities(finite)
+            gives_logits = not proper.all()
+            if gives_logits == self.logits:
                 return port, scores
-            elif self.logits:
+            if self.logits:
                 refusal = self._refusal("logits, as `logits = true` says", f"probabilities in {port.name!r}")
             else:
                 shown = ", ".join(f"{value:.3g}" for value in finite[~proper][0])

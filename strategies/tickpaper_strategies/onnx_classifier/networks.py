@@ -42,6 +42,8 @@ class LogShares(nn.Module):
 
 
 class Calibrated(nn.Module):
+    """A network's logits as probabilities, at a temperature that was fitted afterwards."""
+
     def __init__(self, network: nn.Module, temperature: float) -> None:
         super().__init__()
         self.network, self.temperature = network, temperature

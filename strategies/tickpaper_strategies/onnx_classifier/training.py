@@ -111,6 +111,8 @@ def _thinned(spacing_ns: int) -> Callable[[Rows], Array]:
 
 
 class BookTrainer(Trainer):
+    """Fits one kind of classifier of the mid's next move, and scores any."""
+
     EvaluateParams = ScoringParams
 
     def __init__(self, kind: str, params: type[BookParams], *starters: Starter) -> None:
