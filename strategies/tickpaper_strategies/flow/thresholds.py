@@ -43,7 +43,7 @@ def quantile(ascending: Sequence[float], share: float) -> float:
 
 
 class Thresholds:
-    """Judges each score against the recent ones. It updates the Memory that it is given, for its owner to save."""
+    """Judges each score against the recent ones. It updates its owner's Memory, which is saved."""
 
     def __init__(self, rule: Rule, validation_scores: Sequence[float], memory: Memory) -> None:
         self._rule, self._validation_scores, self._memory = rule, validation_scores, memory
