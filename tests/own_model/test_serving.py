@@ -14,7 +14,7 @@ def test_an_error_of_onnxruntime_is_reported_and_the_next_inference_works():
     def report(cause, detail):
         heard.append((cause, detail))
 
-    assert try_inference(report, infer, 5) is None
-    assert try_inference(report, infer, port.shape[1]).shape == (1, 3)
+    assert try_inference(report, lambda: infer(5)) is None
+    assert try_inference(report, lambda: infer(port.shape[1])).shape == (1, 3)
     [(cause, detail)] = heard
     assert cause == "inference_failed" and "invalid dimensions" in detail

@@ -127,7 +127,7 @@ class FlowLikelihood(tickpaper.Gate):
         return figures | {"threshold": state.threshold, "break_threshold": state.break_threshold}
 
     def _score(self, features: Array) -> None:
-        score = try_inference(self._note_failure, self._log_likelihood, features)
+        score = try_inference(self._note_failure, lambda: self._log_likelihood(features))
         self.state.in_gap = False
         self._thresholds.judge(math.nan if score is None else score)
 

@@ -89,7 +89,7 @@ class HopfieldPatterns(tickpaper.Strategy):
         )
 
     def _look_for_formation(self, bars: Array) -> None:
-        matches = try_inference(self.report, self._scanner.scan, bars["close"][None])
+        matches = try_inference(self.report, lambda: self._scanner.scan(bars["close"][None]))
         if not matches:
             return
         match = matches[0]

@@ -58,7 +58,7 @@ class MatchingNetwork(tickpaper.Strategy):
 
     def on_bar(self, market: Market, bars: Array) -> Signal:
         setup = latest_setup(bars)
-        vote = try_inference(self.report, self._vote, bars, setup)
+        vote = try_inference(self.report, lambda: self._vote(bars, setup))
         if vote is None:
             self.state.trade = FLAT
             return Signal(0.0, 0.0, "inference failed")

@@ -57,10 +57,15 @@ class OnnxClassifier(tickpaper.Strategy):
             self._fill_book(market.bids, market.asks, self.row)
         else:
             self.row[...] = (market.normalised if self._normalised else market.features)[: self._width]
-        probabilities = try_inference(self.report, self._probabilities)
+        probabilities = try_inference(self.report, self._predict)
         if probabilities is None:
             return None
         sell, hold, buy = probabilities
+        # Checked here, since one more call around `_predict` would be paid on every message.
+        negative = sell < LEAST_PROBABILITY or hold < LEAST_PROBABILITY or buy < LEAST_PROBABILITY
+        if negative or not LEAST_SUM < sell + hold + buy < MOST_SUM:
+            self.report("inference_failed", f"expected probabilities, found [{sell}, {hold}, {buy}]")
+            return None
         self.state.confidence = confidence = buy if buy > sell else sell
         if confidence <= self.params.min_confidence or confidence <= hold or buy == sell:
             return None
@@ -69,9 +74,3 @@ class OnnxClassifier(tickpaper.Strategy):
 
     def health(self) -> dict[str, float]:
         return {"confidence": self.state.confidence}
-
-    def _probabilities(self) -> tuple[float, float, float]:
-        sell, hold, buy = self._predict()
-        if not (LEAST_SUM < sell + hold + buy < MOST_SUM and min(sell, hold, buy) >= LEAST_PROBABILITY):
-            raise ValueError(f"expected probabilities, found [{sell}, {hold}, {buy}]")
-        return sell, hold, buy
