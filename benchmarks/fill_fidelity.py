@@ -3,7 +3,7 @@
 import sys
 from pathlib import Path
 
-from tickpaper.broker.fills.queue import QUEUE_MODELS
+from tickpaper.broker.queue import QUEUE_MODELS
 from tickpaper.data.inputs import Inputs
 from tickpaper.replay import shadow
 

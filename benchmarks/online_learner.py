@@ -6,10 +6,8 @@ from pathlib import Path
 
 from tickpaper.config.load import build_config
 from tickpaper.data.inputs import Inputs
-from tickpaper.engine.snapshot import restore_engine
-from tickpaper.plugins.loading import PluginLoader
+from tickpaper.replay.learned import read_learned
 from tickpaper.replay.replay import replay
-from tickpaper.storage.checkpoints import list_checkpoints, read_checkpoint
 
 tapes = Path(sys.argv[1], "tapes")
 print(
@@ -26,11 +24,8 @@ for tape in sorted(tapes.glob("binance-*.tape.gz")):
         (account,) = replay(
             Inputs([tape], print), config, state, print, tapes / "instruments-other-venues.json"
         ).accounts
-        (last,) = list_checkpoints(state / "checkpoints").values()
-        (trader,) = (
-            restore_engine(read_checkpoint(last).engine, PluginLoader(state)).desks["online"].traders.values()
-        )
-    health = trader.strategy.health()
+        (learner,) = read_learned(state, "online").by_symbol.values()
+    health = learner.health()
     scores = "{log_loss:.3f} | {prior_log_loss:.3f} | {edge_bps:.2f}".format_map(health)
     money = f"{account.fills} | {account.fees:.2f} | {account.net_pnl:.2f}"
     print(f"| {tape.name.removesuffix('.tape.gz')} | {health['updates']:.0f} | {scores} | {money} |")

@@ -6,7 +6,8 @@ from onnx import helper, numpy_helper
 from tickpaper import events
 from tickpaper.bybit.instruments import Catalogue
 from tickpaper.serving.contract import METADATA_KEY, encode_contract
-from tickpaper.storage.tape import TapeWriter, encode_record
+from tickpaper.storage.schema.tape import encode_record
+from tickpaper.storage.tape import TapeWriter
 
 # Nothing listens on port 9, so a test that reaches for the network fails without leaving the machine.
 OFFLINE = '[feed]\nws_url = "ws://127.0.0.1:9"\nrest_url = "http://127.0.0.1:9"\n'

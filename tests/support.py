@@ -7,11 +7,15 @@ import subprocess
 import sys
 from decimal import Decimal
 
-from tickpaper import Instrument, Signal, Strategy, events
-from tickpaper.arrays import unpack_state
+import msgspec
+
+from tickpaper import Gate, Instrument, Signal, Strategy, events
 from tickpaper.bybit.frames import decode_frame
 from tickpaper.engine.engine import Engine
-from tickpaper.settings import Settings, StrategySettings
+from tickpaper.plugins.state import restore_state
+from tickpaper.settings import PluginSettings, Settings, StrategySettings
+from tickpaper.storage.schema.engine import StoredEngine
+from tickpaper.storage.snapshot import restore_engine, save_engine
 from tickpaper.units import MILLISECOND
 
 START_NS = 1_767_229_200 * 10**9  # 2026-01-01 01:00 UTC
@@ -87,7 +91,9 @@ class Puppet(Strategy):
 class Bench:
     """An engine with one account, "test", fed real Bybit frames a step at a time."""
 
-    def __init__(self, *instruments, strategy=Puppet, gates=None, stale_after_s=10, **settings):
+    def __init__(
+        self, *instruments, strategy=Puppet, gates=None, stale_after_s=10, bookless=False, **settings
+    ):
         self.script, self.heard, self.rows = {}, [], []
         self.now_ns, self._strategy, self._gates = START_NS, strategy, gates or {}
         self._update_ids, self._levels, self._sequence = {}, {}, 0
@@ -95,31 +101,44 @@ class Bench:
         self.send(events.Instruments, instruments or (instrument(),))
         self.settings = Settings(
             stale_after_s=stale_after_s,
-            gates={name: StrategySettings(name) for name in self._gates},
+            bookless=bookless,
+            gates={name: PluginSettings(name) for name in self._gates},
             strategies={"test": StrategySettings("puppet", gates=tuple(self._gates), **settings)},
         )
+        self.settings = msgspec.json.decode(msgspec.json.encode(self.settings), type=Settings)  # as taped
         self.send(events.Configure, self.settings)
 
-    def strategy(self, settings, contract, saved):
-        state = saved and unpack_state(saved, self._strategy.State)
-        return self._strategy({"script": self.script, "heard": self.heard}, contract, state)
+    def create(self, base, settings, contract, saved, context):
+        if base is Gate:
+            kind, params = self._gates[settings.kind], None
+        else:
+            kind, params = self._strategy, {"script": self.script, "heard": self.heard}
+        return kind(params, contract, saved and restore_state(kind, saved), context)
 
-    def gate(self, settings, contract, saved):
-        return self._gates[settings.kind](None, contract)
+    def save(self):
+        return msgspec.msgpack.encode(save_engine(self.engine))
+
+    def restart(self, saved=None):
+        """Through a checkpoint's bytes."""
+        self.rows += self.engine.take_rows()
+        self.engine = restore_engine(msgspec.msgpack.decode(saved or self.save(), type=StoredEngine), self)
+
+    def handle(self, event):
+        self.engine.handle(event)
 
     @property
-    def desk(self):
-        return self.engine.desks["test"]
+    def runner(self):
+        return self.engine.runners["test"]
 
     @property
     def account(self):
-        return self.desk.account.state
+        return self.runner.account.state
 
-    def venue(self, symbol=SYMBOL):
-        return self.desk.broker.venues[symbol]
+    def exchange(self, symbol=SYMBOL):
+        return self.runner.broker.symbols[symbol]
 
     def position(self, symbol=SYMBOL):
-        return self.desk.account.position(symbol)
+        return self.runner.account.position(symbol)
 
     def table(self, name):
         self.rows += self.engine.take_rows()
@@ -134,7 +153,7 @@ class Bench:
         return [row.cause for row in self.table("refusals")]
 
     def send(self, event_type, *fields):
-        self.engine.handle(event_type(self.now_ns, *fields))
+        self.handle(event_type(self.now_ns, *fields))
 
     def wait(self, ms):
         self.now_ns += round(ms * MILLISECOND)
@@ -145,7 +164,7 @@ class Bench:
         self.now_ns += MILLISECOND
         message = {"topic": topic, "type": kind, "ts": self.now_ns // MILLISECOND, "data": data}
         if event := decode_frame(self.now_ns, json.dumps(message, separators=(",", ":")).encode()):
-            self.engine.handle(event)
+            self.handle(event)
 
     def book(self, bids, asks, symbol=SYMBOL, kind="snapshot", skip=0):
         self._update_ids[symbol] = self._update_ids.get(symbol, 1) + 1 + skip
@@ -186,10 +205,10 @@ class Bench:
         """Sends an order straight to the paper exchange, past the order manager."""
         from tickpaper.broker.orders import Order
 
-        self.desk.traders[symbol].manager.work = lambda signal, now_ns: 2**63 - 1
+        self.runner.traders[symbol].executor.work = lambda: None
         price = None if price is None else Decimal(str(price))
         order = Order(1 if side == "buy" else -1, Decimal(str(qty)), price, time_in_force, **terms)
-        self.venue(symbol).submit(order)
+        self.exchange(symbol).submit(order)
         if arrive:
             self.wait(300)
         return order

@@ -136,16 +136,16 @@ def resting_orders(options, scratch):
             engine.handle(event)
             if count % 300 == 0:
                 engine.rows.clear()
-                trader = engine.desks["maker"].traders["BTCUSDT"]
-                trader.manager.work = lambda signal, now_ns: 2**63 - 1  # these orders are not its business
-                taken = {order.price for order in trader.venue.orders.values()}
+                trader = engine.runners["maker"].traders["BTCUSDT"]
+                trader.executor.work = lambda: None  # these orders are not its business
+                taken = {order.price for order in trader.exchange.by_id.values()}
                 mid = round(trader.market.mid)
                 free = ((s, Decimal(mid - s * (distance + step))) for step in range(1, 500) for s in (1, -1))
                 for side, price in itertools.islice(
                     (f for f in free if f[1] not in taken), order_count - len(taken)
                 ):
-                    trader.venue.submit(Order(side, Decimal("0.01"), price, "PostOnly"))
-        return sum(engine.desks["maker"].account.state.fills.values())
+                    trader.exchange.submit(Order(side, Decimal("0.01"), price, "PostOnly"))
+        return sum(engine.runners["maker"].account.state.fills.values())
 
     print(f"{frames:,} frames; {run(100):,} maker fills at the touch; per frame:")
     none = cpu_seconds(run, 0, repeats=3)

@@ -7,6 +7,7 @@ from tickpaper.errors import InputError
 from tickpaper.events import Print, Trades
 from tickpaper.instruments import Instrument
 from tickpaper.plugins.api import BarNeed, Gate, Params, Signal, State, Strategy
+from tickpaper.plugins.views import Market, Position, WorkingOrder
 from tickpaper.rows import Fill
 from tickpaper.settings import Seconds
 from tickpaper.units import NEVER, iso_time, nanoseconds
@@ -15,7 +16,6 @@ if TYPE_CHECKING:
     from tickpaper.arrays import Array
     from tickpaper.kernels import bind, kernel
     from tickpaper.market.features import FEATURE_NAMES, FEATURE_VERSION, STANDARD_FEATURE_COUNT
-    from tickpaper.market.market import Market
 
 __all__ = [
     "FEATURE_NAMES",
@@ -30,12 +30,14 @@ __all__ = [
     "Instrument",
     "Market",
     "Params",
+    "Position",
     "Print",
     "Seconds",
     "Signal",
     "State",
     "Strategy",
     "Trades",
+    "WorkingOrder",
     "bind",
     "iso_time",
     "kernel",
@@ -50,7 +52,6 @@ _ON_FIRST_USE = {
     "FEATURE_NAMES": "tickpaper.market.features",
     "FEATURE_VERSION": "tickpaper.market.features",
     "STANDARD_FEATURE_COUNT": "tickpaper.market.features",
-    "Market": "tickpaper.market.market",
 }
 
 if not TYPE_CHECKING:

@@ -36,5 +36,19 @@ def _decode_array(_wanted: type, saved: bytes) -> object:
 pack_state = msgspec.msgpack.Encoder(enc_hook=_encode_array).encode
 
 
+def unpack_loosely(saved: bytes) -> Any:
+    """As dicts, lists and arrays, for a migration."""
+
+    def with_arrays(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: with_arrays(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [with_arrays(item) for item in value]
+        is_array = isinstance(value, bytes) and value.startswith(npy.MAGIC_PREFIX)
+        return _decode_array(np.ndarray, value) if is_array else value
+
+    return with_arrays(msgspec.msgpack.decode(saved))
+
+
 def unpack_state(saved: bytes, state_type: type[State]) -> State:
     return msgspec.msgpack.decode(saved, type=state_type, dec_hook=_decode_array)

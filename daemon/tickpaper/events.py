@@ -5,11 +5,12 @@ from collections.abc import Callable, Iterable, Sequence
 from decimal import Decimal
 from functools import lru_cache, reduce
 from operator import iadd
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
-from msgspec import Struct, field
+from msgspec import field
 
 from tickpaper.instruments import Instrument
+from tickpaper.records import Record
 from tickpaper.settings import Settings
 
 # A packed book message is these 64-bit integers, then (price, size) doubles: the bids, then the asks.
@@ -25,7 +26,7 @@ pack_print = _PRINT.pack
 Level = tuple[float, float]
 
 
-class Event(Struct, frozen=True, gc=False, tag_field="tickpaper"):
+class Event(Record, frozen=True, gc=False, tag_field="tickpaper"):
     time_ns: int
 
 
@@ -90,7 +91,7 @@ class Liquidations(Event, frozen=True, tag="liquidations"):
     short_qty: float
 
 
-class BarHistory(Event, frozen=True, tag="bar_history"):
+class BarHistory(Event, frozen=True):
     """Backfill: the bars that had closed by `until_ns`, as the bytes of a BAR array."""
 
     symbol: str
@@ -120,7 +121,7 @@ class Candle(Event, frozen=True, tag="candle"):
     bars: tuple[tuple[str, bytes], ...] = ()
 
 
-class Carryover(Event, frozen=True, tag="carryover"):
+class Carryover(Event, frozen=True):
     """A market as it stood when the tape moved to a new file, so that the file can be replayed alone."""
 
     symbol: str
@@ -174,7 +175,7 @@ class Instruments(Event, frozen=True, tag="instruments"):
     instruments: tuple[Instrument, ...]
 
 
-class Settlement(Struct, frozen=True):
+class Settlement(Record, frozen=True):
     exchange_ms: int
     rate: Decimal
     mark: Decimal
@@ -208,32 +209,6 @@ class Command(Event, frozen=True, tag="command"):
     strategy: str | None = None  # None: all of them
 
 
-class Restate(Event, frozen=True, tag="restate"):
-    """The journal's word on each account, as JSON. It replaces the engine's when recovery disagrees."""
-
-    accounts: dict[str, str]
-
-
-OwnRecord = (
-    Carryover
-    | Timer
-    | Started
-    | Stopped
-    | FeedDelay
-    | TapeHeader
-    | Connected
-    | Disconnected
-    | BadFrame
-    | Instruments
-    | FundingHistory
-    | BarHistory
-    | Brake
-    | Configure
-    | Command
-    | Restate
-)
-
-
 @lru_cache(maxsize=4096)
 def prints_packer(count: int) -> Callable[..., bytes]:
     return struct.Struct(f"{count * PRINT_WIDTH}d").pack
@@ -242,6 +217,20 @@ def prints_packer(count: int) -> Callable[..., bytes]:
 @lru_cache(maxsize=4096)
 def _book_packer(level_count: int) -> Callable[..., bytes]:
     return struct.Struct(f"{BOOK_HEADER}q{2 * level_count}d").pack
+
+
+def book_levels(update: BookUpdate) -> dict[str, Any]:
+    """A snapshot's own arguments to `book_update`."""
+    header = struct.unpack_from(f"{BOOK_HEADER}q", update.message)
+    levels = list(struct.iter_unpack("2d", update.message[8 * BOOK_HEADER :]))
+    return {
+        "bids": levels[: header[BID_COUNT]],
+        "asks": levels[header[BID_COUNT] :],
+        "depth": header[DEPTH],
+        "update_id": header[UPDATE_ID],
+        "exchange_ms": header[EXCHANGE_MS],
+        "sequence": header[SEQUENCE],
+    }
 
 
 def book_update(

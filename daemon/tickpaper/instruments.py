@@ -2,19 +2,18 @@
 
 from decimal import Decimal
 
-from msgspec import Struct
-
+from tickpaper.records import Record
 from tickpaper.units import ZERO
 
 
-class RiskTier(Struct, frozen=True):
+class RiskTier(Record, frozen=True):
     max_value: Decimal
     maintenance_rate: Decimal
     maintenance_deduction: Decimal
     max_leverage: Decimal
 
 
-class Instrument(Struct, frozen=True):
+class Instrument(Record, frozen=True):
     symbol: str
     tick_size: Decimal
     lot_size: Decimal

@@ -10,6 +10,10 @@ from tickpaper.units import iso_time
 WARMING_UP = "warming up"  # the reason of a bar strategy's signals until it has its bars
 
 
+Level = Literal["info", "warning", "error"]
+Liquidity = Literal["maker", "taker"]
+
+
 class Row(Struct, frozen=True, gc=False):
     table: ClassVar[str]
     time_ns: int
@@ -75,7 +79,7 @@ class Fill(Row, frozen=True):
     price: Decimal
     qty: Decimal
     fee: Decimal
-    liquidity: Literal["maker", "taker"]
+    liquidity: Liquidity
     realised_pnl: Decimal
     position: Decimal
     purpose: str
@@ -140,6 +144,15 @@ class MidsRow(Row, frozen=True):
     points: bytes
 
 
+class SettlementRow(Row, frozen=True):
+    """A symbol's funding fell due, whether or not anyone held it."""
+
+    table = "settlements"
+    symbol: str
+    rate: float
+    mark: float
+
+
 class HealthRow(Row, frozen=True):
     """What a strategy says of its model in one symbol, as a JSON object of numbers. One a minute at most."""
 
@@ -150,11 +163,27 @@ class HealthRow(Row, frozen=True):
     epoch: int
 
 
+DoubtKind = Literal["both_exits", "bounce", "missing_funding", "hole", "jump", "ended_early"]
+
+
+class DoubtRow(Row, frozen=True):
+    """Where the data cannot tell: the net PnL could be this much lower, or this much higher."""
+
+    table = "doubts"
+    strategy: str
+    symbol: str
+    kind: DoubtKind
+    worse_usdt: float
+    better_usdt: float
+    detail: str
+    epoch: int
+
+
 class Notice(Row, frozen=True):
     """Something an operator should hear of: a gap, a halt, a failed strategy."""
 
     table = "notices"
-    level: Literal["info", "warning", "error"]
+    level: Level
     event: str
     strategy: str
     symbol: str
@@ -197,5 +226,7 @@ ROW_TYPES: tuple[type[Row], ...] = (
     EpochRow,
     MidsRow,
     HealthRow,
+    DoubtRow,
+    SettlementRow,
     Notice,
 )

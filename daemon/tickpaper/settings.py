@@ -2,7 +2,9 @@
 
 from typing import Annotated, Any, Literal
 
-from msgspec import Meta, Struct, field
+from msgspec import Meta, field
+
+from tickpaper.records import Record
 
 Seconds = Annotated[float, Meta(gt=0, le=1e8)]
 SecondsOrZero = Annotated[float, Meta(ge=0, le=1e8)]
@@ -16,7 +18,7 @@ Seed = Annotated[int, Meta(ge=0, le=2**63 - 1)]
 QueueModel = Literal["estimate", "pessimistic", "optimistic"]
 
 
-class Fees(Struct, frozen=True):
+class Fees(Record, frozen=True):
     taker_fee_bps: CostBps | None = None
     maker_fee_bps: FeeBps | None = None
 
@@ -31,7 +33,7 @@ class BrokerSettings(Fees, frozen=True):
     symbols: dict[str, Fees] = field(default_factory=dict)
 
 
-class Sizing(Struct, frozen=True):
+class Sizing(Record, frozen=True):
     method: Literal["notional", "equity_fraction", "volatility_target", "risk_to_stop", "kelly"] = "notional"
     equity_pct: Annotated[float, Meta(gt=0, le=100_000)] = 10
     annual_volatility_pct: Annotated[float, Meta(gt=0, le=1000)] = 10
@@ -40,7 +42,7 @@ class Sizing(Struct, frozen=True):
     kelly_cap_pct: Annotated[float, Meta(gt=0, le=100_000)] = 20
 
 
-class Execution(Struct, frozen=True):
+class Execution(Record, frozen=True):
     style: Literal["market", "post_only"] = "market"
     reprice_every_s: Seconds = 1
     timeout_s: Seconds | None = None
@@ -48,7 +50,7 @@ class Execution(Struct, frozen=True):
     min_interval_s: SecondsOrZero = 0.2
 
 
-class Limits(Struct, frozen=True):
+class Limits(Record, frozen=True):
     max_position_leverage: Multiple = 2
     max_position_usdt: Usdt | None = None
     max_gross_leverage: Multiple = 5
@@ -59,7 +61,7 @@ class Limits(Struct, frozen=True):
     max_drawdown_pct: Percent = 25
 
 
-class PluginSettings(Struct, frozen=True):
+class PluginSettings(Record, frozen=True):
     """A strategy's or gate's class, and its own parameters with every default filled in."""
 
     kind: str
@@ -78,7 +80,7 @@ class StrategySettings(PluginSettings, frozen=True):
     broker: BrokerSettings = field(default_factory=BrokerSettings)
 
 
-class Settings(Struct, frozen=True):
+class Settings(Record, frozen=True):
     symbols: tuple[str, ...] | None = None  # None: whatever the input holds
     depth: int = 50
     stale_after_s: float = 10
@@ -86,3 +88,12 @@ class Settings(Struct, frozen=True):
     bookless: bool = False  # a replay of candles, or of trades alone
     gates: dict[str, PluginSettings] = field(default_factory=dict)
     strategies: dict[str, StrategySettings] = field(default_factory=dict)
+
+
+class Terms(Record, frozen=True):
+    """All the settings that shape a strategy's results. A change to any of them starts an epoch."""
+
+    strategy: StrategySettings
+    gates: dict[str, PluginSettings]
+    depth: int
+    stale_after_s: float

@@ -77,7 +77,7 @@ def test_funding_missed_in_downtime_is_booked_once_from_history_on_the_size_held
     bench.quote(100)
     bench.ticker(markPrice=100, nextFundingTime=START_MS + 3 * HOUR_MS)
     bench.order("sell", 1)
-    (gap,) = bench.engine.listings[SYMBOL].state.funding.missed
+    (gap,) = bench.engine.feeds[SYMBOL].state.funding.missed
     past = tuple(events.Settlement(START_MS + ms, D("0.002"), D(110)) for ms in (60_000, HOUR_MS))
     for _ in range(2):
         bench.send(events.FundingHistory, SYMBOL, gap.after_ms, gap.until_ms, past)

@@ -87,7 +87,7 @@ def test_v9_unrealised_pnl_at_the_mark(side, qty, entry, mark, pnl):
     bench = account()
     trade(bench, side, qty, entry)
     bench.ticker(markPrice=mark)
-    assert bench.desk.broker.valuation().unrealised_pnl == pnl
+    assert bench.runner.broker.margin.total().unrealised_pnl == pnl
 
 
 def test_v10_closed_pnl_is_net_of_funding():

@@ -4,7 +4,7 @@ import random
 import msgspec
 import pytest
 
-from tickpaper.broker.fills.queue import (
+from tickpaper.broker.queue import (
     MAX_HELD_CHANGES,
     QUEUE_MODELS,
     EstimatedQueue,

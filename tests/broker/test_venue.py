@@ -43,7 +43,7 @@ def test_an_order_fills_against_the_book_as_it_stands_after_the_latency(bench):
 
 def test_a_cancel_can_lose_the_race_to_a_fill(bench):
     order = bench.order("buy", 1, 100)
-    bench.venue().cancel(order)
+    bench.exchange().cancel(order)
     bench.trade("Sell", 100, 20)
     bench.wait(300)
     assert (order.status, bench.position()) == ("filled", 1)
@@ -51,7 +51,7 @@ def test_a_cancel_can_lose_the_race_to_a_fill(bench):
 
 def test_a_cancel_that_arrives_first_wins(bench):
     order = bench.order("buy", 1, 100)
-    bench.venue().cancel(order)
+    bench.exchange().cancel(order)
     bench.wait(300)
     bench.trade("Sell", 100, 20)
     assert (order.status, bench.fills()) == ("cancelled", [])
@@ -210,7 +210,7 @@ def test_a_smaller_size_keeps_its_place_and_a_larger_one_loses_it(bench):
         bench.quote(100, size=10)
         order = bench.order("buy", 1, 100)
         bench.delta(bids={100: 30})
-        bench.venue().amend(order, qty=qty)
+        bench.exchange().amend(order, qty=qty)
         bench.wait(300)
         bench.trade("Sell", 100, 15)
         assert order.filled == expected
@@ -218,7 +218,7 @@ def test_a_smaller_size_keeps_its_place_and_a_larger_one_loses_it(bench):
 
 def test_a_refused_amendment_leaves_the_order_as_it_was(bench):
     order = bench.order("buy", 1, 100)
-    bench.venue().amend(order, price=D("99.95"))
+    bench.exchange().amend(order, price=D("99.95"))
     bench.wait(300)
     assert (order.status, order.price, bench.refusals()) == ("open", 100, ["tick_size"])
 
@@ -298,8 +298,8 @@ def test_a_symbols_own_fee_overrides_the_brokers():
         broker=BrokerSettings(taker_fee_bps=1, maker_fee_bps=-0.5, symbols={SYMBOL: Fees(taker_fee_bps=3)})
     )
     bench.quote(100)
-    assert bench.venue().fee_rates == {"maker": D("-0.00005"), "taker": D("0.0003")}
-    assert bench.desk.traders[SYMBOL].strategy.instrument.taker_fee_rate == D("0.0003")
+    assert bench.exchange().holding.fee_rates == {"maker": D("-0.00005"), "taker": D("0.0003")}
+    assert bench.runner.traders[SYMBOL].guard.plugin.instrument.taker_fee_rate == D("0.0003")
 
 
 def test_a_new_tick_size_cancels_orders_off_its_grid_and_a_delisting_settles_at_the_mark(bench):

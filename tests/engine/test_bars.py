@@ -5,7 +5,6 @@ import numpy as np
 from support import START_NS, SYMBOL, Bench
 from tickpaper import BarNeed, Signal, Strategy, events
 from tickpaper.bars.bar import empty_bars
-from tickpaper.engine.snapshot import restore_engine, save_engine
 from tickpaper.units import MINUTE
 
 
@@ -58,9 +57,9 @@ def test_a_bar_after_a_gap_waits_until_the_missed_ones_are_there_even_across_a_r
     bench = live_bench()
     backfill(bench, -5, 0)
     kline(bench, 2)
-    bench.engine = restore_engine(save_engine(bench.engine), bench)
+    bench.restart()
     assert minutes_seen(bench) == []
-    assert bench.engine.listings[SYMBOL].bars.series["1m"].wants_history
+    assert bench.engine.feeds[SYMBOL].bars.series["1m"].wants_history
     backfill(bench, -2, 3)
     assert minutes_seen(bench) == [[0, 1, 2]]
     assert bench.heard[0]["close"][-1] == 102
@@ -70,7 +69,7 @@ def test_a_later_tape_file_brings_its_own_warm_up():
     first = live_bench()
     backfill(first, -5, 0)
     later = live_bench()
-    later.engine.handle(first.engine.listings[SYMBOL].carryover(later.now_ns))
+    later.engine.handle(first.engine.feeds[SYMBOL].carryover(later.now_ns))
     kline(later, 0)
     assert minutes_seen(later) == [[-2, -1, 0]]
 

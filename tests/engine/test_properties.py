@@ -8,7 +8,6 @@ import pytest
 from support import SYMBOL, Bench, instrument
 from tickpaper import Signal, events
 from tickpaper.broker.orders import Trigger
-from tickpaper.engine.snapshot import restore_engine, save_engine
 from tickpaper.settings import BrokerSettings, Execution, Limits
 
 SEEDS = range(25)
@@ -73,12 +72,12 @@ class RandomMarket:
 
     def random_order(self):
         draw, bench = self.draw, self.bench
-        working = list(bench.venue().orders.values())
+        working = list(bench.exchange().by_id.values())
         price = D(self.ticks + draw.randint(-6, 6)) / 10
         if working and draw.random() < 0.3:
-            return bench.venue().cancel(draw.choice(working))
+            return bench.exchange().cancel(draw.choice(working))
         if working and draw.random() < 0.2:
-            return bench.venue().amend(draw.choice(working), price=price, qty=D(draw.randint(1, 9)))
+            return bench.exchange().amend(draw.choice(working), price=price, qty=D(draw.randint(1, 9)))
         trigger = Trigger(price, draw.random() < 0.5) if draw.random() < 0.2 else None
         terms = (draw.choice(["buy", "sell"]), draw.choice([0.3, 2, 11]), draw.choice([None, price, price]))
         force = draw.choice(["GTC", "IOC", "FOK", "PostOnly"] if terms[2] else ["IOC"])
@@ -95,7 +94,7 @@ def signal_driven(seed, restore_every=None):
         market.step()
         if restore_every and step % restore_every == 0:
             bench.table("fills")
-            bench.engine = restore_engine(save_engine(bench.engine), bench)
+            bench.restart()
     return bench, market
 
 
@@ -124,9 +123,9 @@ def test_the_ledger_balances_and_every_fill_was_on_offer(scenario, seed):
     signed = [fill.qty if fill.side == "buy" else -fill.qty for fill in fills]
     cash = -sum(qty * fill.price + fill.fee for qty, fill in zip(signed, fills, strict=True))
     other = sum(row.amount for row in ledger if row.kind in ("funding", "liquidation"))
-    mark = D(str(bench.engine.listings[SYMBOL].market.mark))
+    mark = D(str(bench.engine.feeds[SYMBOL].market.mark))
     assert bench.position() == sum(signed)
-    assert bench.desk.broker.equity() == account.starting_balance + cash + other + sum(signed) * mark
+    assert bench.runner.broker.margin.equity() == account.starting_balance + cash + other + sum(signed) * mark
 
     orders = {order.order_id: order for order in bench.table("orders")}
     updates = bench.table("order_updates")

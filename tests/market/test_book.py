@@ -13,7 +13,7 @@ from tickpaper.settings import Settings
 
 
 def market_of(bench):
-    return bench.engine.listings[SYMBOL].market
+    return bench.engine.feeds[SYMBOL].market
 
 
 def apply(market, bids, asks, snapshot=False, depth=50, update_id=1, time_ns=START_NS):
@@ -62,7 +62,7 @@ def test_a_skipped_update_or_a_crossed_book_is_counted_and_untradable_until_a_sn
     bench.delta(**fault)
     bench.delta(bids={100.5: 0})
     assert not market_of(bench).valid
-    assert bench.engine.listings[SYMBOL].state.resyncs == 1
+    assert bench.engine.feeds[SYMBOL].state.resyncs == 1
     bench.quote(101)
     assert (market_of(bench).valid, market_of(bench).bid) == (True, 101)
 

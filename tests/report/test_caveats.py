@@ -80,15 +80,15 @@ def stop(bench, how):
     if how == "failed":
         with pytest.raises(RuntimeError) as raised:
             raise RuntimeError("bug")
-        bench.desk.fail(raised.value, SYMBOL)
+        bench.runner.fail(str(raised.value), SYMBOL)
     elif how == "removed":
         bench.send(events.Configure, structs.replace(bench.settings, strategies={}))
     elif how == "halted":
         bench.account.peak_equity *= 10
-        bench.desk.review()
+        bench.runner.monitor.review()
     else:
         bench.send(events.Command, "pause")
-    assert bench.desk.standing == how
+    assert bench.runner.standing == how
 
 
 @pytest.mark.parametrize("how", ["failed", "removed", "halted", "paused"])

@@ -81,7 +81,7 @@ def test_an_exit_closes_the_position_cancels_its_twin_and_is_not_undone_by_the_s
     hold(bench, 1, **exits)
     pass_seconds(bench, 2)
     assert [fill.purpose for fill in bench.heard] == ["signal", purpose]
-    assert (bench.position(), bench.venue().orders) == (0, {})
+    assert (bench.position(), bench.exchange().by_id) == (0, {})
 
 
 def test_a_moved_stop_replaces_the_old_one_and_a_flip_gets_its_own():
@@ -89,7 +89,7 @@ def test_a_moved_stop_replaces_the_old_one_and_a_flip_gets_its_own():
     for exposure, stop_price, expected in [(1, 98.0, 98), (1, 99.04, D("99.1")), (-1, 101.06, 101)]:
         hold(bench, exposure, stop_price=stop_price)
         bench.settle()
-        assert [order.trigger.price for order in bench.venue().orders.values()] == [expected]
+        assert [order.trigger.price for order in bench.exchange().by_id.values()] == [expected]
     assert bench.position() == -10
 
 
@@ -117,7 +117,7 @@ def test_a_stop_that_moves_on_every_book_is_replaced_once_a_second():
         bench.signal(1, stop_price=40 + step / 10)
     pass_seconds(bench, 2)
     assert len(orders(bench)) <= 13
-    assert [order.trigger.price for order in bench.venue().orders.values()] == [D("89.9")]
+    assert [order.trigger.price for order in bench.exchange().by_id.values()] == [D("89.9")]
 
 
 def test_kelly_follows_the_confidence_up_and_down():
@@ -161,7 +161,7 @@ def test_a_resting_order_is_cancelled_when_the_signal_goes():
     bench.trade("Sell", 99.8, 4)
     hold(bench, 0)
     bench.settle()
-    (order,) = bench.venue().orders.values()
+    (order,) = bench.exchange().by_id.values()
     assert (order.side, order.qty, order.price, order.reduce_only) == (-1, 4, D("100.1"), True)
 
 
@@ -170,7 +170,7 @@ def test_a_pause_withdraws_a_resting_opening_order_at_once():
     hold(bench, 1)
     bench.send(events.Command, "pause")
     pass_seconds(bench, 1)
-    assert bench.venue().orders == {}
+    assert bench.exchange().by_id == {}
 
 
 @pytest.mark.parametrize(

@@ -12,5 +12,5 @@ from tickpaper_strategies.online_softmax import OnlineSoftmax
 
 Market("", Settings())
 OnlineSoftmax(OnlineSoftmax.Params(), TRIAL_INSTRUMENT)
-tickpaper.storage.tape.versions()
+tickpaper.storage.versions.versions()
 gc.freeze()

@@ -47,16 +47,22 @@ def limit_file_size(size_bytes):
 
 def pose_as_older_version():
     """One that reckoned differently: it doubled the taker's fee."""
-    from tickpaper.engine.engine import Engine
-    from tickpaper.storage.tape import versions
+    from tickpaper.engine.roster import Roster
+    from tickpaper.storage.versions import versions
 
     versions()["tickpaper"] = "0.0.1"
-    update = Engine._update_instruments
+    update = Roster.update_instruments
 
     def doubled(self, instruments):
         update(self, tuple(replace(each, taker_fee_rate=2 * each.taker_fee_rate) for each in instruments))
 
-    Engine._update_instruments = doubled
+    Roster.update_instruments = doubled
+
+
+def pose_as_older_package():
+    from tickpaper.storage.versions import versions
+
+    versions()["onnxruntime"] = "0.0.1"
 
 
 def pose_as_newer_format(module, constant):

@@ -3,9 +3,11 @@
 import sqlite3
 from contextlib import closing
 
+import pytest
+
 from service import sabotage
 from service.rig import COIN, HOLD, LEARNER, MAKER
-from service.tapes import alter_a_traded_price, read_lines, tape_files, write_lines
+from service.tapes import alter_a_traded_price, read_lines, records, tape_files, write_lines
 
 
 def test_replaying_a_runs_own_tape_gives_the_same_predictions_orders_fills_and_equity(bare_rig):
@@ -57,6 +59,28 @@ def test_an_alteration_that_changes_no_decision_is_found_too(rig):
     assert f"{path} was altered" in rig.verify(status=1).stderr
     write_lines(path, read_lines(path)[:-5])
     assert "lacks record" in rig.verify(status=1).stderr
+
+
+@pytest.mark.parametrize("closed_by", ["a rotation", "a stop", "the last stop"])
+def test_a_line_added_to_a_closed_tape_file_is_found(rig, closed_by):
+    rig.configure(storage={"rotate_every_s": 1 if closed_by == "a rotation" else 3600}).start()
+    if closed_by == "a stop":
+        rig.stop()
+        rig.start()
+    rig.until(lambda: len(tape_files(rig)) > 1 or closed_by == "the last stop")
+    rig.finish()
+    path = tape_files(rig)[0]
+    write_lines(path, [*read_lines(path), read_lines(path)[-2]])
+    assert f"{path} was added to after it was closed" in rig.verify(status=1).stderr
+
+
+def test_a_difference_that_first_shows_after_a_packages_upgrade_is_put_down_to_it(rig):
+    rig.start(sabotage=sabotage.pose_as_older_package).stop()
+    assert {"onnxruntime", "numpy"} < records(rig)[1][1]["versions"].keys()
+    rig.start().stop()
+    with closing(sqlite3.connect(rig.state / "journal.sqlite")) as db, db:
+        db.execute("UPDATE fills SET fee = '0' WHERE rowid = (SELECT max(rowid) FROM fills)")
+    assert "made by another version (onnxruntime 0.0.1, now" in rig.verify(status=1).stderr
 
 
 def test_an_altered_journal_is_found(rig):

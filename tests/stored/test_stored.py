@@ -1,61 +1,148 @@
 """State folders kept from each format version. They are never made again: a later tickpaper must open them.
 
 `v1` is a demo run with every strategy kind, a reload, resting orders and a pause, ended by kill -9.
+`v1-exits` is a scripted run with exits, a halt, a failed strategy and gate, and a rotation, stopped cleanly.
+The expected values are what the version that wrote each folder found in it.
 """
 
 import csv
-import shutil
-from pathlib import Path
+from decimal import Decimal as D
 
 import pytest
 
-from support import export
+from support import START_NS, SYMBOL, export
+from tickpaper import events
 from tickpaper.data.inputs import Inputs
 from tickpaper.engine.summary import summarise_accounts
+from tickpaper.replay.verify import verify
 from tickpaper.report.build import build_report
 from tickpaper.storage.folder import StateFolder
 from tickpaper.storage.journal import Journal
-from tickpaper.storage.recovery import recover
-from tickpaper.units import plain
+from tickpaper.units import MILLISECOND, NEVER, SECOND, plain
 
-HERE = Path(__file__).parent
-
-
-@pytest.fixture(params=["v1"])
-def stored(request, tmp_path):
-    shutil.copytree(HERE / request.param, tmp_path / "state")
-    return tmp_path / "state"
+SAMPLES = ["v1", "v1-exits"]
+BTC, ETH = "BTCUSDT", "ETHUSDT"
 
 
-def as_exported_then(stored, table):
-    with (stored / f"{table}.csv").open() as file:
+def as_exported_then(folder, table):
+    with (folder / f"{table}.csv").open() as file:
         return list(csv.DictReader(file))
 
 
-@pytest.mark.parametrize("table", ["accounts", "fills"])
-def test_the_journal_exports_what_it_did_then(stored, table):
-    then = as_exported_then(stored, table)
-    assert [{column: row[column] for column in then[0]} for row in export(stored, table)] == then
+def each_trader(engine):
+    return {(name, s): one for name, runner in engine.runners.items() for s, one in runner.traders.items()}
 
 
-def test_the_daemon_recovers_every_account_order_and_model(stored):
-    folder = StateFolder(stored)
-    with Journal(folder.journal, writable=True) as journal:
-        recovered = recover(folder, journal, pytest.fail)
-    engine, then = recovered.engine, as_exported_then(stored, "accounts")
-    found = {
-        account.strategy: (plain(account.balance), account.standing) for account in summarise_accounts(engine)
+def positions(engine):
+    return {
+        (name, symbol): (held.qty, held.cost, runner.traders[symbol].position().opened_ns)
+        for name, runner in engine.runners.items()
+        for symbol, held in runner.account.state.positions.items()
     }
-    assert found == {row["strategy"]: (row["balance"], row["standing"]) for row in then}
-    assert all(trader.strategy for desk in engine.desks.values() for trader in desk.traders.values())
-    assert engine.desks["online"].traders["BTCUSDT"].strategy.health()["updates"] > 100
-    assert "open" in [
-        order.status for venue in engine.desks["maker"].broker.engaged for order in venue.orders.values()
-    ]
 
 
-def test_the_tape_is_read_and_the_report_is_built(stored):
-    assert sum(1 for _ in Inputs([stored], pytest.fail).events()) > 1000
-    with Journal(StateFolder(stored).journal) as journal:
+def orders(engine):
+    return {
+        order.id: (order.owner, order.status, order.side, order.qty, order.price)
+        + ((order.trigger.price, order.trigger.rises, order.trigger.trail) if order.trigger else ())
+        for trader in each_trader(engine).values()
+        for order in trader.exchange.by_id.values()
+    }
+
+
+@pytest.mark.parametrize("table", ["accounts", "fills"])
+@pytest.mark.parametrize("name", SAMPLES)
+def test_the_journal_exports_what_it_did_then(sample, name, table):
+    then = as_exported_then(folder := sample(name), table)
+    assert export(folder, table) == then
+
+
+@pytest.mark.parametrize("name", SAMPLES)
+def test_the_daemon_recovers_every_account_and_restates_none(sample, start, name):
+    recovered = start(folder := sample(name))
+    assert not recovered.restated
+    found = {
+        account.strategy: (plain(account.balance), plain(account.equity), account.standing)
+        for account in summarise_accounts(recovered.engine)
+    }
+    then = as_exported_then(folder, "accounts")
+    assert found == {row["strategy"]: (row["balance"], row["equity"], row["standing"]) for row in then}
+
+
+@pytest.mark.parametrize("name", SAMPLES)
+def test_the_tape_is_read_and_the_report_is_built(sample, name):
+    folder = sample(name)
+    assert sum(isinstance(one, events.Trades) for one in Inputs([folder], pytest.fail).events()) >= 10
+    with Journal(StateFolder(folder).journal) as journal:
         report = build_report(journal)
-    assert set(report.strategies) == {row["strategy"] for row in as_exported_then(stored, "accounts")}
+    assert set(report.strategies) == {row["strategy"] for row in as_exported_then(folder, "accounts")}
+
+
+@pytest.mark.parametrize("name", ["v1", "v1-exits"])
+def test_it_verifies(sample, name):
+    proof = verify(StateFolder(folder := sample(name)))
+    assert proof.rows["fills"] == len(as_exported_then(folder, "fills"))
+
+
+def test_v1_keeps_its_positions_orders_and_signals(sample, start):
+    engine = start(sample("v1")).engine
+    assert positions(engine) == {
+        ("onnx", ETH): (D("-0.4"), D("-996.036"), 1798880404697166639),
+        ("coin", ETH): (D("-0.39"), D("-974.9259"), 1798880385525773343),
+        ("hold", BTC): (D("0.015"), D("974.9415"), 1798880385488044842),
+        ("hold", ETH): (D("0.39"), D("974.9298"), 1798880385525773343),
+    }
+    assert orders(engine) == {
+        "maker-1": ("target", "open", 1, D("6.02"), D("2489.01")),
+        "maker-2": ("target", "open", 1, D("0.229"), D("65298.5")),
+    }
+    wishes = {seat: trader.state.wish for seat, trader in each_trader(engine).items()}
+    assert {
+        seat: (w.signal.exposure, w.target.qty, w.expires_ns) for seat, w in wishes.items() if w.target.qty
+    } == {
+        ("onnx", ETH): (-1, D("-0.4"), 1798880408146121622),
+        ("coin", ETH): (-1, D("-0.39"), NEVER),
+        ("hold", BTC): (1, D("0.015"), NEVER),
+        ("hold", ETH): (1, D("0.39"), NEVER),
+        ("maker", BTC): (1, D("0.229"), NEVER),
+        ("maker", ETH): (1, D("6.02"), NEVER),
+    }
+
+
+def test_v1_keeps_what_every_model_and_gate_had_learned(sample, start):
+    engine = start(sample("v1")).engine
+    models = {seat: trader.guard.plugin for seat, trader in each_trader(engine).items()}
+    assert all(models.values())
+    for name in ("online", "online_gated"):
+        for symbol, updates, log_loss in ((BTC, 170, 1.012521148245858), (ETH, 169, 1.0607517051003512)):
+            health = models[name, symbol].health()
+            assert (health["updates"], health["log_loss"]) == (updates, pytest.approx(log_loss, rel=1e-12))
+    assert models["onnx", BTC].state.confidence == pytest.approx(0.4513468, abs=1e-6)
+    assert [models["matching", symbol].state.reduced for symbol in (BTC, ETH)] == [True, False]
+    forecast = models["flow", BTC].state
+    assert (forecast.mean, forecast.variance) == (0.0002079551882625844, 1.3292763737587772e-05)
+    assert models["patterns", BTC].health() == {"formations": 0}
+    assert models["trend", ETH].state.expires_ns == 1798911000008441852
+    assert (models["coin", BTC].state.draws, models["coin", BTC].state.next_ns) == (1, 1798880445238044842)
+    gate = engine.feeds[ETH].gates["familiar"].health()
+    assert (gate["scores"], gate["threshold"]) == (20, pytest.approx(-25.0756855))
+
+
+def test_v1_exits_keeps_its_stops_halt_and_failures(sample, start):
+    engine = start(sample("v1-exits")).engine
+    opened_ns, qty = START_NS + 550 * MILLISECOND, D("9.995")
+    assert positions(engine) == {
+        ("bracket", SYMBOL): (qty, D("1000.4995"), opened_ns),
+        ("trailing", SYMBOL): (-qty, D("-999.5"), opened_ns),
+    }
+    assert orders(engine) == {
+        "bracket-2": ("exits", "untriggered", -1, qty, None, 95, False, None),
+        "bracket-3": ("exits", "untriggered", -1, qty, None, 120, True, None),
+        "trailing-2": ("exits", "untriggered", 1, qty, None, D("104.5"), True, 8),
+    }
+    bracket = engine.runners["bracket"].traders[SYMBOL]
+    assert bracket.state.wish.expires_ns == START_NS + 3600 * SECOND + 300 * MILLISECOND
+    assert bracket.guard.plugin.state.books == 10
+    assert engine.runners["halted"].account.state.halt == "drawdown"
+    assert engine.runners["failed"].state.failure.startswith("ValueError: as asked")
+    assert engine.feeds[SYMBOL].gates["broken"].verdict() == (0, "it has failed")

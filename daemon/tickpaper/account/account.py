@@ -6,8 +6,9 @@ from typing import Literal
 from msgspec import Struct, field
 
 from tickpaper.clock import Clock
-from tickpaper.rows import LedgerKind, LedgerRow, Notice, RefusalRow, Row
-from tickpaper.units import ZERO, plain
+from tickpaper.events import FundingHistory, Settlement
+from tickpaper.rows import LedgerKind, LedgerRow, Level, Notice, RefusalRow, Row
+from tickpaper.units import MILLISECOND, ZERO, iso_time, plain
 
 CASH_STEP = Decimal("1e-8")  # Bybit settles to eight places
 
@@ -53,6 +54,8 @@ class AccountState(Struct):
 
 
 class Account:
+    """One strategy's money. It owns the balance, positions, halt and pause, and writes their rows."""
+
     def __init__(self, name: str, state: AccountState, clock: Clock, rows: list[Row]) -> None:
         self.name = name
         self.state = state
@@ -62,6 +65,17 @@ class Account:
     def position(self, symbol: str) -> Decimal:
         held = self.state.positions.get(symbol)
         return held.qty if held else ZERO
+
+    def net_pnl(self, equity: Decimal) -> Decimal:
+        """Over the account's whole history. What a reset pays in is not profit."""
+        return equity - self.state.starting_balance - self.state.totals.get("reset", ZERO)
+
+    def next_order_id(self) -> str:
+        self.state.orders += 1
+        return f"{self.name}-{self.state.orders}"
+
+    def count_fill(self, liquidity: str) -> None:
+        self.state.fills[liquidity] = self.state.fills.get(liquidity, 0) + 1
 
     def book(self, kind: LedgerKind, amount: Decimal, symbol: str, reference: str, epoch: int) -> None:
         if not amount:
@@ -94,11 +108,58 @@ class Account:
             positions[symbol] = Position(flipped, flipped * price)
         return held.qty * price - held.cost
 
-    def pay_funding(self, symbol: str, qty: Decimal, rate: Decimal, mark: Decimal, reference: str) -> None:
-        """A positive rate means that longs pay shorts."""
-        amount = (-qty * mark * rate).quantize(CASH_STEP)
-        terms = f"{reference}: {plain(qty)} at mark {plain(mark)}, rate {plain(rate)}"
-        self.book("funding", amount, symbol, terms, self.state.epoch)
+    def settle_funding(self, symbol: str, settlement: Settlement, source: str) -> None:
+        """Charge the position held now, unless the account has already paid for this settlement."""
+        qty, funded_ms = self.position(symbol), self.state.funded_ms
+        if qty and settlement.exchange_ms > funded_ms.get(symbol, 0):
+            funded_ms[symbol] = settlement.exchange_ms
+            self._pay_funding(symbol, qty, settlement, source)
+
+    def owe_funding(self, symbol: str, after_ms: int, until_ms: int) -> None:
+        """Nothing fills during a gap, so the position held now is the one held throughout."""
+        if qty := self.position(symbol):
+            self.state.owed_funding.append(OwedFunding(symbol, after_ms, until_ms, qty))
+            detail = "any that fell due in the gap will be booked from history"
+            self.notify("info", "funding_owed", detail, symbol)
+
+    def settle_owed_funding(self, history: FundingHistory) -> None:
+        span = (history.symbol, history.after_ms, history.until_ms)
+        for owed in list(self.state.owed_funding):
+            if (owed.symbol, owed.after_ms, owed.until_ms) == span:
+                self.state.owed_funding.remove(owed)
+                for settlement in history.settlements:
+                    self._pay_funding(owed.symbol, owed.qty, settlement, "from history")
+
+    def note_equity(self, equity: Decimal) -> None:
+        self.state.peak_equity = max(self.state.peak_equity, equity)
+
+    def begin_day(self, day: int, equity: Decimal) -> None:
+        self.state.day, self.state.day_start_equity = day, equity
+
+    def begin_epoch(self) -> int:
+        self.state.epoch += 1
+        return self.state.epoch
+
+    def set_paused(self, paused: bool) -> None:
+        self.state.paused = paused
+
+    def begin_halt(self, halt: Halt) -> None:
+        self.state.halt = halt
+
+    def lift_halt(self, equity: Decimal) -> None:
+        """Measure further losses from here, or the same halt would begin again at once."""
+        if self.state.halt == "drawdown":
+            self.state.peak_equity = equity
+        self.state.day_start_equity, self.state.halt = equity, None
+
+    def start_afresh(self, balance: Decimal) -> None:
+        state = self.state
+        self.book("reset", balance - state.balance, "", "fresh account", state.epoch)
+        state.peak_equity = state.day_start_equity = balance
+        state.halt = None
+
+    def restate(self, state: AccountState) -> None:
+        self.state = state
 
     def count_refusal(self, cause: str) -> None:
         self.state.refusals[cause] = self.state.refusals.get(cause, 0) + 1
@@ -107,7 +168,12 @@ class Account:
         self.count_refusal(cause)
         self.rows.append(RefusalRow(self.clock.now_ns, self.name, symbol, cause, detail, self.state.epoch))
 
-    def notify(
-        self, level: Literal["info", "warning", "error"], event: str, detail: str, symbol: str = ""
-    ) -> None:
+    def notify(self, level: Level, event: str, detail: str, symbol: str = "") -> None:
         self.rows.append(Notice(self.clock.now_ns, level, event, self.name, symbol, detail))
+
+    def _pay_funding(self, symbol: str, qty: Decimal, settlement: Settlement, source: str) -> None:
+        """A positive rate means that longs pay shorts."""
+        rate, mark = settlement.rate, settlement.mark
+        when = iso_time(settlement.exchange_ms * MILLISECOND)
+        terms = f"{when} ({source}): {plain(qty)} at mark {plain(mark)}, rate {plain(rate)}"
+        self.book("funding", (-qty * mark * rate).quantize(CASH_STEP), symbol, terms, self.state.epoch)

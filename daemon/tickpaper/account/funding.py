@@ -1,12 +1,8 @@
 """When a symbol's funding falls due, on the exchange's own clock and changing schedule."""
 
-from decimal import Decimal
-
 from msgspec import Struct, field
 
-from tickpaper.account.account import Account, OwedFunding
-from tickpaper.events import FundingHistory
-from tickpaper.units import MILLISECOND, NEVER, iso_time
+from tickpaper.units import NEVER
 
 ROLLOVER_MS = 10_000  # a ticker that moves on this close to the boundary is early, not rescheduling
 GAP_MS = 60_000  # after a longer silence, the rate and mark we hold are not the ones that settled
@@ -38,8 +34,8 @@ class FundingSchedule(Struct):
             self.interrupted_ms = max(last_heard_ms, self.settled_ms)
             self.check_ms = 0
 
-    def advance(self, exchange_ms: int) -> int | MissedFunding | None:
-        """A settlement's time if one was just witnessed, or the span in which some may have been missed."""
+    def advance(self, exchange_ms: int) -> tuple[int | None, MissedFunding | None]:
+        """The time of a settlement that has fallen due, and the span in which some may have gone unseen."""
         due_ms = self.due_ms if self.due_ms <= exchange_ms else None
         after_ms, self.interrupted_ms = self.interrupted_ms, None
         if due_ms is not None:
@@ -49,40 +45,12 @@ class FundingSchedule(Struct):
                 after_ms = due_ms - 1
         self.check_ms = self.due_ms
         if after_ms is None or (due_ms is None and exchange_ms - after_ms <= GAP_MS):
-            return due_ms
+            return due_ms, None
         self.settled_ms = exchange_ms
-        return MissedFunding(min(after_ms, (due_ms or NEVER) - 1), exchange_ms, due_ms)
+        return due_ms, MissedFunding(min(after_ms, (due_ms or NEVER) - 1), exchange_ms, due_ms)
 
+    def await_history(self, missed: MissedFunding) -> None:
+        self.missed.append(missed)
 
-def settle(
-    account: Account, symbol: str, qty: Decimal, due_ms: int, rate: Decimal, mark: Decimal, source: str
-) -> None:
-    account.pay_funding(symbol, qty, rate, mark, f"{iso_time(due_ms * MILLISECOND)} ({source})")
-
-
-def settle_held(
-    account: Account, symbol: str, due_ms: int, rate: Decimal, mark: Decimal, source: str
-) -> None:
-    """Charge the position held now, unless the account has already paid for this settlement."""
-    qty, funded_ms = account.position(symbol), account.state.funded_ms
-    if qty and due_ms > funded_ms.get(symbol, 0):
-        funded_ms[symbol] = due_ms
-        settle(account, symbol, qty, due_ms, rate, mark, source)
-
-
-def owe(account: Account, symbol: str, missed: MissedFunding) -> None:
-    """Nothing fills during a gap, so the position held now is the one held throughout."""
-    if qty := account.position(symbol):
-        account.state.owed_funding.append(OwedFunding(symbol, missed.after_ms, missed.until_ms, qty))
-        account.notify(
-            "info", "funding_owed", "any that fell due in the gap will be booked from history", symbol
-        )
-
-
-def settle_owed(account: Account, history: FundingHistory) -> None:
-    span = (history.symbol, history.after_ms, history.until_ms)
-    for owed in list(account.state.owed_funding):
-        if (owed.symbol, owed.after_ms, owed.until_ms) == span:
-            account.state.owed_funding.remove(owed)
-            for past in history.settlements:
-                settle(account, owed.symbol, owed.qty, past.exchange_ms, past.rate, past.mark, "from history")
+    def history_came(self, after_ms: int, until_ms: int) -> None:
+        self.missed = [gap for gap in self.missed if (gap.after_ms, gap.until_ms) != (after_ms, until_ms)]

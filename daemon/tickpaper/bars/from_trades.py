@@ -50,6 +50,16 @@ class BarBuilder(Struct):
             bar.long_liquidations += liquidations.long_qty
             bar.short_liquidations += liquidations.short_qty
 
+    def take_finished(self) -> list[Tally]:
+        finished, self.finished = self.finished, []
+        return finished
+
+    def forget_all_but_latest(self) -> None:
+        del self.finished[:-1]
+
+    def interrupt(self) -> None:
+        self.current = None
+
     def advance(self, exchange_ns: int) -> Tally:
         """Finish the bars that end by this time. One without trades stays at the last price."""
         if self.current is None:

@@ -1,6 +1,7 @@
 """The closed bars of one symbol and interval: each once, in order, and none left out that Bybit has."""
 
 import math
+from collections.abc import Iterable
 
 import numpy as np
 from msgspec import Struct, field
@@ -9,12 +10,11 @@ from tickpaper.arrays import Array
 from tickpaper.bars.bar import BAR, OPTIONAL_COLUMNS, REST_COLUMNS, bar_close_ns, empty_bars
 from tickpaper.bars.from_trades import BarBuilder, Tally
 from tickpaper.events import Kline
-from tickpaper.plugins.api import BarNeed
 
 
-def series_name(need: BarNeed) -> str:
+def series_name(interval: str, columns: Iterable[str]) -> str:
     """Those who need REST's columns have a series apart, so that nobody else waits for them."""
-    return " ".join([need.interval, *sorted(REST_COLUMNS.intersection(need.columns))])
+    return " ".join([interval, *sorted(REST_COLUMNS.intersection(columns))])
 
 
 class BarSeries(Struct):
@@ -52,10 +52,30 @@ class BarSeries(Struct):
         self.bars = np.frombuffer(kept.tobytes() + bar.tobytes(), BAR)
         return True
 
+    def take_carried(self, bars: Array) -> bool:
+        """Returns whether they were of use: a replay that starts at a later tape file has none of its own."""
+        wanted = len(self.bars) < min(len(bars), self.keep)
+        if wanted:
+            self.bars = bars[-self.keep :]
+        return wanted
+
+    def take_built(self) -> list[Array]:
+        """The bars that trades have completed, unless klines supply them."""
+        builder = self.builder
+        if self.has_klines:
+            builder.forget_all_but_latest()  # its kline may still be on the way
+            return []
+        return [self.from_tally(tally, builder.hears_liquidations) for tally in builder.take_finished()]
+
+    def expect_klines(self) -> None:
+        self.has_klines = True
+
     def from_tally(self, tally: Tally, with_liquidations: bool) -> Array:
         bar = empty_bars(1)
         names = ["open_ns", "open", "high", "low", "close", "volume", "taker_buy_volume"]
-        for name in names + ["long_liquidations", "short_liquidations"] * with_liquidations:
+        if with_liquidations:
+            names += ["long_liquidations", "short_liquidations"]
+        for name in names:
             bar[name] = getattr(tally, name)
         return bar
 

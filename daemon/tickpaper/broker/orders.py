@@ -5,12 +5,13 @@ from typing import Literal
 
 from msgspec import Struct
 
-from tickpaper.broker.fills.queue import Queue
+from tickpaper.broker.queue import Queue
 from tickpaper.units import ZERO
 
 BUY, SELL = 1, -1
 
 TimeInForce = Literal["GTC", "IOC", "FOK", "PostOnly"]
+Owner = Literal["target", "exits", "exchange"]  # who looks after the order
 Status = Literal["pending", "open", "untriggered", "triggered", "filled", "cancelled", "rejected"]
 
 
@@ -50,6 +51,7 @@ class Order(Struct):
     reduce_only: bool = False
     trigger: Trigger | None = None
     purpose: str = "signal"
+    owner: Owner = "target"
     id: str = ""
     epoch: int = 0
     status: Status = "pending"
@@ -71,7 +73,6 @@ class Request(Struct, frozen=True):
     order_id: str
     qty: Decimal | None = None
     price: Decimal | None = None
-    trigger_price: Decimal | None = None
 
 
 class Refusal(Struct, frozen=True):
@@ -79,3 +80,6 @@ class Refusal(Struct, frozen=True):
 
     cause: str
     detail: str
+
+
+NO_BOOK = Refusal("no_book", "the book is stale or out of sync")

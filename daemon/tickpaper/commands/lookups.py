@@ -3,8 +3,6 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import msgspec
-
 from tickpaper.commands.options import DEFAULT_CONFIG
 from tickpaper.errors import InputError
 
@@ -42,13 +40,12 @@ def read_positions(state_dir: Path, strategy: str | None) -> tuple[str, dict[str
     from tickpaper.validation import suggest
 
     with Journal(StateFolder(state_dir).journal) as journal:
-        states = journal.account_states()
+        states = journal.accounts()
     if strategy is None and len(states) == 1:
         (strategy,) = states
     if strategy is None or strategy not in states:
         raise InputError(f"--strategy must name an account of {state_dir}; {suggest(strategy or '', states)}")
-    positions = msgspec.json.decode(states[strategy])["positions"]
-    return strategy, {symbol: float(position["qty"]) for symbol, position in positions.items()}
+    return strategy, {symbol: float(held.qty) for symbol, held in states[strategy].positions.items()}
 
 
 def read_learners(state_dir: Path, strategy: str | None, symbol: str | None, *, several: bool) -> "Learned":

@@ -10,12 +10,13 @@ from typing import Any, NamedTuple
 from tickpaper import events
 from tickpaper.conformance.markets import Scene
 from tickpaper.engine.engine import Engine
-from tickpaper.engine.snapshot import restore_engine, save_engine
 from tickpaper.instruments import Instrument
-from tickpaper.plugins.api import Gate, Plugin, Strategy
+from tickpaper.plugins.api import Context, Gate, Plugin, Strategy
 from tickpaper.plugins.loading import Kind, PluginLoader
+from tickpaper.plugins.state import SavedState
 from tickpaper.rows import Notice, RefusalRow
 from tickpaper.settings import PluginSettings, Settings, StrategySettings
+from tickpaper.storage.snapshot import restore_engine, save_engine
 
 NAME = "trial"
 _OUTSIDE = ("open", "socket.connect", "sqlite3.connect", "subprocess.Popen", "os.system")
@@ -70,9 +71,14 @@ class Trial(PluginLoader):
         return self
 
     def create(
-        self, base: type[Kind], settings: PluginSettings, instrument: Instrument, saved: bytes | None
+        self,
+        base: type[Kind],
+        settings: PluginSettings,
+        instrument: Instrument,
+        saved: SavedState | None = None,
+        context: Context | None = None,
     ) -> Kind:
-        plugin = super().create(base, settings, instrument, saved)
+        plugin = super().create(base, settings, instrument, saved, context)
         if base is self._base:
             for hook in (
                 "on_book",

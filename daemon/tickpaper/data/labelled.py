@@ -78,13 +78,13 @@ def read_labelled_bars(path: Path) -> list[LabelledBar]:
         for line, text in _unsure_dates(frame[name]).items():
             raise table.fault(line, f"{text!r} may have the day or the month first; write 2024-01-31 13:00")
     times_ns, are_closes = read_times(table)
+    if are_closes:
+        times_ns = times_ns - 1  # the last moment of the bar
     cells = frame.reindex(columns=_NOT_TIMES).astype(object).fillna("")
     bars = []
     for (line, symbol, label, direction), time_ns in zip(cells.itertuples(), times_ns.tolist(), strict=True):
         if direction.lower() not in _DIRECTIONS:
             raise table.fault(line, f"{direction[:40]!r} is not a direction; write up or down, or nothing")
         place = f"{path}, line {line}"
-        bars.append(
-            LabelledBar(place, symbol.upper(), time_ns - are_closes, label, _DIRECTIONS[direction.lower()])
-        )
+        bars.append(LabelledBar(place, symbol.upper(), time_ns, label, _DIRECTIONS[direction.lower()]))
     return bars

@@ -90,19 +90,19 @@ def _updated_markets(
     """The market after each message that left its book valid, and whether a gap came before it."""
     engine = Engine(PluginLoader(Path()))
     engine.handle(events.Configure(0, settings))
-    listings, handle = engine.listings, engine.handle
+    feeds, handle = engine.feeds, engine.handle
     for event in stream:
         if type(event) is events.BookUpdate or type(event) is events.Carryover:
-            if listing := listings.get(event.symbol):
-                market = listing.market
+            if feed := feeds.get(event.symbol):
+                market = feed.market
                 vectors, gap = market.vectors, not market.tradable(event.time_ns)
                 handle(event)
                 if market.vectors != vectors:
                     yield market, gap
             else:
                 handle(event)
-                if (listing := listings.get(event.symbol)) and listing.market.vectors:
-                    yield listing.market, True
+                if (feed := feeds.get(event.symbol)) and feed.market.vectors:
+                    yield feed.market, True
         elif type(event) not in NOT_REPLAYED:
             handle(event)
         if engine.rows:

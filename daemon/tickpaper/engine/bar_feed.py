@@ -1,60 +1,86 @@
 """Brings one symbol's closed bars to the gates and strategies that asked for them."""
 
 import math
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
+from typing import Protocol
 
 import numpy as np
 
+from tickpaper.account.funding import FundingSchedule
 from tickpaper.arrays import Array
 from tickpaper.bars.bar import BAR
 from tickpaper.bars.from_trades import LATE_TRADES_MS, BarBuilder
 from tickpaper.bars.series import BarSeries, series_name
 from tickpaper.events import BarHistory, Kline, Liquidations, Trades
-from tickpaper.plugins.api import BarNeed, Plugin
+from tickpaper.market.market import Market
+from tickpaper.plugins.api import BarNeed
 from tickpaper.rows import WARMING_UP
 from tickpaper.units import MILLISECOND, NEVER
 
-if TYPE_CHECKING:
-    from tickpaper.engine.listing import Listing
+
+class BarReader(Protocol):
+    @property
+    def bar_need(self) -> BarNeed | None: ...
+
+    def on_bar(self, bars: Array) -> None: ...
+
+    def on_unusable_bars(self, reason: str) -> None: ...
 
 
-def _need(plugin: Plugin | None, name: str) -> BarNeed | None:
-    return plugin.bars if plugin and plugin.bars and series_name(plugin.bars) == name else None
+Readers = dict[str, list[tuple[BarReader, BarNeed]]]  # by the name of their series
 
 
-def _usable_window(series: BarSeries, need: BarNeed) -> Array | str:
-    """The bars, or why there are none to give. A missing value is never passed off as a number."""
+def _by_series(readers: Sequence[BarReader]) -> Readers:
+    found: Readers = {}
+    for reader in readers:
+        if need := reader.bar_need:
+            found.setdefault(series_name(need.interval, need.columns), []).append((reader, need))
+    return found
+
+
+def _show(reader: BarReader, need: BarNeed, series: BarSeries) -> None:
+    """A missing value is never passed off as a number."""
+    if reader.bar_need is None:
+        return  # it has stopped since it asked
     if len(series.bars) < need.warm_up:
-        return WARMING_UP
+        reader.on_unusable_bars(WARMING_UP)
+        return
     window = series.window(need.warm_up)
     for column in need.columns:
         if np.isnan(window[column]).any():
-            return f"{column} is missing"
-    return window
+            reader.on_unusable_bars(f"{column} is missing")
+            return
+    reader.on_bar(window)
 
 
 class BarFeed:
-    def __init__(self, listing: "Listing", series: dict[str, BarSeries]) -> None:
+    """Owns one symbol's bar series. With `backfilled`, the bars that it misses will come from history."""
+
+    def __init__(
+        self, market: Market, funding: FundingSchedule, series: dict[str, BarSeries], backfilled: bool
+    ) -> None:
         self.series = series
-        self._listing = listing
+        self._market = market
+        self._funding = funding
+        self._backfilled = backfilled
+        self._gates: Readers = {}
+        self._strategies: Readers = {}
         self._note_due()
 
     @property
     def intervals(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys([series.builder.interval for series in self.series.values()]))
 
-    def match_needs(self) -> None:
-        """Keep each series that somebody wants, and no other."""
-        listing = self._listing
-        plugins = [gate.gate for gate in listing.gates.values()] + [t.strategy for t in listing.traders]
-        needs = [plugin.bars for plugin in plugins if plugin and plugin.bars]
-        names = sorted({series_name(need) for need in needs})
-        for name in self.series.keys() - names:
+    def serve(self, gates: Sequence[BarReader], strategies: Sequence[BarReader]) -> None:
+        """Keep each series that one of these wants, and no other."""
+        self._gates, self._strategies = _by_series(gates), _by_series(strategies)
+        wanted = _by_series([*gates, *strategies])
+        for name in self.series.keys() - wanted.keys():
             del self.series[name]
-        for name in names:
+        for name in sorted(wanted):
             interval, *rest_columns = name.split()
             series = self.series.setdefault(name, BarSeries(BarBuilder(interval), rest_columns))
-            series.require(max(need.warm_up for need in needs if series_name(need) == name))
+            series.require(max(need.warm_up for _, need in wanted[name]))
         self._note_due()
 
     def on_trades(self, trades: Trades) -> None:
@@ -69,16 +95,14 @@ class BarFeed:
         self._deliver_built()
 
     def handle(self, event: Kline | Liquidations | BarHistory) -> None:
-        for name, series in list(self.series.items()):
+        for name, series in self.series.items():
             if isinstance(event, Liquidations):
                 series.builder.add_liquidations(event)
-            elif isinstance(event, Kline) and event.interval == series.builder.interval:
+            elif event.interval != series.builder.interval:
+                continue
+            elif isinstance(event, Kline):
                 self._on_kline(name, event)
-            elif (
-                isinstance(event, BarHistory)
-                and event.interval == series.builder.interval
-                and event.series in (None, name)
-            ):
+            elif event.series in (None, name):
                 self._on_history(name, event)
 
     def on_bar(self, interval: str, bar: Array) -> None:
@@ -91,20 +115,22 @@ class BarFeed:
 
     def take_carried(self, carried: dict[str, bytes]) -> None:
         for name, series in self.series.items():
-            if len(carried.get(name, b"")) > series.bars.nbytes and len(series.bars) < series.keep:
-                series.bars = np.frombuffer(carried[name], BAR)[-series.keep :]
+            if name in carried and series.take_carried(np.frombuffer(carried[name], BAR)):
                 self._show_gates(name)
+
+    def interrupt(self) -> None:
+        for series in self.series.values():
+            series.builder.interrupt()
+        self._note_due()
 
     def _on_kline(self, name: str, kline: Kline) -> None:
         series = self.series[name]
-        series.has_klines = True
+        series.expect_klines()
         if kline.closed:
             # The daemon follows liquidations wherever it follows klines.
-            live = self._listing.state.history_follows
-            bar = self._with_ticker(
-                series, series.from_kline(kline, live or series.builder.hears_liquidations)
-            )
-            if not (live and series.must_wait(bar)) and series.append(bar):
+            with_liquidations = self._backfilled or series.builder.hears_liquidations
+            bar = self._with_ticker(series, series.from_kline(kline, with_liquidations))
+            if not (self._backfilled and series.must_wait(bar)) and series.append(bar):
                 self._deliver(name)
 
     def _on_history(self, name: str, history: BarHistory) -> None:
@@ -116,39 +142,29 @@ class BarFeed:
         else:
             self._show_gates(name, had if series.next_close_ns == next_close_ns else 0)
 
-    def interrupt(self) -> None:
-        for series in self.series.values():
-            series.builder.current = None
-        self._note_due()
-
     def _note_due(self) -> None:
         self.due_ms = min((series.builder.due_ms for series in self.series.values()), default=NEVER)
 
     def _deliver_built(self) -> None:
-        for name, series in list(self.series.items()):
-            finished = series.builder.finished
-            if series.has_klines:
-                del finished[:-1]  # its kline may still be on the way
-            while finished and not series.has_klines:
-                bar = series.from_tally(finished.pop(0), series.builder.hears_liquidations)
+        for name, series in self.series.items():
+            for bar in series.take_built() if series.builder.finished else ():
                 if series.append(self._with_ticker(series, bar)):
                     self._deliver(name)
         self._note_due()
 
     def _with_ticker(self, series: BarSeries, bar: Array) -> Array:
-        rate = self._listing.state.funding.settled_rate
+        rate = self._funding.settled_rate
         carried = series.bars["funding_rate"][-1] if len(series.bars) else math.nan
         bar["funding_rate"] = carried if rate is None else rate
-        bar["open_interest"] = self._listing.market.ticker.open_interest or math.nan
+        bar["open_interest"] = self._market.ticker.open_interest or math.nan
         return bar
 
     def _show_gates(self, name: str, already_seen_up_to: int = 0) -> None:
-        for gate in self._listing.gates.values():
-            if (need := _need(gate.gate, name)) and need.warm_up > already_seen_up_to:
-                gate.on_bar(_usable_window(self.series[name], need))
+        for gate, need in self._gates.get(name, ()):
+            if need.warm_up > already_seen_up_to:
+                _show(gate, need, self.series[name])
 
     def _deliver(self, name: str) -> None:
         self._show_gates(name)
-        for trader in self._listing.traders:
-            if need := _need(trader.strategy, name):
-                trader.on_bar(_usable_window(self.series[name], need))
+        for trader, need in self._strategies.get(name, ()):
+            _show(trader, need, self.series[name])

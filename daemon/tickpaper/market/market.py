@@ -1,31 +1,45 @@
-"""One symbol as strategies and the paper broker see it."""
+"""One symbol as the paper broker sees it. Plug-ins get a read-only view of it."""
 
+import msgspec
 import numpy as np
 from msgspec import Struct
 
 from tickpaper.arrays import Array
-from tickpaper.events import BookUpdate, Ticker, Trades, book_update
+from tickpaper.events import BookUpdate, CandleOpen, Ticker, Trades, book_update
 from tickpaper.kernels import bind
 from tickpaper.market.book import APPLIED, ASKS, BIDS, IGNORED, ONE_SIDED, empty_levels
 from tickpaper.market.history import BookHistory
 from tickpaper.market.normaliser import WARM_UP_VECTORS
-from tickpaper.market.pipeline import PIPELINE, process_book, process_trades
+from tickpaper.market.pipeline import PIPELINE, process_book, process_price, process_trades
 from tickpaper.market.tickers import TickerState
 from tickpaper.market.trades import RecentTrades
 from tickpaper.market.volatility import annual_volatility
 from tickpaper.settings import Settings
-from tickpaper.units import MILLISECOND, nanoseconds
+from tickpaper.units import MILLISECOND, NEVER, nanoseconds
 
 
-class SavedMarket(Struct):
-    pipeline: Array
+class Prices(Struct):
+    """What positions are valued by. Unlike a book, it is never dropped from a checkpoint."""
+
+    time_ns: int = 0
+    mid: float = 0.0
+    mark: float = 0.0
+    valid: bool = False
+    in_candle: bool = False
+    bid_below: float = 0.0
+    ask_above: float = 0.0
+
+
+class BookCache(Struct):
+    book: Array  # one BOOK record
     bids: Array
     asks: Array
-    valid: bool
-    time_ns: int
-    mark: float
     ticker: TickerState
     recent_trades: list[Trades]
+
+
+class FeatureCache(Struct):
+    pipeline: Array  # one PIPELINE record
 
 
 def _read_only(array: Array) -> Array:
@@ -35,11 +49,16 @@ def _read_only(array: Array) -> Array:
 
 
 class Market:
-    """The arrays are views that the next message overwrites: copy what you keep."""
+    """One symbol's prices. It owns the book, the features and the ticker, for all strategies at once.
 
-    def __init__(self, symbol: str, settings: Settings, saved: SavedMarket | None = None) -> None:
+    Without a book, as on candles, each side is one bottomless level at the latest price.
+    The arrays are views that the next message overwrites.
+    """
+
+    def __init__(self, symbol: str, settings: Settings) -> None:
         self.symbol = symbol
-        self._pipeline = saved.pipeline if saved else np.zeros(1, PIPELINE)
+        self.has_book = not settings.bookless
+        self._pipeline = np.zeros(1, PIPELINE)
         self._levels = empty_levels()
         state = self._pipeline[0]
         self._book = state["book"]
@@ -47,24 +66,25 @@ class Market:
         self._count = self._book["count"]
         self._stamp: Array = self._pipeline["book"][["time_ns", "exchange_ms", "sequence"]]
         self._deepest = memoryview(self._book["deepest"]).cast("B")
-        self._process_book = bind(process_book, self._pipeline, self._levels, b"")
         self._process_trades = bind(process_trades, self._pipeline, 0, b"")
+        if self.has_book:
+            self._process_book = bind(process_book, self._pipeline, self._levels, b"")
+        else:
+            self._process_price = bind(process_price, self._pipeline, self._levels, 0, 0.0, False)
 
         self.features = _read_only(state["raw"])
         self.normalised = _read_only(state["normalised"])
-        self.vectors = int(state["normaliser"]["count"])
-        self.warm = self.vectors >= WARM_UP_VECTORS
-        self.mid = float(state["trend"]["mid"])
-        self.time_ns = saved.time_ns if saved else 0  # of the latest valid book
-        self.valid = saved.valid if saved else False
-        self.mark = saved.mark if saved else 0.0
-        self.ticker = saved.ticker if saved else TickerState()
-        self.recent_trades = RecentTrades(saved.recent_trades if saved else ())
+        self.vectors = 0
+        self.warm = False
+        self.time_ns = 0  # of the latest valid book
+        self.mid = self.mark = 0.0
+        self.valid = False
+        self.in_candle = False  # between an open and its close
+        self.bid_below = self.ask_above = 0.0  # how far trades have shown the quotes to be from the price
+        self.ticker = TickerState()
+        self.recent_trades = RecentTrades()
         self.history = BookHistory()
         self.traded_range = (0.0, 0.0)  # lowest and highest price of the latest trade frame
-        if saved:
-            self._levels[BIDS, : len(saved.bids)] = saved.bids
-            self._levels[ASKS, : len(saved.asks)] = saved.asks
         self._visible = _read_only(self._levels)
         self.configure(settings)
 
@@ -88,7 +108,7 @@ class Market:
     @property
     def last_price(self) -> float:
         """The latest trade's price. The mid stands in for it in a recording without trades."""
-        return float(self._flow["last_price"]) or self.mid
+        return (float(self._flow["last_price"]) or self.mid) if self.has_book else self.mid
 
     @property
     def annual_volatility(self) -> float | None:
@@ -120,18 +140,19 @@ class Market:
         return self.valid and now_ns - self.time_ns <= self.stale_after_ns
 
     def configure(self, settings: Settings) -> None:
-        self.stale_after_ns = nanoseconds(settings.stale_after_s)
+        self.stale_after_ns = nanoseconds(settings.stale_after_s) if self.has_book else NEVER
         self._book["stale_after_ns"] = self.stale_after_ns
         self._book["preferred_depth"] = settings.depth
 
     def apply_book(self, update: BookUpdate) -> int:
         """Returns one of the outcomes in `tickpaper.market.book`."""
-        outcome, self.mid = self._process_book(self._pipeline, self._levels, update.message)
+        outcome, mid = self._process_book(self._pipeline, self._levels, update.message)
         if outcome == APPLIED:
             self.valid = True
+            self.mid = mid
             self.time_ns = now_ns = update.time_ns
             if now_ns >= self.ticker.mark_until_ns:
-                self.mark = self.mid
+                self.mark = mid
             self.vectors += 1
             self.warm = self.vectors >= WARM_UP_VECTORS
         elif outcome != IGNORED:
@@ -141,6 +162,17 @@ class Market:
             history.log += update.message
             history.log += self._deepest
         return outcome
+
+    def open_candle(self, opening: CandleOpen) -> None:
+        self.time_ns, self.valid, self.in_candle = opening.time_ns, True, True
+        self.mid = self.mark = opening.price
+        self.bid_below, self.ask_above = opening.bid_below, opening.ask_above
+        self._process_price(self._pipeline, self._levels, opening.time_ns, opening.price, False)
+
+    def close_candle(self, time_ns: int, price: float) -> None:
+        self.time_ns, self.valid, self.in_candle = time_ns, True, False
+        self.mid = self.mark = price
+        self._process_price(self._pipeline, self._levels, time_ns, price, True)
 
     def apply_trades(self, trades: Trades) -> Trades | None:
         """Returns the prints that are new."""
@@ -164,14 +196,24 @@ class Market:
         bids, asks = self.bids.tolist(), self.asks.tolist()
         return book_update(time_ns, self.symbol, bids, asks, True, depth, update_id, exchange_ms, sequence)
 
-    def save(self) -> SavedMarket:
-        return SavedMarket(
-            self._pipeline,
-            self.bids,
-            self.asks,
-            self.valid,
-            self.time_ns,
-            self.mark,
-            self.ticker,
-            list(self.recent_trades.frames),
-        )
+    def save(self) -> tuple[Prices, BookCache, FeatureCache]:
+        prices = msgspec.convert(self, Prices, from_attributes=True)
+        trades = list(self.recent_trades.frames)
+        book = BookCache(self._pipeline["book"], self.bids, self.asks, self.ticker, trades)
+        return prices, book, FeatureCache(self._pipeline)
+
+    def restore(self, prices: Prices, book: BookCache | None, features: FeatureCache | None) -> None:
+        """Without a cache, the book waits for a snapshot and the features warm up again."""
+        self.time_ns, self.mid, self.mark = prices.time_ns, prices.mid, prices.mark
+        self.in_candle, self.bid_below, self.ask_above = prices.in_candle, prices.bid_below, prices.ask_above
+        self.valid = prices.valid and book is not None
+        no_book = self._pipeline["book"].copy()
+        if features:
+            self._pipeline[:] = features.pipeline
+            self.vectors = int(self._pipeline[0]["normaliser"]["count"])
+            self.warm = self.vectors >= WARM_UP_VECTORS
+        self._pipeline["book"] = book.book if book else no_book
+        if book:
+            self._levels[BIDS, : len(book.bids)] = book.bids
+            self._levels[ASKS, : len(book.asks)] = book.asks
+            self.ticker, self.recent_trades = book.ticker, RecentTrades(book.recent_trades)

@@ -1,17 +1,18 @@
 """What a strategy or a gate is."""
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
 
 from msgspec import Struct
 
 from tickpaper.events import Trades
 from tickpaper.instruments import Instrument
+from tickpaper.plugins.views import FLAT_POSITION, Market, Position, WorkingOrder
 from tickpaper.rows import Fill
 
 if TYPE_CHECKING:
     from tickpaper.arrays import Array
-    from tickpaper.market.market import Market
+
+Value = TypeVar("Value")
 
 
 class Signal(Struct, frozen=True, gc=False):
@@ -48,6 +49,34 @@ class BarNeed(Struct, frozen=True):
     columns: tuple[str, ...] = ()
 
 
+class Context(Protocol):
+    """What a running plug-in may ask of the engine."""
+
+    def report(self, cause: str, detail: str) -> None: ...
+
+    def position(self) -> Position: ...
+
+    def equity(self) -> float: ...
+
+    def orders(self) -> tuple[WorkingOrder, ...]: ...
+
+
+class NoAccount:
+    """The context of a gate, and of a strategy outside the engine."""
+
+    def report(self, cause: str, detail: str) -> None:
+        return None
+
+    def position(self) -> Position:
+        return FLAT_POSITION
+
+    def equity(self) -> float:
+        return 0.0
+
+    def orders(self) -> tuple[WorkingOrder, ...]:
+        return ()
+
+
 class Plugin:
     """What strategies and gates share. There is one instance for each symbol.
 
@@ -56,18 +85,25 @@ class Plugin:
 
     Params: type[Any] = Params
     State: type[Any] = State
+    state_version = 1  # raise it when a saved State needs `upgrade_state`
     # Set these on the class, or in `setup`.
     bars: BarNeed | None = None
     price_only = False  # `on_book` reads only the time and the mid, so it can run on candles too
     trained_on: tuple[int, int] | None = None  # from and to, in ns; a replay that overlaps it warns
 
-    _reporter: Callable[[str, str], None] | None = None
-
-    def __init__(self, params: Any, instrument: Instrument, state: Any = None) -> None:
+    def __init__(
+        self, params: Any, instrument: Instrument, state: Any = None, context: Context | None = None
+    ) -> None:
+        self._context = context or NoAccount()
         self.params = params
         self.instrument = instrument
         self.state = self.State() if state is None else state
         self.setup()
+
+    @classmethod
+    def upgrade_state(cls, saved: dict[str, Any], version: int) -> dict[str, Any]:
+        """Turn the fields that `version` saved into those of the next. It is called once for each step."""
+        return saved
 
     def setup(self) -> None:
         """Build what follows from `params` and `state`, such as a model. Also runs after a restore."""
@@ -80,25 +116,39 @@ class Plugin:
 
         Each call is counted as a refusal under `cause`, and a run of them is journalled and logged once.
         """
-        if self._reporter:
-            self._reporter(cause, detail)
+        self._context.report(cause, detail)
 
     def health(self) -> dict[str, float]:
         """Figures for monitoring. Known names: `log_loss`, `prior_log_loss`, `confidence`, `edge_bps`."""
         return {}
 
 
+class _Shown(Generic[Value]):
+    """Reads the context's figure of the same name. A strategy that sets the name keeps its own value."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, plugin: Plugin, owner: type) -> Value:
+        value: Value = self if plugin is None else getattr(plugin._context, self._name)()
+        return value
+
+
 class Strategy(Plugin):
     """Override the hooks you need. Returning None leaves the last signal standing."""
 
-    def on_book(self, market: "Market") -> Signal | None:
+    position = _Shown[Position]()  # in this symbol
+    equity = _Shown[float]()  # of the whole account
+    orders = _Shown[tuple[WorkingOrder, ...]]()  # in this symbol
+
+    def on_book(self, market: Market) -> Signal | None:
         """A book message was applied, and the book is valid."""
         return None
 
-    def on_trades(self, market: "Market", trades: Trades) -> Signal | None:
+    def on_trades(self, market: Market, trades: Trades) -> Signal | None:
         return None
 
-    def on_bar(self, market: "Market", bars: "Array") -> Signal | None:
+    def on_bar(self, market: Market, bars: "Array") -> Signal | None:
         """A bar closed. `bars` holds the latest `warm_up` of them, oldest first, and is read-only."""
         return None
 
@@ -109,10 +159,10 @@ class Strategy(Plugin):
 class Gate(Plugin):
     """Scales the new exposure of every strategy that lists it. It never blocks reducing a position."""
 
-    def on_book(self, market: "Market") -> None:
+    def on_book(self, market: Market) -> None:
         """A book message was applied, and the book is valid. Runs before the strategies see it."""
 
-    def on_bar(self, market: "Market", bars: "Array") -> None:
+    def on_bar(self, market: Market, bars: "Array") -> None:
         """A bar closed, or a backfill brought a newer one. Runs before the strategies see it."""
 
     def verdict(self) -> tuple[float, str]:

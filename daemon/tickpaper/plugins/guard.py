@@ -1,28 +1,33 @@
-"""How the engine gets strategies and gates, and keeps their faults from spreading."""
+"""The one guard around every hook, which keeps a plug-in's faults from spreading."""
 
 import math
 import traceback
 from collections.abc import Callable
 from pathlib import PurePath
-from typing import Protocol
+from typing import Any, Generic, Protocol, TypeVar
 
-from tickpaper.arrays import Array
 from tickpaper.instruments import Instrument
-from tickpaper.market.market import Market
-from tickpaper.plugins.api import Gate, Plugin, Strategy
-from tickpaper.rows import Notice, Row
+from tickpaper.plugins.api import BarNeed, Context, Plugin
+from tickpaper.plugins.state import SavedState, save_state
 from tickpaper.settings import PluginSettings
+
+Kind = TypeVar("Kind", bound=Plugin)
+Answer = TypeVar("Answer")
+
+FAULTS = (Exception, SystemExit)  # a plug-in that calls sys.exit() must not end the daemon
 
 
 class Plugins(Protocol):
-    """`saved` is a packed `State`, or None for a fresh start."""
+    """Where the engine gets its instances. `saved` is None for a fresh start."""
 
-    def strategy(self, settings: PluginSettings, instrument: Instrument, saved: bytes | None) -> Strategy: ...
-
-    def gate(self, settings: PluginSettings, instrument: Instrument, saved: bytes | None) -> Gate: ...
-
-
-FAULTS = (Exception, SystemExit)  # a plug-in that calls sys.exit() must not end the daemon
+    def create(
+        self,
+        base: type[Kind],
+        settings: PluginSettings,
+        instrument: Instrument,
+        saved: SavedState | None,
+        context: Context | None,
+    ) -> Kind: ...
 
 
 def describe(error: BaseException) -> str:
@@ -30,64 +35,56 @@ def describe(error: BaseException) -> str:
     return f"{type(error).__name__}: {error} ({PurePath(frame.filename).name}, line {frame.lineno})"
 
 
-def health_of(plugin: Plugin | None) -> dict[str, float]:
-    try:
-        figures = {str(name): float(value) for name, value in plugin.health().items()} if plugin else {}
-    except FAULTS:
-        return {}  # monitoring is not on the tape, so a fault here must not disable the strategy
-    return {name: value for name, value in figures.items() if math.isfinite(value)}
+class Guard(Generic[Kind]):
+    """Owns one instance of a plug-in, and makes every call to it. Its first fault drops it."""
 
+    def __init__(self, on_failure: Callable[[str], None]) -> None:
+        self.plugin: Kind | None = None
+        self._on_failure = on_failure
 
-class GuardedGate:
-    """A gate on one symbol. One that raises, or gives a scale outside 0 to 1, stays shut."""
+    @property
+    def bar_need(self) -> BarNeed | None:
+        return self.plugin.bars if self.plugin else None
 
-    def __init__(self, name: str, settings: PluginSettings, market: Market, rows: list[Row]) -> None:
-        self.name = name
-        self.settings = settings
-        self.gate: Gate | None = None
-        self._market = market
-        self._rows = rows
+    def start(self, create: Callable[[], Kind]) -> None:
+        self.plugin = self.call(create)
 
-    def start(self, plugins: Plugins, instrument: Instrument, saved: bytes | None) -> None:
+    def stop(self) -> None:
+        self.plugin = None
+
+    def call(self, hook: Callable[..., Answer], *arguments: Any) -> Answer | None:
+        """None if it failed."""
         try:
-            self.gate = plugins.gate(self.settings, instrument, saved)
+            return hook(*arguments)
         except FAULTS as error:
-            self._fail(error)
+            self.plugin = None
+            self._on_failure(describe(error))
+            return None
 
-    def on_book(self) -> None:
-        if self.gate is not None:
-            try:
-                self.gate.on_book(self._market)
-            except FAULTS as error:
-                self._fail(error)
-
-    def on_bar(self, bars: Array | str) -> None:
-        """Text says why there are no usable bars, which to the gate is a gap."""
-        self._call(lambda gate: gate.on_gap() if isinstance(bars, str) else gate.on_bar(self._market, bars))
+    def ask(self, question: Callable[[Kind], Answer], otherwise: Callable[[str], Answer]) -> Answer:
+        """For what monitoring asks too. That is not on the tape, so a fault here must change nothing."""
+        if self.plugin is None:
+            return otherwise("it has failed")
+        try:
+            return question(self.plugin)
+        except FAULTS as error:
+            return otherwise(describe(error))
 
     def on_gap(self) -> None:
-        self._call(lambda gate: gate.on_gap())
+        if self.plugin is not None:
+            self.call(self.plugin.on_gap)
 
-    def _call(self, hook: Callable[[Gate], None]) -> None:
-        if self.gate is not None:
-            try:
-                hook(self.gate)
-            except FAULTS as error:
-                self._fail(error)
+    def show_instrument(self, instrument: Instrument) -> None:
+        if self.plugin is not None:
+            self.call(setattr, self.plugin, "instrument", instrument)
 
-    def verdict(self) -> tuple[float, str]:
-        """Changes nothing, since monitoring asks too."""
-        if self.gate is None:
-            return 0.0, "it has failed"
-        try:
-            scale, reason = self.gate.verdict()
-            return (float(scale), reason) if 0 <= scale <= 1 else (0.0, f"its scale is {scale}")
-        except FAULTS as error:
-            return 0.0, describe(error)
+    def health(self) -> dict[str, float]:
+        return self.ask(_finite_health, lambda fault: {})
 
-    def _fail(self, error: BaseException) -> None:
-        self.gate = None
-        detail = f"gate {self.name} stays shut until a reload: {describe(error)}"
-        self._rows.append(
-            Notice(self._market.time_ns, "error", "gate_failed", "", self._market.symbol, detail)
-        )
+    def save(self) -> SavedState | None:
+        return save_state(self.plugin) if self.plugin is not None else None
+
+
+def _finite_health(plugin: Plugin) -> dict[str, float]:
+    figures = {str(name): float(value) for name, value in plugin.health().items()}
+    return {name: value for name, value in figures.items() if math.isfinite(value)}

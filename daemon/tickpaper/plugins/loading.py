@@ -11,11 +11,11 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from tickpaper.arrays import unpack_state
 from tickpaper.errors import InputError
 from tickpaper.instruments import Instrument
-from tickpaper.plugins.api import Gate, Plugin, Strategy
+from tickpaper.plugins.api import Context, Gate, Plugin, Strategy
 from tickpaper.plugins.guard import FAULTS
+from tickpaper.plugins.state import SavedState, restore_state
 from tickpaper.settings import PluginSettings
 from tickpaper.validation import read_table, suggest
 
@@ -74,29 +74,23 @@ class PluginLoader:
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._prepared: dict[tuple[type, str, bytes], tuple[type[Any], Any]] = {}
-
-    def strategy(self, settings: PluginSettings, instrument: Instrument, saved: bytes | None) -> Strategy:
-        return self.create(Strategy, settings, instrument, saved)
-
-    def gate(self, settings: PluginSettings, instrument: Instrument, saved: bytes | None) -> Gate:
-        return self.create(Gate, settings, instrument, saved)
+        self._classes: dict[tuple[type, str], type[Any]] = {}
 
     def prepare(self, base: type[Kind], settings: PluginSettings) -> tuple[type[Kind], Any]:
-        """The class and its typed parameters."""
-        key = (base, settings.kind, msgspec.json.encode(settings.params))
-        if key not in self._prepared:
-            found = find_class(settings.kind, base, self._folder)
-            self._prepared[key] = (
-                found,
-                read_table(settings.params, found.Params, settings.kind, self._folder),
-            )
-        return self._prepared[key]
+        """The class, and its typed parameters. Those are made anew, since they may hold lists."""
+        key = (base, settings.kind)
+        if key not in self._classes:
+            self._classes[key] = find_class(settings.kind, base, self._folder)
+        found = self._classes[key]
+        return found, read_table(settings.params, found.Params, settings.kind, self._folder)
 
     def create(
-        self, base: type[Kind], settings: PluginSettings, instrument: Instrument, saved: bytes | None
+        self,
+        base: type[Kind],
+        settings: PluginSettings,
+        instrument: Instrument,
+        saved: SavedState | None = None,
+        context: Context | None = None,
     ) -> Kind:
         found, params = self.prepare(base, settings)
-        if saved == b"":
-            raise TypeError("its State held a value that cannot be saved")
-        return found(params, instrument, None if saved is None else unpack_state(saved, found.State))
+        return found(params, instrument, saved and restore_state(found, saved), context)

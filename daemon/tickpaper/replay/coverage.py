@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from tickpaper.bars.series import series_name
 from tickpaper.bybit.instruments import Catalogue
 from tickpaper.data.readers import Warn
-from tickpaper.engine.desk import Desk
+from tickpaper.engine.runner import StrategyRunner
 from tickpaper.errors import InputError
 from tickpaper.replay.run import Run
 from tickpaper.rows import Notice
@@ -15,56 +15,56 @@ from tickpaper.units import iso_time
 def check_coverage(run: Run, catalogue: Catalogue, warn: Warn) -> list[str]:
     """Say what could not be traded. Returns the symbols traded."""
     engine, settings = run.engine, run.engine.settings
-    priced = sorted(symbol for symbol, listing in engine.listings.items() if listing.market.mid)
+    priced = sorted(symbol for symbol, feed in engine.feeds.items() if feed.market.mid)
     traded = [symbol for symbol in priced if symbol in engine.instruments]
-    if settings.symbols and not engine.listings:
+    if settings.symbols and not engine.feeds:
         warn(f"the input has no data for {', '.join(settings.symbols)}, so nothing was traded")
     elif not priced:
         warn("the input has no order book and no trades, so nothing was traded")
     elif settings.bookless and (keys := run.needing_a_book()):
         warn(f"the input has trades but no order book, which {', '.join(keys)} cannot do without")
-    for symbol in priced if engine.desks else ():
+    for symbol in priced if engine.runners else ():
         if symbol not in traded:
             if not traded and not settings.bookless:
                 raise InputError(catalogue.why_missing(symbol))
             warn(f"not traded: {catalogue.why_missing(symbol)}")
-    for symbol in sorted(engine.listings.keys() - priced) if priced else ():
+    for symbol in sorted(engine.feeds.keys() - priced) if priced else ():
         warn(f"not traded: the input has no order book for {symbol}")
-    for desk in engine.desks.values() if traded else ():
-        for reason in _reasons_for_idling(desk, run):
+    for runner in engine.runners.values() if traded else ():
+        for reason in _reasons_for_idling(runner, run):
             warn(reason)
     return traded
 
 
-def _reasons_for_idling(desk: Desk, run: Run) -> Iterator[str]:
+def _reasons_for_idling(runner: StrategyRunner, run: Run) -> Iterator[str]:
     """A result of nothing must not be taken for a strategy that chose to stay out."""
-    if not desk.traders:
-        yield f"the input has none of the symbols of strategies.{desk.name}"
-    need, has_book = run.plugins[f"strategies.{desk.name}"].bars, not run.engine.settings.bookless
-    for symbol in desk.traders:
-        listing = run.engine.listings[symbol]
+    if not runner.traders:
+        yield f"the input has none of the symbols of strategies.{runner.name}"
+    need, has_book = run.plugins[f"strategies.{runner.name}"].bars, not run.engine.settings.bookless
+    for symbol in runner.traders:
+        feed = run.engine.feeds[symbol]
         if (
             has_book
-            and desk.settings.execution.style == "post_only"
-            and not listing.market.recent_trades.frames
+            and runner.settings.execution.style == "post_only"
+            and not feed.market.recent_trades.frames
         ):
-            yield f"the input has no trades for {symbol}, so no resting order of {desk.name} could fill"
+            yield f"the input has no trades for {symbol}, so no resting order of {runner.name} could fill"
         if (
             need
-            and (series := listing.bars.series.get(series_name(need)))
+            and (series := feed.bars.series.get(series_name(need.interval, need.columns)))
             and len(series.bars) < need.warm_up
         ):
             found = f"{len(series.bars)} of the {need.warm_up} {need.interval} bars that it needs"
-            yield f"{desk.name} never finished warming up on {symbol}: the input has {found}"
+            yield f"{runner.name} never finished warming up on {symbol}: the input has {found}"
 
 
 def in_sample_notices(run: Run) -> Iterator[Notice]:
     """They go in the journal, so that a report of this replay knows too."""
     end_ns = run.engine.clock.now_ns
-    for name, desk in run.engine.desks.items():
-        for key in [f"strategies.{name}", *(f"gates.{gate}" for gate in desk.settings.gates)]:
+    for name, runner in run.engine.runners.items():
+        for key in [f"strategies.{name}", *(f"gates.{gate}" for gate in runner.settings.gates)]:
             span = run.plugins[key].trained_on
-            if desk.traders and span and span[0] <= end_ns and run.first_ns <= span[1]:
+            if runner.traders and span and span[0] <= end_ns and run.first_ns <= span[1]:
                 dates = f"{iso_time(span[0])} to {iso_time(span[1])}"
                 detail = f"the input overlaps the training span of {key} ({dates}), so its result flatters it"
                 yield Notice(end_ns, "warning", "in_sample", name, "", detail)

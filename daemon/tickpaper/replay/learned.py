@@ -4,12 +4,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
-from tickpaper.engine.snapshot import restore_engine
 from tickpaper.errors import InputError
-from tickpaper.plugins.loading import PluginLoader
 from tickpaper.storage.checkpoints import list_checkpoints, read_checkpoint
 from tickpaper.storage.folder import StateFolder
 from tickpaper.storage.journal import Journal
+from tickpaper.storage.recovery import engine_at
 from tickpaper.validation import suggest
 
 
@@ -40,14 +39,14 @@ def read_learned(state_dir: Path, strategy: str | None) -> Learned:
     folder = StateFolder(state_dir)
     with Journal(folder.journal) as journal:
         started = dict(journal.db.execute("SELECT strategy, min(time_ns) FROM epochs GROUP BY strategy"))
-    if not (checkpoints := list_checkpoints(folder.checkpoints)):
-        raise InputError(f"{state_dir} has no checkpoint yet; wait for one, or stop the daemon")
-    engine = restore_engine(read_checkpoint(checkpoints[max(checkpoints)]).engine, PluginLoader(state_dir))
+        if not (checkpoints := list_checkpoints(folder.checkpoints)):
+            raise InputError(f"{state_dir} has no checkpoint yet; wait for one, or stop the daemon")
+        engine = engine_at(folder, read_checkpoint(checkpoints[max(checkpoints)], journal))
     learners: dict[str, dict[str, Learner]] = {}
-    for name, desk in engine.desks.items():
-        for symbol, trader in sorted(desk.traders.items()):
-            if isinstance(trader.strategy, Learner):
-                learners.setdefault(name, {})[symbol] = trader.strategy
+    for name, runner in engine.runners.items():
+        for symbol, trader in sorted(runner.traders.items()):
+            if isinstance(trader.guard.plugin, Learner):
+                learners.setdefault(name, {})[symbol] = trader.guard.plugin
     if not learners:
         raise InputError(f"no strategy in {state_dir} learns weights, as online_softmax does")
     name = choose(learners, strategy, "--strategy")

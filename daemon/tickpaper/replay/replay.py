@@ -14,18 +14,18 @@ from tickpaper.config.load import check_symbols
 from tickpaper.config.schema import Config
 from tickpaper.data.inputs import Inputs
 from tickpaper.data.readers import Progress, Warn
-from tickpaper.engine.snapshot import save_engine
 from tickpaper.engine.summary import summarise_accounts
 from tickpaper.errors import InputError
 from tickpaper.replay.coverage import check_coverage, in_sample_notices
 from tickpaper.replay.run import Recipe, Run
 from tickpaper.rows import AccountSummary, Notice
 from tickpaper.settings import Settings
-from tickpaper.storage.checkpoints import CHECKPOINT_FORMAT, Checkpoint, write_checkpoint
+from tickpaper.storage.checkpoints import write_checkpoint
 from tickpaper.storage.folder import StateFolder
 from tickpaper.storage.journal import Journal
 from tickpaper.storage.models import pin_files
-from tickpaper.storage.tape import versions
+from tickpaper.storage.snapshot import save_engine
+from tickpaper.storage.versions import versions
 
 MAX_NOTICES_SHOWN = 20
 CANDLE_EQUITY_EVERY_S = 900  # years of finer rows would cost more than the replay itself
@@ -67,8 +67,8 @@ def replay(
             journal.append(overlaps)
             for detail in dict.fromkeys(notice.detail for notice in overlaps):
                 warn(detail)
-            recipe.instruments = [found for found in instruments if found.symbol in engine.listings]
-            engine.instruments = {symbol: engine.instruments[symbol] for symbol in traded}
+            recipe.instruments = [found for found in instruments if found.symbol in engine.feeds]
+            engine.roster.forget_unused_instruments()
             accounts = summarise_accounts(engine)
             journal.set_accounts(accounts)
             journal.set_facts(
@@ -81,10 +81,7 @@ def replay(
                 approximate_fills=int(settings.bookless),
             )
         # What the models learned, for a warm start.
-        last = Checkpoint(
-            CHECKPOINT_FORMAT, run.events, versions(), journal.row_counts(), save_engine(engine)
-        )
-        write_checkpoint(folder.checkpoints, last)
+        write_checkpoint(folder.checkpoints, run.events, journal, save_engine(engine))
     return Outcome(accounts, traded, run.events, run.first_ns, engine.clock.now_ns, settings.bookless)
 
 

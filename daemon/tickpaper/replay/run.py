@@ -11,10 +11,11 @@ from tickpaper.data.bookless import check_candles, trades_as_candles
 from tickpaper.data.inputs import ALWAYS, Inputs
 from tickpaper.data.readers import Progress
 from tickpaper.engine.engine import Engine
+from tickpaper.engine.restatement import Restate
 from tickpaper.errors import InputError
 from tickpaper.events import Event
 from tickpaper.instruments import Instrument
-from tickpaper.plugins.api import Plugin
+from tickpaper.plugins.api import Gate, Plugin, Strategy
 from tickpaper.plugins.loading import PluginLoader
 from tickpaper.rows import Row
 from tickpaper.settings import Settings
@@ -23,7 +24,7 @@ from tickpaper.storage.folder import StateFolder
 EVENTS_PER_BATCH = 5_000
 
 # What the operator did in a recorded run belongs to that run. A replay has its own config.
-NOT_REPLAYED = frozenset({events.Configure, events.Command, events.Restate})
+NOT_REPLAYED = frozenset({events.Configure, events.Command, Restate})
 
 
 class Recipe(Struct):
@@ -38,6 +39,8 @@ class Recipe(Struct):
 
 
 class Run:
+    """Owns the engine of one replay, and feeds it as the recipe says."""
+
     def __init__(self, recipe: Recipe, folder: StateFolder) -> None:
         loader, settings = PluginLoader(folder.path), recipe.settings
         self.engine = Engine(loader)
@@ -47,11 +50,11 @@ class Run:
         # One of each, by config key, to learn what they need.
         self.plugins: dict[str, Plugin] = {
             **{
-                f"gates.{name}": loader.gate(settings.gates[name], TRIAL_INSTRUMENT, None)
+                f"gates.{name}": loader.create(Gate, settings.gates[name], TRIAL_INSTRUMENT)
                 for name in used_gates
             },
             **{
-                f"strategies.{name}": loader.strategy(strategy, TRIAL_INSTRUMENT, None)
+                f"strategies.{name}": loader.create(Strategy, strategy, TRIAL_INSTRUMENT)
                 for name, strategy in settings.strategies.items()
             },
         }
@@ -84,7 +87,7 @@ class Run:
         while first and first.time_ns < self._recipe.span[0]:
             if type(first) not in NOT_REPLAYED:
                 handle(first)
-                engine.rows.clear()
+                engine.take_rows()
             first = next(stream, None)
         self.first_ns = first.time_ns if first else engine.clock.now_ns
         handle(events.Configure(self.first_ns, settings))

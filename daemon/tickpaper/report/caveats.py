@@ -2,11 +2,9 @@
 
 import sqlite3
 
-import msgspec
-
-from tickpaper.account.account import AccountState
 from tickpaper.report.results import Caveat
 from tickpaper.report.tally import Window
+from tickpaper.storage.journal import decode_account
 from tickpaper.units import MILLISECOND
 
 
@@ -17,7 +15,7 @@ class Caveats:
             " WHERE event IN ('in_sample', 'feed_delay') ORDER BY rowid"
         ).fetchall()
         self._owed = {
-            name: msgspec.json.decode(state, type=AccountState).owed_funding
+            name: decode_account(state).owed_funding
             for name, state in db.execute("SELECT strategy, state FROM accounts")
         }
 

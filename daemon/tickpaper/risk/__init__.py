@@ -1,1 +1,1 @@
-"""From a signal to orders: how large, whether allowed, and how worked."""
+"""How large a position may be, whether an order may go, and when an account must stop."""

@@ -27,11 +27,3 @@ def equity_floors(state: AccountState, limits: Limits) -> dict[Halt, Decimal]:
     if state.halt is None:
         floors["daily_loss"] = state.day_start_equity * _share_left(limits.max_daily_loss_pct)
     return floors
-
-
-def lift(state: AccountState, equity: Decimal) -> None:
-    """Measure further losses from here, or the same halt would begin again at once."""
-    if state.halt == "drawdown":
-        state.peak_equity = equity
-    state.day_start_equity = equity
-    state.halt = None

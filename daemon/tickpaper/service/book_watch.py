@@ -31,14 +31,14 @@ class BookWatch:
         """Returns whether some book stays away despite a fresh subscription."""
         now, stubborn = time.monotonic(), False
         for symbol in self._stream.symbols:
-            connection, listing = self._stream.connection(symbol), self._engine.listings.get(symbol)
+            connection, feed = self._stream.connection(symbol), self._engine.feeds.get(symbol)
             attempts = self._attempts.get(symbol)
             if attempts is None or not connection.open:
                 self._attempts[symbol] = _Attempts(now)  # connecting subscribes anyway
-            elif listing and listing.market.tradable(now_ns):
+            elif feed and feed.market.tradable(now_ns):
                 attempts.wait_s, attempts.failures = LEAST_WAIT_S, 0
             elif now >= attempts.asked_at + attempts.wait_s:
-                silent = listing is None or listing.market.valid or attempts.failures > 0
+                silent = feed is None or feed.market.valid or attempts.failures > 0
                 stubborn |= attempts.failures == 1
                 log.warning("resubscribing", symbol=symbol, reason="silent" if silent else "out of sync")
                 connection.resubscribe(symbol, book_only=not silent)

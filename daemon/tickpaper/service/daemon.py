@@ -22,7 +22,6 @@ from tickpaper.bybit.stream import Stream
 from tickpaper.config.file import blamed_on
 from tickpaper.config.schema import DEFAULT_SYMBOLS, Config
 from tickpaper.engine.engine import Engine
-from tickpaper.engine.snapshot import save_engine
 from tickpaper.market.market import Market
 from tickpaper.service import control
 from tickpaper.service.book_watch import BookWatch
@@ -40,7 +39,9 @@ from tickpaper.storage.folder import StateFolder
 from tickpaper.storage.journal import Journal
 from tickpaper.storage.models import pin_files
 from tickpaper.storage.recorder import Batch, Recorder
-from tickpaper.storage.recovery import recover
+from tickpaper.storage.recovery import open_to_run, recover
+from tickpaper.storage.schema.tape import StoredRestatedAccount, StoredRestatement
+from tickpaper.storage.snapshot import save_engine
 from tickpaper.units import DAY, SECOND
 
 SWITCH_INTERVAL_S = 0.0002  # how long a scrape or the writer may keep a frame waiting for the interpreter
@@ -59,16 +60,19 @@ log = structlog.get_logger()
 
 
 class Daemon:
+    """Owns the engine, the config in force, and every task of the running service."""
+
     def __init__(
         self, config: Config, folder: StateFolder, journal: Journal, simulated: SimulatedClock | None
     ) -> None:
         self.config = config
-        self.log_constants: dict[str, object] = {"market": "simulated"} if simulated else {}
+        self._log_constants: dict[str, object] = {"market": "simulated"} if simulated else {}
         self._simulated = simulated is not None
         self._folder = folder
-        configure_logging(config.log.level, **self.log_constants)
+        configure_logging(config.log.level, **self._log_constants)
         Market("", Settings())  # load the kernels now, and not while frames are waiting
 
+        settings = self.pin(config)  # first, since it also mends a copy that recovery will need
         self.engine, new_rows, restated = recover(
             folder, journal, lambda why: log.warning("recovery", detail=why)
         )
@@ -89,7 +93,7 @@ class Daemon:
         self._bad_frames = 0
         self._started_ns = self.bus.now_ns()
         self._checkpointed_at = self._rotated_at = time.monotonic()
-        self._open_tape(restated)
+        self._open_tape(settings, restated)
         self.board = Board(self._status())
         self._heed(self.board.status)  # so that a full disk brakes ahead of the first frame
 
@@ -97,10 +101,18 @@ class Daemon:
         settings = structs.replace(config.settings, symbols=config.settings.symbols or DEFAULT_SYMBOLS)
         return pin_files(settings, self._folder)
 
-    def configure(self, settings: Settings) -> None:
-        """Call it once their symbols are known to exist."""
-        self._unchecked = None
-        self.bus.publish(events.Configure, settings)
+    async def adopt(self, config: Config, settings: Settings) -> None:
+        """Run on an edited config from now on. Nothing changes if one of its symbols does not exist."""
+        known = self.engine.instruments.keys() | self.engine.wanted_symbols()
+        if new_symbols := set(settings.symbols or ()) - known:
+            with blamed_on(f"{config.path}: feed.symbols"):
+                fetched = await self.rest_sync.fetch_instruments(new_symbols)
+            self.bus.publish(events.Instruments, fetched)
+        self.rest_sync.suspicion.set()  # a symbol that comes back may have changed meanwhile
+        self.config = config
+        self._configure(settings)
+        await self.settled()
+        configure_logging(config.log.level, **self._log_constants)
 
     def stop(self) -> None:
         self._stopping.set()
@@ -146,14 +158,18 @@ class Daemon:
             await self._commit(checkpoint=True, ends_file=True, show=True)
         log.info("stopped")
 
-    def _open_tape(self, restated: dict[str, str]) -> None:
+    def _configure(self, settings: Settings) -> None:
+        """Call it once their symbols are known to exist."""
+        self._unchecked = None
+        self.bus.publish(events.Configure, settings)
+
+    def _open_tape(self, settings: Settings, restated: dict[str, StoredRestatedAccount]) -> None:
         intake, now_ns = self._intake, self._started_ns
-        settings = self.pin(self.config)
         self._recorder.write(Batch(now_ns, [], [], [], save_engine(self.engine), ends_file=False))
         intake.record(events.Started(now_ns))
         intake.begin_file()
         if restated:
-            intake.record(events.Restate(now_ns, restated))
+            intake.record(StoredRestatement(now_ns, restated))
         # A mistyped symbol must not cost an earlier run its positions and what it has learned.
         if self.engine.instruments and not self.engine.instruments.keys() >= set(settings.symbols or ()):
             self._unchecked = settings
@@ -174,7 +190,7 @@ class Daemon:
                     lambda: (self._unchecked.symbols or ()) if self._unchecked else engine.wanted_symbols()
                 )
             if self._unchecked:
-                self.configure(self._unchecked)
+                self._configure(self._unchecked)
             await rest_sync.keep_instruments_fresh(lambda: self.config.feed.instruments_every_s)
 
     async def _tick(self, stream: Stream) -> None:
@@ -187,8 +203,8 @@ class Daemon:
             now_ns = bus.now_ns()
             if now_ns >= min(engine.clock.due_ns, engine.sample_ns) or "backlog" in engine.brakes:
                 bus.publish(events.Timer)
-            if engine.changes != changes_seen or tick % FOLLOW_EVERY_TICKS == 0:
-                changes_seen = engine.changes
+            if engine.roster.changes != changes_seen or tick % FOLLOW_EVERY_TICKS == 0:
+                changes_seen = engine.roster.changes
                 stream.follow(self._wanted_topics(), self.config.feed.timeout_s)
             # With frames waiting, a book may only look silent.
             if watch.check(now_ns - bus.backlog_ns()):
@@ -199,7 +215,7 @@ class Daemon:
         engine, wanted = self.engine, {}
         for symbol in () if self._unchecked else engine.wanted_symbols():
             if symbol in engine.instruments and engine.instruments[symbol].trading:
-                intervals = engine.listings[symbol].bars.intervals if symbol in engine.listings else ()
+                intervals = engine.feeds[symbol].bars.intervals if symbol in engine.feeds else ()
                 wanted[symbol] = frames.topics(symbol, engine.settings.depth, intervals)
         return wanted
 
@@ -214,7 +230,7 @@ class Daemon:
             checkpoint = rotate or now - self._checkpointed_at >= storage.checkpoint_every_s
             self._rotated_at = now if rotate else self._rotated_at
             self._checkpointed_at = now if checkpoint else self._checkpointed_at
-            status_every_s = min(max(STATUS_EVERY_S, STATUS_S_PER_SYMBOL * len(self.engine.listings)), 2)
+            status_every_s = min(max(STATUS_EVERY_S, STATUS_S_PER_SYMBOL * len(self.engine.feeds)), 2)
             show = bool(self._waiters) or now - self.board.posted_at >= status_every_s
             await self._commit(checkpoint, rotate, show)
 
@@ -300,7 +316,7 @@ def run_daemon(
     alongside: Callable[[Daemon], Awaitable[None]] | None = None,
 ) -> Engine:
     folder = StateFolder(config.state_dir)
-    with folder.locked(), Journal(folder.journal, writable=True) as journal:
+    with folder.locked(), open_to_run(folder) as journal:
         daemon = Daemon(config, folder, journal, simulated)
         try:
             uvloop.run(daemon.run(alongside))

@@ -9,12 +9,14 @@ from collections.abc import Callable
 from tickpaper import events
 from tickpaper.bybit.frames import DECODERS_BY_START, START_BYTES, Reply, decode_frame
 from tickpaper.engine.engine import Engine
-from tickpaper.engine.snapshot import save_engine
 from tickpaper.engine.summary import summarise_accounts
 from tickpaper.events import Event
 from tickpaper.service.bus import Bus
 from tickpaper.storage.recorder import Batch
-from tickpaper.storage.tape import OWN_RECORD, TAPE_FORMAT, decode_record, encode_record, versions
+from tickpaper.storage.schema.tape import encode_record
+from tickpaper.storage.snapshot import save_engine
+from tickpaper.storage.tape import OWN_RECORD, TAPE_FORMAT, decode_record
+from tickpaper.storage.versions import versions
 from tickpaper.units import SECOND
 
 INPUTS_PER_TURN = 500  # then the sockets and timers get theirs
@@ -36,6 +38,8 @@ def _decode_other(time_ns: int, frame: bytes) -> Event | Reply | None:
 
 
 class Intake:
+    """The only caller of the daemon's engine. It owns the lines that are not on the tape yet."""
+
     def __init__(self, engine: Engine, bus: Bus) -> None:
         self.engine = engine
         self.on_reply: Callable[[Reply], None] = lambda reply: None
@@ -102,9 +106,9 @@ class Intake:
         self.file_bytes = 0
         self.record(events.TapeHeader(time_ns, TAPE_FORMAT, versions()))
         self.record(events.Instruments(time_ns, tuple(engine.instruments.values())))
-        for listing in engine.listings.values():
-            if listing.market.tradable(time_ns) or listing.bars.series:
-                self.record(listing.carryover(time_ns))
+        for feed in engine.feeds.values():
+            if feed.market.tradable(time_ns) or feed.bars.series:
+                self.record(feed.carryover(time_ns))
 
     def take_batch(self, checkpoint: bool, ends_file: bool) -> Batch:
         engine, lines, self._lines = self.engine, self._lines, []

@@ -3,25 +3,23 @@
 import asyncio
 import contextlib
 import time
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import msgspec
 import structlog
 
 from tickpaper import events
-from tickpaper.config.file import blamed_on
 from tickpaper.config.load import load_config
 from tickpaper.config.schema import Config
+from tickpaper.engine.engine import Engine
 from tickpaper.errors import InputError, TickpaperError
 from tickpaper.service.background import in_background
+from tickpaper.service.bus import Bus
 from tickpaper.service.control import Answer, Request
-from tickpaper.service.logs import configure_logging
 from tickpaper.service.systemd import notify_systemd
+from tickpaper.service.web import Board
 from tickpaper.settings import Settings
 from tickpaper.validation import suggest
-
-if TYPE_CHECKING:
-    from tickpaper.service.daemon import Daemon
 
 log = structlog.get_logger()
 
@@ -36,8 +34,25 @@ def _needing_a_restart(config: Config) -> dict[str, object]:
     }
 
 
+class Operated(Protocol):
+    """What the operator needs of the daemon."""
+
+    config: Config
+    engine: Engine
+    bus: Bus
+    board: Board
+
+    def pin(self, config: Config) -> Settings: ...
+
+    async def adopt(self, config: Config, settings: Settings) -> None: ...
+
+    async def settled(self) -> None: ...
+
+
 class Operator:
-    def __init__(self, daemon: "Daemon") -> None:
+    """Answers the control socket and SIGHUP. It owns the count of refused reloads."""
+
+    def __init__(self, daemon: Operated) -> None:
         self.failed_reloads = 0
         self.hangup = asyncio.Event()
         self._daemon = daemon
@@ -62,21 +77,11 @@ class Operator:
 
     async def reload(self) -> None:
         """Nothing changes until the whole edit is known to be good."""
-        daemon = self._daemon
         async with self._one_reload:
             notify_systemd(f"RELOADING=1\nMONOTONIC_USEC={time.monotonic_ns() // 1000}")
             try:
                 config, settings = await in_background(self._read_edit)
-                known = daemon.engine.instruments.keys() | daemon.engine.wanted_symbols()
-                if new_symbols := set(settings.symbols or ()) - known:
-                    with blamed_on(f"{config.path}: feed.symbols"):
-                        fetched = await daemon.rest_sync.fetch_instruments(new_symbols)
-                    daemon.bus.publish(events.Instruments, fetched)
-                daemon.rest_sync.suspicion.set()  # a symbol that comes back may have changed meanwhile
-                daemon.config = config
-                daemon.configure(settings)
-                await daemon.settled()
-                configure_logging(config.log.level, **daemon.log_constants)
+                await self._daemon.adopt(config, settings)
                 log.info("reloaded", config=str(config.path))
             except (TickpaperError, OSError) as error:
                 self.failed_reloads += 1

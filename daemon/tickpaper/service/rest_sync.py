@@ -36,6 +36,8 @@ log = structlog.get_logger()
 
 
 class RestSync:
+    """Asks for whatever the engine lacks, and publishes the answers. It owns the REST client."""
+
     def __init__(self, url: str, engine: Engine, bus: Bus) -> None:
         self.errors = 0
         self.suspicion = asyncio.Event()  # set when the stream hints that a contract has changed
@@ -103,11 +105,9 @@ class RestSync:
 
     async def catch_up_on_funding(self) -> None:
         def requests() -> list[Request]:
-            listings = self._engine.listings.items()
+            feeds = self._engine.feeds.items()
             return [
-                partial(self._fetch_funding, s, gap)
-                for s, each in listings
-                for gap in each.state.funding.missed
+                partial(self._fetch_funding, s, gap) for s, each in feeds for gap in each.state.funding.missed
             ]
 
         await _keep_asking(requests, "cannot_fetch_funding")
@@ -117,8 +117,8 @@ class RestSync:
             now_ns = self._bus.now_ns()
             return [
                 partial(self._fetch_bars, symbol, name, series)
-                for symbol, listing in self._engine.listings.items()
-                for name, series in listing.bars.series.items()
+                for symbol, feed in self._engine.feeds.items()
+                for name, series in feed.bars.series.items()
                 if self._engine.instruments[symbol].trading and self._lacks_bars(symbol, name, series, now_ns)
             ]
 

@@ -7,11 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from tickpaper.arrays import Array
-from tickpaper.engine.desk import Desk
 from tickpaper.engine.engine import Engine
-from tickpaper.engine.listing import Listing
+from tickpaper.engine.feed import SymbolFeed
+from tickpaper.engine.runner import StrategyRunner
 from tickpaper.engine.summary import summarise
-from tickpaper.plugins.guard import health_of
 from tickpaper.service.status import AccountStatus, PositionStatus, SymbolStatus
 from tickpaper.units import MILLISECOND, SECOND
 
@@ -39,8 +38,8 @@ class StatusReader:
 
     async def keep_looking(self) -> None:
         while True:
-            for count, listing in enumerate(list(self._engine.listings.values()), 1):
-                self._look_at(listing)
+            for count, feed in enumerate(list(self._engine.feeds.values()), 1):
+                self._look_at(feed)
                 if count % SYMBOLS_PER_TURN == 0:
                     await asyncio.sleep(0)
             await asyncio.sleep(ROUND_EVERY_S)
@@ -49,31 +48,31 @@ class StatusReader:
         return [self._symbol(symbol, now_ns) for symbol in sorted(followed)]
 
     def accounts(self) -> list[AccountStatus]:
-        models: dict[str, Health] = {name: {} for name in self._engine.desks}
+        models: dict[str, Health] = {name: {} for name in self._engine.runners}
         for symbol, closeup in self._closeups.items():
             for name, figures in closeup.models.items():
                 models[name][symbol] = figures
-        return [_account(desk, models[name]) for name, desk in self._engine.desks.items()]
+        return [_account(runner, models[name]) for name, runner in self._engine.runners.items()]
 
-    def _look_at(self, listing: Listing) -> _Closeup:
-        market = listing.market
+    def _look_at(self, feed: SymbolFeed) -> _Closeup:
+        market = feed.market
         drift = self._drift.setdefault(market.symbol, np.zeros(len(market.normalised)))
         if market.warm and market.tradable(self._engine.clock.now_ns):
             drift += (market.normalised - drift) / DRIFT_ROUNDS
-        gates = listing.gates.items()
-        health = ((trader.desk.name, health_of(trader.strategy)) for trader in listing.traders)
+        gates = feed.gates.items()
+        health = ((trader.account.name, trader.guard.health()) for trader in feed.traders)
         self._closeups[market.symbol] = _Closeup(
             max(map(abs, drift.tolist())),
-            {name: health_of(gate.gate) | {"scale": gate.verdict()[0]} for name, gate in gates},
+            {name: gate.health() | {"scale": gate.verdict()[0]} for name, gate in gates},
             {name: figures for name, figures in health if figures},
         )
         return self._closeups[market.symbol]
 
     def _symbol(self, symbol: str, now_ns: int) -> SymbolStatus:
-        listing = self._engine.listings.get(symbol)
-        if listing is None or not listing.market.time_ns:
+        feed = self._engine.feeds.get(symbol)
+        if feed is None or not feed.market.time_ns:
             return SymbolStatus(symbol, False, 0.0, None, None, 0, 0.0, {})
-        market, closeup = listing.market, self._closeups.get(symbol) or self._look_at(listing)
+        market, closeup = feed.market, self._closeups.get(symbol) or self._look_at(feed)
         received_ns, exchange_ms, _ = market.book_stamp
         return SymbolStatus(
             symbol,
@@ -81,27 +80,25 @@ class StatusReader:
             market.mid,
             (now_ns - market.time_ns) / SECOND,
             (received_ns - exchange_ms * MILLISECOND) / SECOND,
-            listing.state.resyncs,
+            feed.state.resyncs,
             closeup.drift,
             closeup.gates,
         )
 
 
-def _account(desk: Desk, models: Health) -> AccountStatus:
-    summary, total, account = summarise(desk), desk.broker.valuation(), desk.account.state
-    refusal = desk.refusal()
+def _account(runner: StrategyRunner, models: Health) -> AccountStatus:
+    summary, total, account = summarise(runner), runner.broker.margin.total(), runner.account.state
+    refusal = runner.monitor.refusal()
     positions = []
     for symbol, held in sorted(account.positions.items()):
-        venue = desk.broker.venues[symbol]
-        pnl = float(desk.broker.value(venue).unrealised_pnl)
-        positions.append(
-            PositionStatus(symbol, float(held.qty), float(held.entry_price), venue.market.mark, pnl)
-        )
+        holding = runner.broker.symbols[symbol].holding
+        pnl = float(runner.broker.margin.value(holding).unrealised_pnl)
+        positions.append(PositionStatus(symbol, float(held.qty), float(held.entry_price), holding.mark, pnl))
     return AccountStatus(
         summary.strategy,
         summary.kind,
         summary.standing,
-        desk.state.failure
+        runner.state.failure
         or (refusal.detail if refusal else UNBOOKED_FUNDING if account.owed_funding else ""),
         summary.epoch,
         float(summary.balance),
@@ -112,7 +109,7 @@ def _account(desk: Desk, models: Health) -> AccountStatus:
         float(total.net),
         float(summary.fees),
         float(summary.funding),
-        sum(len(venue.orders) for venue in desk.broker.engaged),
+        sum(len(orders.by_id) for orders in runner.broker.symbols.values()),
         dict(account.fills),
         dict(account.refusals),
         positions,

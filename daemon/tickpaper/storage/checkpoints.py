@@ -8,9 +8,14 @@ import zstandard
 from msgspec import Struct
 
 from tickpaper.errors import InputError
+from tickpaper.records import Record
 from tickpaper.storage.folder import NewerFormatError, write_atomically
+from tickpaper.storage.journal import Journal
+from tickpaper.storage.schema.checkpoint_steps import STEPS
+from tickpaper.storage.schema.engine import StoredEngine
+from tickpaper.storage.versions import versions
 
-CHECKPOINT_FORMAT = 1
+CHECKPOINT_FORMAT = len(STEPS) + 1
 LATEST_KEPT = 2
 
 
@@ -18,11 +23,19 @@ class _Versioned(Struct):
     format: int
 
 
-class Checkpoint(_Versioned):
+class _File(Record, frozen=True):
+    format: int
+    records: int
+    versions: dict[str, str]
+    row_counts: dict[str, int]
+    engine: bytes
+
+
+class Checkpoint(Struct, frozen=True):
     records: int
     versions: dict[str, str]
     row_counts: dict[str, int]  # of the journal's tables at that record
-    engine: bytes
+    engine: StoredEngine
 
 
 def list_checkpoints(folder: Path) -> dict[int, Path]:
@@ -30,19 +43,35 @@ def list_checkpoints(folder: Path) -> dict[int, Path]:
     return {int(path.stem): path for path in sorted(folder.glob("*.checkpoint")) if path.stem.isdecimal()}
 
 
-def write_checkpoint(folder: Path, checkpoint: Checkpoint) -> None:
-    content = zstandard.ZstdCompressor(1, write_checksum=True).compress(msgspec.msgpack.encode(checkpoint))
-    write_atomically(folder / f"{checkpoint.records:014d}.checkpoint", content)
+def write_checkpoint(folder: Path, records: int, journal: Journal, engine: StoredEngine) -> None:
+    file = _File(CHECKPOINT_FORMAT, records, versions(), journal.row_counts(), msgspec.msgpack.encode(engine))
+    content = zstandard.ZstdCompressor(1, write_checksum=True).compress(msgspec.msgpack.encode(file))
+    write_atomically(folder / f"{records:014d}.checkpoint", content)
 
 
-def read_checkpoint(path: Path) -> Checkpoint:
+def read_checkpoint(path: Path, journal: Journal) -> Checkpoint:
+    """An older one is migrated in memory, with what it lacks taken from the journal."""
     try:
         content = zstandard.decompress(path.read_bytes())
         if (found := msgspec.msgpack.decode(content, type=_Versioned).format) > CHECKPOINT_FORMAT:
             raise NewerFormatError(path, found, CHECKPOINT_FORMAT)
-        return msgspec.msgpack.decode(content, type=Checkpoint)
-    except (zstandard.ZstdError, msgspec.DecodeError, MemoryError, OverflowError) as error:
+        file = msgspec.msgpack.decode(content, type=_File)
+        engine = msgspec.msgpack.decode(_migrated(file, journal), type=StoredEngine)
+    except (zstandard.ZstdError, msgspec.DecodeError, KeyError, MemoryError, OverflowError) as error:
         raise InputError(f"{path} is damaged: {error}") from None
+    return Checkpoint(file.records, file.versions, file.row_counts, engine)
+
+
+def _migrated(file: _File, journal: Journal) -> bytes:
+    if file.format == CHECKPOINT_FORMAT:
+        return file.engine
+    fields, opened_ns = (
+        msgspec.msgpack.decode(file.engine),
+        journal.opening_times(0, file.row_counts["fills"]),
+    )
+    for step in STEPS[file.format - 1 :]:
+        fields = step(fields, opened_ns)
+    return msgspec.msgpack.encode(fields)
 
 
 def prune_checkpoints(folder: Path, segment_starts: Collection[int]) -> None:

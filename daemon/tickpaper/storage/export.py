@@ -7,13 +7,14 @@ from typing import TextIO
 
 from msgspec import Struct, structs
 
-from tickpaper.rows import ROW_TYPES, AccountSummary, MidsRow
+from tickpaper.rows import ROW_TYPES, AccountSummary, MidsRow, OrderRow
 from tickpaper.storage.journal import Journal
 
+_ORDER_COLUMNS = ", ".join(f"o.{name} AS {name}" for name in OrderRow.__struct_fields__)
 # An order's row never changes. What became of it is in its latest update.
-_ORDERS = """
-    SELECT o.*, coalesce(u.status, 'pending') AS status, coalesce(u.filled_qty, '0') AS filled_qty,
-        u.time_ns AS updated_ns, u.reason
+_ORDERS = f"""
+    SELECT {_ORDER_COLUMNS}, coalesce(u.status, 'pending') AS status,
+        coalesce(u.filled_qty, '0') AS filled_qty, u.time_ns AS updated_ns, u.reason
     FROM orders o LEFT JOIN (
         SELECT order_id, status, filled_qty, time_ns, reason, max(rowid) FROM order_updates GROUP BY order_id
     ) u USING (order_id) ORDER BY o.rowid
@@ -21,7 +22,9 @@ _ORDERS = """
 _ACCOUNT_COLUMNS = ", ".join(name for name in AccountSummary.__struct_fields__ if name != "state")
 
 QUERIES = {
-    row.table: f"SELECT * FROM {row.table} ORDER BY rowid" for row in ROW_TYPES if row is not MidsRow
+    row.table: f"SELECT {', '.join(row.__struct_fields__)} FROM {row.table} ORDER BY rowid"
+    for row in ROW_TYPES
+    if row is not MidsRow
 } | {
     "orders": _ORDERS,
     "accounts": f"SELECT {_ACCOUNT_COLUMNS} FROM accounts ORDER BY strategy",

@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 from tickpaper.errors import TickpaperError
 from tickpaper.rows import AccountSummary, Row
-from tickpaper.storage.checkpoints import CHECKPOINT_FORMAT, Checkpoint, prune_checkpoints, write_checkpoint
+from tickpaper.storage.checkpoints import prune_checkpoints, write_checkpoint
 from tickpaper.storage.folder import StateFolder
 from tickpaper.storage.journal import Journal, SegmentSum
-from tickpaper.storage.tape import TapeWriter, list_segments, versions
+from tickpaper.storage.schema.engine import StoredEngine
+from tickpaper.storage.tape import TapeWriter, list_segments
 from tickpaper.units import SECOND
 
 
@@ -17,11 +18,13 @@ class Batch(NamedTuple):
     lines: list[bytes]
     rows: list[Row]
     accounts: list[AccountSummary]
-    engine: bytes | None  # saved after the last line, when a checkpoint is due
+    engine: StoredEngine | None  # saved after the last line, when a checkpoint is due
     ends_file: bool
 
 
 class Recorder:
+    """The daemon's only writer. It owns the open tape file, and runs off the engine's thread."""
+
     def __init__(self, folder: StateFolder, journal: Journal) -> None:
         self._folder = folder
         self._journal = journal
@@ -33,6 +36,8 @@ class Recorder:
         try:
             self._write(batch)
         except (OSError, sqlite3.OperationalError) as error:
+            if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_ERROR:
+                raise  # a statement that does not fit the tables is our fault, not the disk's
             mend = "nothing already recorded is lost; check the disk's free space, and start again"
             raise TickpaperError(f"cannot write to {self._folder.path}: {error}; {mend}") from None
 
@@ -51,9 +56,7 @@ class Recorder:
             self._tape.close()
             self._tape = None
         if batch.engine is not None:
-            counts = self._journal.row_counts()
-            checkpoint = Checkpoint(CHECKPOINT_FORMAT, self._records, versions(), counts, batch.engine)
-            write_checkpoint(self._folder.checkpoints, checkpoint)
+            write_checkpoint(self._folder.checkpoints, self._records, self._journal, batch.engine)
             starts = {segment.first_record for segment in list_segments(self._folder.tape)}
             prune_checkpoints(self._folder.checkpoints, starts)
 
@@ -63,9 +66,7 @@ class Recorder:
         for segment in list_segments(self._folder.tape)[:-2]:
             if segment.path.stat().st_mtime * SECOND >= before_ns:
                 break
-            self._journal.set_facts(
-                expired_segment=segment.first_record
-            )  # so that `verify` knows why it is gone
+            self._journal.set_facts(expired_segment=segment.first_record)  # for `verify`
             segment.path.unlink()
             expired.append(segment.path.name)
         return expired

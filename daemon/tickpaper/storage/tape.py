@@ -1,12 +1,9 @@
 """The tape: every input the engine had, a line each, in numbered zstd files."""
 
 import os
-import platform
 import re
 import zlib
-from collections.abc import Iterator
-from functools import cache
-from importlib import metadata
+from collections.abc import Callable, Iterator
 from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
@@ -16,38 +13,34 @@ import zstandard
 
 from tickpaper.bybit.frames import Reply, decode_frame
 from tickpaper.errors import InputError
-from tickpaper.events import Event, OwnRecord, TapeHeader
-from tickpaper.plugins.loading import GROUPS, installed
+from tickpaper.events import Event
 from tickpaper.storage.folder import NewerFormatError, sync
 from tickpaper.storage.lines import read_blocks
+from tickpaper.storage.schema.tape import decode_own_record
 from tickpaper.units import iso_time
 
-TAPE_FORMAT = 1
+TAPE_FORMAT = 2
 OWN_RECORD = b'{"tickpaper"'
+_HEADER = b'{"tickpaper":"header"'
 COMPRESSION_LEVEL = 3
 _SEGMENT_NAME = re.compile(r"(\d{14})-\w+\.tape\.zst")
 
-encode_record = msgspec.json.Encoder().encode
-_decode_own_record = msgspec.json.Decoder(OwnRecord).decode
+
+class _Versioned(msgspec.Struct):
+    format: int
+
+
+_decode_format = msgspec.json.Decoder(_Versioned).decode
 
 
 def decode_record(time_ns: int, payload: bytes) -> Event | Reply | None:
     if not payload.startswith(OWN_RECORD):
         return decode_frame(time_ns, payload)
-    record: Event = _decode_own_record(payload)
-    if type(record) is TapeHeader and record.format > TAPE_FORMAT:
-        raise NewerFormatError("the tape", record.format, TAPE_FORMAT)
+    # A newer header may have keys that we would refuse, so its format is read first.
+    if payload.startswith(_HEADER) and (found := _decode_format(payload).format) > TAPE_FORMAT:
+        raise NewerFormatError("the tape", found, TAPE_FORMAT)
+    record = decode_own_record(payload)
     return record if record.time_ns == time_ns else msgspec.structs.replace(record, time_ns=time_ns)
-
-
-@cache
-def versions() -> dict[str, str]:
-    """Of everything installed that can change a result. Model and plug-in files are named by hash instead."""
-    found = {"python": platform.python_version(), "machine": platform.machine()}
-    plugins = {entry.dist.name for base in GROUPS for entry in installed(base).values() if entry.dist}
-    for name in sorted({"tickpaper", "numpy", "numba", "msgspec"} | plugins):
-        found[name] = metadata.version(name)
-    return found
 
 
 class Segment(NamedTuple):
@@ -62,11 +55,13 @@ def list_segments(folder: Path) -> list[Segment]:
     return sorted(Segment(int(name[1]), folder / name[0]) for name in names if name)
 
 
-def read_tape(folder: Path, start: int, needed: int) -> Iterator[tuple[Segment, int, list[bytes]]]:
+def read_tape(
+    folder: Path, start: int, needed: int, on_overlap: Callable[[Segment], None] | None = None
+) -> Iterator[tuple[Segment, int, list[bytes]]]:
     """Blocks of whole lines from record `start` on, each with its file and its first record's number.
 
     Records before `needed` must be there. After it, what a crash tore off the end was never shown to
-    anyone, and is passed over.
+    anyone, and is passed over. `on_overlap` hears of a file that runs on past the start of the next.
     """
     segments = list_segments(folder)
     position = start
@@ -83,6 +78,8 @@ def read_tape(folder: Path, start: int, needed: int) -> Iterator[tuple[Segment, 
                     lines.pop()
                 wanted = lines[max(position - at, 0) : None if end is None else max(end - at, 0)]
                 at += len(lines)
+                if on_overlap and end is not None and at > end:
+                    on_overlap(segment)
                 if wanted:
                     yield segment, position, wanted
                     position += len(wanted)
@@ -100,6 +97,10 @@ def decode_line(line: bytes) -> Event | None:
     stamp, _, payload = line.partition(b" ")
     record = decode_record(int(stamp), payload)
     return record if isinstance(record, Event) else None
+
+
+def first_event(segment: Segment) -> Event | None:
+    return decode_line(next(chain.from_iterable(read_blocks(segment.path))))
 
 
 def check_format(segment: Segment) -> None:

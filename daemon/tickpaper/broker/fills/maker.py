@@ -5,8 +5,8 @@ from bisect import insort
 from collections.abc import Iterable, Iterator
 from decimal import Decimal
 
-from tickpaper.broker.fills.queue import QUEUE_MODELS
 from tickpaper.broker.orders import BUY, SELL, Order, Place
+from tickpaper.broker.queue import QUEUE_MODELS
 from tickpaper.events import Print, Trades
 from tickpaper.market.market import Market
 

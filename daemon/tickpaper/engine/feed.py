@@ -2,22 +2,35 @@
 
 import math
 import struct
-from typing import Literal
+from bisect import insort
+from functools import partial
 
+import numpy as np
 from msgspec import Struct, field
 
-from tickpaper.account import funding
 from tickpaper.account.funding import FundingSchedule, MissedFunding
+from tickpaper.bars.bar import BAR
 from tickpaper.bars.series import BarSeries
 from tickpaper.clock import Clock
 from tickpaper.engine.bar_feed import BarFeed
 from tickpaper.engine.trader import Trader
-from tickpaper.events import BookUpdate, Carryover, FundingHistory, Ticker, Trades
+from tickpaper.events import (
+    BookUpdate,
+    Candle,
+    CandleOpen,
+    Carryover,
+    FundingHistory,
+    Settlement,
+    Ticker,
+    Trades,
+)
 from tickpaper.market.book import APPLIED, CROSSED, GAP, IGNORED
 from tickpaper.market.history import FULL_BYTES
 from tickpaper.market.market import Market
-from tickpaper.plugins.guard import GuardedGate
-from tickpaper.rows import MidsRow, Notice, Row
+from tickpaper.plugins import views
+from tickpaper.plugins.gates import GateHost
+from tickpaper.rows import Level, MidsRow, Notice, Row, SettlementRow
+from tickpaper.settings import PluginSettings
 from tickpaper.units import HOUR, MILLISECOND, MINUTE, SECOND, exact, iso_time
 
 RESYNC_CAUSES = {GAP: "an update id was skipped", CROSSED: "the book crossed"}
@@ -26,38 +39,54 @@ TRADES_HOLE_NS = HOUR
 pack_mid = struct.Struct("<qd").pack
 
 
-class ListingState(Struct):
+class FeedState(Struct):
+    history_follows: bool  # whether funding and bars missed in a gap will come from the exchange's history
     funding: FundingSchedule = field(default_factory=FundingSchedule)
-    history_follows: bool = (
-        False  # whether funding and bars missed in a gap will come from the exchange's history
-    )
     resyncs: int = 0
-    series: dict[str, BarSeries] = field(default_factory=dict)
     mids: bytearray = field(default_factory=bytearray)  # not journalled yet
 
 
-class Listing:
-    def __init__(self, market: Market, state: ListingState, clock: Clock, rows: list[Row]) -> None:
+class SymbolFeed:
+    """Owns one symbol's market, funding schedule, bars and gates, and passes each event on to its traders."""
+
+    def __init__(
+        self, market: Market, state: FeedState, series: dict[str, BarSeries], clock: Clock, rows: list[Row]
+    ) -> None:
         self.market = market
         self.state = state
         self.traders: list[Trader] = []
-        self.gates: dict[str, GuardedGate] = {}
+        self.gates: dict[str, GateHost] = {}
+        self.bars = BarFeed(market, state.funding, series, state.history_follows)
         self._funding = state.funding
         self._mids = state.mids
         self._clock = clock
         self._rows = rows
-        self.bars = BarFeed(self, state.series)
+
+    def add_trader(self, trader: Trader) -> None:
+        # By name, so that the order does not depend on when each strategy was added.
+        insort(self.traders, trader, key=lambda other: other.account.name)
+
+    def add_gate(self, name: str, settings: PluginSettings) -> GateHost:
+        on_failure = partial(self._on_gate_failure, name)
+        self.gates[name] = GateHost(name, settings, views.Market(self.market), on_failure)
+        return self.gates[name]
+
+    def serve(self, gates: dict[str, GateHost]) -> None:
+        """Call it once these gates, and the traders' plug-ins, have started."""
+        self.gates = gates
+        self.bars.serve(list(gates.values()), self.traders)
 
     def on_book(self, update: BookUpdate) -> None:
         market = self.market
         if update.exchange_ms >= self._funding.check_ms:
-            self._settle_funding(update.exchange_ms)
+            self._check_funding(update.exchange_ms)
         was_valid, last_ns, last_mid = market.valid, market.time_ns, market.mid
         outcome = market.apply_book(update)
         if len(market.history.log) > FULL_BYTES:
             self.flush_history()
         if outcome != APPLIED:
-            return self._on_unusable_book(outcome, was_valid)
+            self._on_unusable_book(outcome, was_valid)
+            return
         if not was_valid or update.time_ns - last_ns > market.stale_after_ns:
             self._on_book_back(last_ns if was_valid else None)
         elif market.mid != last_mid:
@@ -69,13 +98,12 @@ class Listing:
                 gate.on_book()
         for trader in self.traders:
             trader.on_book()
-        return None
 
     def on_trades(self, trades: Trades) -> None:
         new = self.market.apply_trades(trades)
         if new is not None:
             for trader in self.traders:
-                if trader.hears_trades or trader.venue.orders:
+                if trader.hears_trades or trader.exchange.by_id:
                     trader.on_trades(new)
             if self.bars.series:
                 if self._in_a_hole(new):
@@ -85,13 +113,38 @@ class Listing:
     def on_ticker(self, ticker: Ticker) -> None:
         # Settle first: this ticker's mark and rate belong to the next interval.
         if ticker.exchange_ms >= self._funding.check_ms:
-            self._settle_funding(ticker.exchange_ms)
+            self._check_funding(ticker.exchange_ms)
         self.market.apply_ticker(ticker)
         merged = self.market.ticker
         self._funding.announce(ticker.exchange_ms, merged.next_funding_ms, merged.funding_rate)
         if ticker.mark:
             for trader in self.traders:
                 trader.on_quote()
+
+    def on_open(self, opening: CandleOpen) -> None:
+        if opening.price != self.market.mid:
+            # An open is a moment after the close before it, which is when a signal saw that close.
+            self._mids += pack_mid(opening.time_ns + 1, opening.price)
+        self.market.open_candle(opening)
+        for trader in self.traders:
+            trader.on_open()
+
+    def on_candle(self, candle: Candle) -> None:
+        if candle.close != self.market.mid:
+            self._mids += pack_mid(candle.time_ns, candle.close)
+        self.market.close_candle(candle.time_ns, candle.close)
+        settlement = None
+        if candle.funding_rate:
+            settlement = self._settlement(candle.time_ns // MILLISECOND, candle.funding_rate)
+        for trader in self.traders:
+            trader.on_candle(candle)
+            if settlement:
+                trader.account.settle_funding(candle.symbol, settlement, "from the file")
+                trader.monitor.review_soon()
+        for interval, bar in candle.bars:
+            self.bars.on_bar(interval, np.frombuffer(bar, BAR))
+        for trader in self.traders:
+            trader.on_book()
 
     def on_carryover(self, carried: Carryover) -> None:
         """News only to a replay that starts at this tape file."""
@@ -102,11 +155,12 @@ class Listing:
         self.bars.take_carried(carried.bars)
 
     def on_funding_history(self, history: FundingHistory) -> None:
-        span = (history.after_ms, history.until_ms)
-        self._funding.missed = [gap for gap in self._funding.missed if (gap.after_ms, gap.until_ms) != span]
+        self._funding.history_came(history.after_ms, history.until_ms)
+        for past in history.settlements:
+            self._journal_settlement(past)
         for trader in self.traders:
-            funding.settle_owed(trader.desk.account, history)
-            trader.desk.review()
+            trader.account.settle_owed_funding(history)
+            trader.monitor.review()
 
     def carryover(self, time_ns: int) -> Carryover:
         market = self.market
@@ -124,9 +178,9 @@ class Listing:
         self._tell_of_gap()
 
     def flush_history(self) -> None:
-        self.market.history.flush([trader.venue for trader in self.traders])
+        self.market.history.flush([trader.exchange.fills for trader in self.traders])
 
-    def notify(self, level: Literal["info", "warning", "error"], event: str, detail: str) -> None:
+    def notify(self, level: Level, event: str, detail: str) -> None:
         self._rows.append(Notice(self._clock.now_ns, level, event, "", self.market.symbol, detail))
 
     def journal_mids(self) -> None:
@@ -144,45 +198,63 @@ class Listing:
     def _on_book_back(self, silent_since_ns: int | None) -> None:
         market = self.market
         if silent_since_ns is not None:
+            silence_ns = market.time_ns - silent_since_ns
             self._mids += pack_mid(silent_since_ns + market.stale_after_ns, math.nan)
-            silence = f"no book message for {(market.time_ns - silent_since_ns) / SECOND:.1f} s"
-            self._tell_of_gap("book_silent", silence)
-            if market.time_ns - silent_since_ns > BOOK_HOLE_NS:
+            self.notify("warning", "book_silent", f"no book message for {silence_ns / SECOND:.1f} s")
+            self._tell_of_gap()
+            if silence_ns > BOOK_HOLE_NS:
                 self.bars.interrupt()
         self._mids += pack_mid(market.time_ns, market.mid)
 
     def _on_unusable_book(self, outcome: int, was_valid: bool) -> None:
-        if was_valid and outcome != IGNORED:
+        was_lost = was_valid and outcome != IGNORED
+        if was_lost:
             self._mids += pack_mid(self._clock.now_ns, math.nan)
         if outcome in RESYNC_CAUSES:
             self.state.resyncs += 1
-            self._tell_of_gap("book_resync", f"{RESYNC_CAUSES[outcome]}; nothing trades until a snapshot")
-        elif outcome != IGNORED and was_valid:
+            self.notify(
+                "warning", "book_resync", f"{RESYNC_CAUSES[outcome]}; nothing trades until a snapshot"
+            )
+        if was_lost or outcome in RESYNC_CAUSES:
             self._tell_of_gap()
 
-    def _tell_of_gap(self, event: str = "", detail: str = "") -> None:
-        if event:
-            self.notify("warning", event, detail)
+    def _tell_of_gap(self) -> None:
         for gate in self.gates.values():
             gate.on_gap()
         for trader in self.traders:
-            trader.on_gap()
+            trader.guard.on_gap()
 
-    def _settle_funding(self, exchange_ms: int) -> None:
-        due, source = self._funding.advance(exchange_ms), "live"
-        symbol = self.market.symbol
-        if isinstance(due, MissedFunding):
-            if self.state.history_follows:
-                self._funding.missed.append(due)
-                for trader in self.traders:
-                    funding.owe(trader.desk.account, symbol, due)
-                return
-            span = f"{iso_time(due.after_ms * MILLISECOND)} to {iso_time(due.until_ms * MILLISECOND)}"
+    def _on_gate_failure(self, name: str, cause: str) -> None:
+        self.notify("error", "gate_failed", f"gate {name} stays shut until a reload: {cause}")
+
+    def _check_funding(self, exchange_ms: int) -> None:
+        due_ms, missed = self._funding.advance(exchange_ms)
+        if missed and self.state.history_follows:
+            self._await_funding_history(missed)
+            return
+        if missed:
+            span = f"{iso_time(missed.after_ms * MILLISECOND)} to {iso_time(missed.until_ms * MILLISECOND)}"
             detail = f"no data from {span}: the next known settlement is charged at the last known rate"
             self.notify("warning", "funding_estimated", detail)
-            due, source = due.expected_ms, "estimated"
-        if due is not None:
-            rate, mark = exact(self._funding.rate), exact(self.market.mark)
+        if due_ms is not None:
+            settlement, source = (
+                self._settlement(due_ms, self._funding.rate),
+                "estimated" if missed else "live",
+            )
             for trader in self.traders:
-                funding.settle_held(trader.desk.account, symbol, due, rate, mark, source)
-                trader.desk.review()
+                trader.account.settle_funding(self.market.symbol, settlement, source)
+                trader.monitor.review()
+
+    def _await_funding_history(self, missed: MissedFunding) -> None:
+        self._funding.await_history(missed)
+        for trader in self.traders:
+            trader.account.owe_funding(self.market.symbol, missed.after_ms, missed.until_ms)
+
+    def _settlement(self, due_ms: int, rate: float) -> Settlement:
+        settlement = Settlement(due_ms, exact(rate), exact(self.market.mark))
+        self._journal_settlement(settlement)
+        return settlement
+
+    def _journal_settlement(self, settlement: Settlement) -> None:
+        rate, mark = float(settlement.rate), float(settlement.mark)
+        self._rows.append(SettlementRow(self._clock.now_ns, self.market.symbol, rate, mark))

@@ -1,0 +1,70 @@
+"""One account's value and margin across all its symbols."""
+
+from decimal import Decimal
+from operator import add, sub
+
+from tickpaper.account.account import Account
+from tickpaper.account.margin import order_cost
+from tickpaper.broker.holding import NOTHING, Holding, Valuation
+from tickpaper.broker.orders import Order, Refusal
+from tickpaper.units import plain
+
+
+class CrossMargin:
+    """Adds up an account's holdings. It owns their valuations, each kept until it or its mark moves."""
+
+    def __init__(self, account: Account) -> None:
+        self._account = account
+        self._marks: dict[Holding, float | None] = {}  # of each with something at stake; None: it changed
+        self._valuations: dict[Holding, Valuation] = {}
+        self._total = NOTHING
+
+    def changed(self, holding: Holding) -> None:
+        """Its position, orders or terms are not what they were."""
+        self._marks[holding] = None
+
+    def value(self, holding: Holding) -> Valuation:
+        mark = holding.mark
+        if self._marks.get(holding, mark) == mark:
+            return self._valuations.get(holding, NOTHING)
+        old, new = self._valuations.pop(holding, NOTHING), holding.value(mark)
+        # Every part has few enough digits to add exactly, so the total never drifts.
+        self._total = Valuation._make(map(add, map(sub, self._total, old), new)) if self._valuations else new
+        if new is NOTHING:
+            del self._marks[holding]
+        else:
+            self._marks[holding], self._valuations[holding] = mark, new
+        return new
+
+    def total(self) -> Valuation:
+        for holding in [holding for holding, mark in self._marks.items() if mark != holding.mark]:
+            self.value(holding)
+        return self._total
+
+    def equity(self) -> Decimal:
+        return self._account.state.balance + self.total().unrealised_pnl
+
+    def above_maintenance(self) -> Decimal:
+        """The equity that can still be lost before a liquidation."""
+        total = self.total()
+        return self._account.state.balance + total.unrealised_pnl - total.maintenance_margin
+
+    def check(self, holding: Holding, order: Order, price: Decimal) -> Refusal | None:
+        """Whether the account can carry the part of an arriving order that opens a position."""
+        after = order.side * holding.position + order.remaining
+        opening = min(order.remaining, after)
+        if order.reduce_only or opening <= 0:
+            return None
+        leverage = holding.leverage
+        own, total = self.value(holding), self.total()
+        tier = holding.instrument.tier(after * price)
+        if after * price > tier.max_value or leverage > tier.max_leverage:
+            worth = f"a position worth {after * price:.0f} USDT"
+            return Refusal("risk_tier", f"{worth} is not allowed at leverage {plain(leverage)}")
+        available = self._account.state.balance + total.unrealised_pnl - total.initial_margin
+        if opening < order.remaining:
+            available += own.gross / leverage  # a flip frees the margin of the position that it closes
+        needed = order_cost(order.side * opening * price, leverage, holding.fee_rates["taker"])
+        if needed > available:
+            return Refusal("margin", f"the order needs {needed:.2f} USDT and {available:.2f} is available")
+        return None

@@ -1,0 +1,121 @@
+"""What one account has at stake in one symbol, and what that is worth."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from decimal import Decimal
+from typing import NamedTuple
+
+from tickpaper.account.account import CASH_STEP, Account
+from tickpaper.account.margin import closing_fee_reserve, maintenance_margin, order_cost
+from tickpaper.broker.orders import BUY, SELL, Order
+from tickpaper.instruments import Instrument
+from tickpaper.market.market import Market
+from tickpaper.rows import Liquidity
+from tickpaper.settings import BrokerSettings, Fees, StrategySettings
+from tickpaper.units import ZERO, exact
+
+
+class Valuation(NamedTuple):
+    """Of one symbol or a whole account, at the mark. `committed` counts working orders as if they filled."""
+
+    unrealised_pnl: Decimal = ZERO
+    gross: Decimal = ZERO
+    net: Decimal = ZERO
+    committed: Decimal = ZERO
+    initial_margin: Decimal = ZERO
+    maintenance_margin: Decimal = ZERO
+
+
+NOTHING = Valuation()
+
+
+def fee_rates(settings: BrokerSettings, instrument: Instrument) -> dict[Liquidity, Decimal]:
+    """The symbol's own setting, else the broker's, else Bybit's rate for the contract's type."""
+    rates: dict[Liquidity, Decimal] = {"maker": instrument.maker_fee_rate, "taker": instrument.taker_fee_rate}
+    for fees in (settings, settings.symbols.get(instrument.symbol, Fees())):
+        if fees.maker_fee_bps is not None:
+            rates["maker"] = exact(fees.maker_fee_bps) / 10_000
+        if fees.taker_fee_bps is not None:
+            rates["taker"] = exact(fees.taker_fee_bps) / 10_000
+    return rates
+
+
+class Holding:
+    """One account's position and orders in one symbol, as margin sees them.
+
+    It owns the terms that apply there, and running totals of the orders that could add to the position, so
+    that margin never walks them all. Each total is by side. Only `working_qty` includes orders on their way.
+    """
+
+    def __init__(
+        self, account: Account, market: Market, instrument: Instrument, settings: StrategySettings
+    ) -> None:
+        self.account = account
+        self.market = market
+        self.working_qty = {BUY: ZERO, SELL: ZERO}
+        self._resting_qty = {BUY: ZERO, SELL: ZERO}
+        self._resting_value = {BUY: ZERO, SELL: ZERO}
+        self._counted: dict[str, tuple[Decimal, Decimal | None]] = {}  # quantity, and price if it rests
+        self._assumed_mark: float | None = None
+        self.set_terms(instrument, settings)
+
+    @property
+    def position(self) -> Decimal:
+        return self.account.position(self.market.symbol)
+
+    @property
+    def mark(self) -> float:
+        return self._assumed_mark or self.market.mark
+
+    @contextmanager
+    def marked_at(self, price: float) -> Iterator[None]:
+        """For a price inside a candle, which the market itself never shows."""
+        self._assumed_mark = price
+        yield
+        self._assumed_mark = None
+
+    def set_terms(self, instrument: Instrument, settings: StrategySettings) -> None:
+        self.instrument = instrument
+        self.settings = settings.broker
+        self.fee_rates = fee_rates(settings.broker, instrument)
+        self.leverage = min(exact(settings.leverage), instrument.max_leverage)
+
+    def recount(self, order: Order) -> None:
+        """Call it after any change to the order."""
+        if order.reduce_only:
+            return
+        if order.id in self._counted:
+            qty, price = self._counted.pop(order.id)
+            self._add(order.side, -qty, price)
+        if order.status in ("pending", "open", "triggered") and not order.trigger:
+            self._counted[order.id] = order.remaining, order.price if order.status == "open" else None
+            self._add(order.side, *self._counted[order.id])
+
+    def value(self, mark_price: float) -> Valuation:
+        held = self.account.state.positions.get(self.market.symbol)
+        if not held and not self._counted:
+            return NOTHING
+        mark, leverage, taker_rate = exact(mark_price), self.leverage, self.fee_rates["taker"]
+        qty, cost = (held.qty, held.cost) if held else (ZERO, ZERO)
+        net = qty * mark
+        committed = at_risk = gross = abs(net)
+        reserve = closing_fee_reserve(cost, leverage, taker_rate)
+        initial = gross / leverage + reserve
+        if self._counted:
+            committed = max(abs(qty + self.working_qty[BUY]), abs(qty - self.working_qty[SELL])) * mark
+            for side, resting in self._resting_qty.items():
+                # The part that would only close the position needs no margin.
+                if (opening := min(resting, resting + side * qty)) > 0:
+                    value = self._resting_value[side] * opening / resting
+                    initial += order_cost(side * value, leverage, taker_rate)
+                    at_risk += value
+        maintenance = maintenance_margin(self.instrument, at_risk) + reserve
+        return Valuation(
+            net - cost, gross, net, committed, initial.quantize(CASH_STEP), maintenance.quantize(CASH_STEP)
+        )
+
+    def _add(self, side: int, qty: Decimal, resting_at: Decimal | None) -> None:
+        self.working_qty[side] += qty
+        if resting_at is not None:
+            self._resting_qty[side] += qty
+            self._resting_value[side] += qty * resting_at

@@ -1,0 +1,163 @@
+"""Which strategies and gates run on which symbols."""
+
+from functools import partial
+
+from tickpaper.bars.series import BarSeries
+from tickpaper.clock import Clock
+from tickpaper.engine.feed import FeedState, SymbolFeed
+from tickpaper.engine.restatement import Restate
+from tickpaper.engine.runner import RunnerState, StrategyRunner, fresh_state
+from tickpaper.engine.trader import Trader, TraderState
+from tickpaper.events import Command
+from tickpaper.instruments import Instrument
+from tickpaper.market.market import Market
+from tickpaper.plugins.api import Gate
+from tickpaper.plugins.gates import GateHost
+from tickpaper.plugins.guard import Plugins
+from tickpaper.plugins.state import SavedState
+from tickpaper.rows import Row
+from tickpaper.settings import Settings, Terms
+
+
+class Roster:
+    """Owns the settings, instruments and brakes, and keeps the feeds and runners in line with them."""
+
+    def __init__(self, plugins: Plugins, clock: Clock, rows: list[Row]) -> None:
+        self.settings = Settings(symbols=())
+        self.instruments: dict[str, Instrument] = {}
+        self.feeds: dict[str, SymbolFeed] = {}
+        self.runners: dict[str, StrategyRunner] = {}
+        self.brakes: set[str] = set()
+        self.changes = 0  # rises whenever the topics that are wanted may have grown
+        self.plugins = plugins
+        self._clock = clock
+        self._rows = rows
+
+    def restore(self, settings: Settings, instruments: list[Instrument], brakes: list[str]) -> None:
+        """The feeds and runners are then added one by one."""
+        self.settings = settings
+        self.instruments.update({instrument.symbol: instrument for instrument in instruments})
+        self.brakes.update(brakes)
+
+    def add_feed(self, market: Market, state: FeedState, series: dict[str, BarSeries]) -> SymbolFeed:
+        self.feeds[market.symbol] = SymbolFeed(market, state, series, self._clock, self._rows)
+        return self.feeds[market.symbol]
+
+    def add_runner(self, name: str, state: RunnerState) -> StrategyRunner:
+        self.runners[name] = StrategyRunner(name, state, self._clock, self._rows, self.brakes)
+        return self.runners[name]
+
+    def add_trader(self, runner: StrategyRunner, symbol: str, state: TraderState) -> Trader:
+        feed = self.feeds[symbol]
+        trader = runner.add_trader(feed.market, self.instruments[symbol], state)
+        feed.add_trader(trader)
+        return trader
+
+    def start_gate(self, gate: GateHost, symbol: str, saved: SavedState | None = None) -> None:
+        gate.start(partial(self.plugins.create, Gate, gate.settings, self.instruments[symbol], saved, None))
+
+    def open_feed(self, symbol: str, history_follows: bool) -> SymbolFeed | None:
+        """None for a symbol that the settings leave out."""
+        if not self._in_scope(symbol):
+            return None
+        feed = self.add_feed(Market(symbol, self.settings), FeedState(history_follows), {})
+        self._staff(feed)
+        return feed
+
+    def set_brake(self, cause: str, on: bool) -> None:
+        if on:
+            self.brakes.add(cause)
+            for runner in self.runners.values():
+                runner.wake()
+        else:
+            self.brakes.discard(cause)
+
+    def configure(self, settings: Settings) -> None:
+        self.settings = settings
+        self.changes += 1
+        for feed in self.feeds.values():
+            feed.market.configure(settings)
+        for name, runner in self.runners.items():
+            if name not in settings.strategies:
+                runner.retire()
+        for name, strategy in settings.strategies.items():
+            gates = {gate: settings.gates[gate] for gate in strategy.gates}
+            terms = Terms(strategy, gates, settings.depth, settings.stale_after_s)
+            if name in self.runners:
+                self.runners[name].configure(terms)
+            else:
+                self.add_runner(name, fresh_state(terms, self._clock.now_ns)).begin_epoch("started")
+        for feed in self.feeds.values():
+            self._staff(feed, revive_gates=True)
+
+    def update_instruments(self, instruments: tuple[Instrument, ...]) -> None:
+        self.changes += 1
+        for instrument in instruments:
+            symbol = instrument.symbol
+            known, self.instruments[symbol] = self.instruments.get(symbol), instrument
+            feed = self.feeds.get(symbol)
+            if feed is None or known == instrument:
+                continue
+            if known and known.trading and not instrument.trading:
+                feed.notify("error", "delisted", "open positions are settled at the last mark")
+            elif known and (known.tick_size, known.lot_size) != (instrument.tick_size, instrument.lot_size):
+                grid = f"tick {instrument.tick_size}, lot {instrument.lot_size}"
+                feed.notify("warning", "instrument_changed", grid)
+            for gate in feed.gates.values():
+                gate.show_instrument(instrument)
+            for trader in feed.traders:
+                self.runners[trader.account.name].set_instrument(instrument)
+            self._staff(feed)
+
+    def forget_unused_instruments(self) -> None:
+        """A whole catalogue would make up most of a finished replay's checkpoint."""
+        for symbol in self.instruments.keys() - self.feeds.keys():
+            del self.instruments[symbol]
+
+    def obey(self, command: Command) -> None:
+        for name, runner in self.runners.items():
+            if command.strategy in (None, name) and not runner.state.retired:
+                runner.obey(command.action)
+        for feed in self.feeds.values():
+            self._staff(feed)
+
+    def restate(self, restate: Restate) -> None:
+        for name, restated in restate.accounts.items():
+            runner = self.runners[name]
+            for symbol in sorted(restated.symbols.keys() - runner.traders.keys()):
+                self.add_trader(runner, symbol, TraderState())
+            runner.restate(restated)
+
+    def _in_scope(self, symbol: str) -> bool:
+        return self.settings.symbols is None or symbol in self.settings.symbols
+
+    def _staff(self, feed: SymbolFeed, revive_gates: bool = False) -> None:
+        """Start and stop this symbol's gates and strategies, to match the settings."""
+        self.changes += 1
+        symbol = feed.market.symbol
+        if symbol not in self.instruments:
+            return
+        is_traded = self._in_scope(symbol) and self.instruments[symbol].trading
+        gates: dict[str, GateHost] = {}
+        for runner in self.runners.values():
+            trader = runner.traders.get(symbol)
+            if is_traded and runner.runs_on(symbol):
+                trader = trader or self.add_trader(runner, symbol, TraderState())
+                for name in runner.settings.gates:
+                    gates[name] = gates.get(name) or self._gate(name, feed, revive_gates)
+                trader.executor.set_gates([gates[name] for name in runner.settings.gates])
+                if trader.guard.plugin is None:
+                    runner.start(trader, self.plugins)
+            elif trader and trader.guard.plugin:
+                trader.stop("removed")
+        if not revive_gates:
+            # A failed gate is remembered even while nobody uses it, or `resume` would bring it back.
+            gates |= {name: gate for name, gate in feed.gates.items() if gate.plugin is None}
+        feed.serve(gates)
+
+    def _gate(self, name: str, feed: SymbolFeed, revive: bool) -> GateHost:
+        gate, settings = feed.gates.get(name), self.settings.gates[name]
+        if gate is None or gate.settings != settings or (revive and gate.plugin is None):
+            gate = feed.add_gate(name, settings)
+            self.start_gate(gate, feed.market.symbol)
+        return gate

@@ -1,0 +1,45 @@
+"""Whether what a strategy returned is a sound signal, and whether it is a new one."""
+
+from tickpaper.plugins.api import Signal
+
+FLAT = Signal(0.0)
+EXPIRED = Signal(0.0, reason="expired")
+NO_TERMS = (None, None, None, None)
+KELLY_STEP = 0.01  # of confidence; a smaller change is the same signal
+MALFORMED = (TypeError, ValueError, AttributeError, ArithmeticError)
+LARGEST_TERM = 1e9
+
+
+def checked(signal: object) -> Signal | None:
+    """The signal with plain floats in it, or None if any part is missing or out of range."""
+    if not isinstance(signal, Signal):
+        return None
+    terms = (signal.stop_price, signal.take_profit_price, signal.trailing_distance, signal.expires_after_s)
+    try:
+        if not (-1 <= signal.exposure <= 1 and 0 <= signal.confidence <= 1):
+            return None
+        if terms == NO_TERMS:
+            if type(signal.exposure) is type(signal.confidence) is float and type(signal.reason) is str:
+                return signal  # the same object, so that giving it again costs one comparison
+            return Signal(float(signal.exposure), float(signal.confidence), str(signal.reason))
+        if not all(term is None or 0 < term < LARGEST_TERM for term in terms):
+            return None
+        stop, target, trail, expiry = (None if term is None else float(term) for term in terms)
+        exposure, confidence = float(signal.exposure), float(signal.confidence)
+        return Signal(exposure, confidence, str(signal.reason), stop, target, trail, expiry)
+    except MALFORMED:
+        return None
+
+
+def is_repeat(given: Signal, last: Signal, sized_by_confidence: bool) -> bool:
+    """Whether it asks for the same position and exits. `given` has not been checked yet."""
+    try:
+        return bool(
+            given.exposure == last.exposure
+            and given.stop_price == last.stop_price
+            and given.take_profit_price == last.take_profit_price
+            and given.trailing_distance == last.trailing_distance
+            and (not sized_by_confidence or abs(given.confidence - last.confidence) < KELLY_STEP)
+        )
+    except MALFORMED:
+        return False

@@ -1,0 +1,139 @@
+"""Watches one account for the moment when it must stop."""
+
+import math
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+from decimal import Decimal
+from typing import Protocol
+
+from msgspec import Struct
+
+from tickpaper.account.account import Halt
+from tickpaper.broker.broker import Broker
+from tickpaper.broker.orders import Order, Refusal
+from tickpaper.risk.halts import HOW_IT_LIFTS, equity_floors
+from tickpaper.rows import Fill
+from tickpaper.settings import Limits
+
+
+class Supervised(Protocol):
+    def flatten(self, purpose: str) -> None: ...
+
+    def start_afresh(self) -> None: ...
+
+
+class MonitorState(Struct):
+    resetting: bool = False
+    review_due_ns: int | None = None
+
+
+class SafeBand(Struct):
+    """While a symbol's mark stays between these, no halt or liquidation can be due."""
+
+    low: float = -math.inf
+    high: float = math.inf
+
+
+class RiskMonitor:
+    """Liquidates, halts and resets one account. It owns the safe bands, which spare most frames a review."""
+
+    def __init__(
+        self, broker: Broker, limits: Limits, state: MonitorState, brakes: Collection[str], runner: Supervised
+    ) -> None:
+        self.limits = limits
+        self.state = state
+        self.margin = broker.margin
+        self.bands: defaultdict[str, SafeBand] = defaultdict(SafeBand)
+        self._broker = broker
+        self._account = broker.account
+        self._clock = broker.account.clock
+        self._brakes = brakes
+        self._runner = runner
+        self._narrowed: list[SafeBand] = []
+        if state.review_due_ns is not None:
+            self._clock.call_at(state.review_due_ns, self._account.name, self._review_when_due)
+
+    def refusal(self) -> Refusal | None:
+        """Why the account may not add exposure now."""
+        account = self._account.state
+        if account.halt:
+            return Refusal("halted", f"{account.halt} halt; {HOW_IT_LIFTS[account.halt]}")
+        if account.paused:
+            return Refusal("paused", "`tickpaper resume` lifts the pause")
+        if self.state.resetting:
+            return Refusal("paused", "the account is being reset")
+        if self._brakes:
+            return Refusal(min(self._brakes), "the daemon opens nothing until this clears")
+        return None
+
+    def set_limits(self, limits: Limits) -> None:
+        self.limits = limits
+        self.review_soon()
+
+    def reset(self) -> None:
+        """Close everything, and then start a fresh account."""
+        self.state.resetting = True
+        self._runner.flatten("reset")
+        self.review()
+
+    def on_fill(self, fill: Fill) -> None:
+        self.review_soon()
+
+    def on_order_ended(self, order: Order) -> None:
+        if order.price is not None:
+            self.review_soon()
+
+    def review_soon(self) -> None:
+        """Review once the order in hand is done with."""
+        if self.state.review_due_ns is None:
+            self.state.review_due_ns = self._clock.now_ns
+            self._clock.call_at(self._clock.now_ns, self._account.name, self._review_when_due)
+
+    def review(self) -> None:
+        self.review_while_matching()
+        self._broker.fill_queue.deliver()
+
+    def review_while_matching(self) -> bool:
+        """Liquidate, halt or reset if that is due, and call no plug-in. Returns whether it is halted."""
+        account = self._account.state
+        if self._broker.liquidate_if_due():
+            self._halt("liquidation", "equity fell to the maintenance margin, and the whole balance is lost")
+        if self.state.resetting and not account.positions and not self._broker.has_active_orders():
+            self.state.resetting = False
+            self._runner.start_afresh()
+        equity, floors = self.margin.equity(), equity_floors(account, self.limits)
+        for halt, floor in floors.items():
+            if equity <= floor:
+                self._halt(halt, f"equity {equity:.2f} USDT reached the limit of {floor:.2f}")
+                floors = equity_floors(account, self.limits)
+                break
+        self._set_bands(floors.values())
+        return account.halt is not None
+
+    def restore_bands(self) -> None:
+        self._set_bands(equity_floors(self._account.state, self.limits).values())
+
+    def _set_bands(self, floors: Iterable[Decimal]) -> None:
+        """Share the room left among the positions."""
+        account = self._account.state
+        for band in self._narrowed:
+            band.low, band.high = -math.inf, math.inf
+        self._narrowed = [self.bands[symbol] for symbol in account.positions]
+        if not self._narrowed:
+            return
+        total = self.margin.total()
+        room = float(account.balance + total.unrealised_pnl - max([total.maintenance_margin, *floors]))
+        # Each mark may move by the same share. Halved, because the maintenance margin moves with it too.
+        share = room / float(total.gross) / 2
+        for symbol, band in zip(account.positions, self._narrowed, strict=True):
+            mark = self._broker.symbols[symbol].holding.mark
+            band.low, band.high = mark * (1 - share), mark * (1 + share)
+
+    def _review_when_due(self) -> None:
+        self.state.review_due_ns = None
+        self.review()
+
+    def _halt(self, halt: Halt, why: str) -> None:
+        self._account.begin_halt(halt)
+        self._account.notify("error", "halted", f"{halt}: {why}; {HOW_IT_LIFTS[halt]}")
+        self._runner.flatten(halt)
