@@ -15,7 +15,13 @@ from tickpaper.kernels import bind, kernel
 from tickpaper.market.book import ASKS, BIDS
 
 FULL_BYTES = 256 * 1024
-TRAILER = 2  # after each message: the deepest visible bid and ask
+TRAILER = 2  # at the start of the log and after each message: the deepest visible bid and ask
+
+
+@kernel
+def _in_sight(values: Array, trailer: int, side: int, price: float) -> bool:
+    deepest: float = values[trailer + side]
+    return price >= deepest if side == BIDS else price <= deepest
 
 
 @kernel
@@ -32,14 +38,14 @@ def _level_changes(log: bytearray, start: int, side: int, price: float, since_ns
         for level in range(first, end, 2):
             if values[level] == price:
                 size = values[level + 1]
-        if size >= 0:
-            # A level pushed out of the depth window is sent as zero too, though its orders remain.
-            deepest = values[trailer + side]
-            out_of_sight = size == 0 and (price < deepest if side == BIDS else price > deepest)
+        # A level pushed out of the depth window is sent as zero, though its orders remain. One that is
+        # empty when the window reaches it is not sent at all.
+        in_sight = _in_sight(values, trailer, side, price)
+        if size >= 0 or (in_sight and not _in_sight(values, at - TRAILER, side, price)):
             changes[found, 0] = integers[at + TIME_NS] - since_ns
             changes[found, 1] = integers[at + EXCHANGE_MS]
             changes[found, 2] = integers[at + SEQUENCE]
-            changes[found, 3] = np.nan if out_of_sight else size
+            changes[found, 3] = max(size, 0.0) if in_sight else np.nan
             found += 1
         at = trailer + TRAILER
     return changes[:found]
@@ -52,14 +58,17 @@ class Reader(Protocol):
 
 
 class BookHistory:
-    def __init__(self) -> None:
+    def __init__(self, deepest: memoryview) -> None:
+        self._deepest = deepest  # a view that the book keeps up to date
         self.log = bytearray()
         self.wanted = False
         self._level_changes = bind(_level_changes, self.log, 0, 0, 0.0, 0)
 
     def bookmark(self) -> int:
         """Start recording, and return the place to read from later."""
-        self.wanted = True
+        if not self.wanted:
+            self.log += self._deepest
+            self.wanted = True
         return len(self.log)
 
     def changes(self, bookmark: int, side: int, price: float, since_ns: int) -> list[list[float]]:

@@ -83,7 +83,7 @@ class Market:
         self.bid_below = self.ask_above = 0.0  # how far trades have shown the quotes to be from the price
         self.ticker = TickerState()
         self.recent_trades = RecentTrades()
-        self.history = BookHistory()
+        self.history = BookHistory(self._deepest)
         self.traded_range = (0.0, 0.0)  # lowest and highest price of the latest trade frame
         self._visible = _read_only(self._levels)
         self.configure(settings)
