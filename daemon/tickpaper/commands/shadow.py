@@ -24,11 +24,15 @@ def shadow(
     queue_model: Annotated[
         QueueModel, Option(help="How an order's place in the queue is judged.")
     ] = "estimate",
+    in_book: Annotated[
+        bool,
+        Option("--in-book", help="The tape's books hold these orders: take each out for its paper twin."),
+    ] = False,
 ) -> None:
     """Play real orders as paper orders, and print them again with `paper_fill_ns`."""
     from tickpaper.bybit.instruments import read_catalogue
     from tickpaper.data.inputs import Inputs
-    from tickpaper.replay import shadow
+    from tickpaper.replay import own_orders, shadow
     from tickpaper.storage.export import write_csv
 
     header, rows, real = shadow.read_orders(orders)
@@ -38,13 +42,19 @@ def shadow(
     symbols = sorted({order.symbol or symbol or "" for order in real})
     if "" in symbols:
         raise InputError("say which symbol the orders are for, with --symbol or a `symbol` column")
+    readings = []
+    for name in symbols:
+        own = [order for order in real if (order.symbol or symbol) == name]
+        if catalogue:
+            shadow.check_grid(own, catalogue.require(name), orders)
+        readings += [(name, group) for group in (own_orders.strangers(own) if in_book else [own])]
     fills: dict[int, int | None] = {}
-    with progress_bar("Shadowing", inputs.total_bytes * len(symbols)) as advance:
-        for name in symbols:
-            own = [order for order in real if (order.symbol or symbol) == name]
-            if catalogue:
-                shadow.check_grid(own, catalogue.require(name), orders)
-            found = shadow.shadow_fills(inputs.events(advance), name, own, queue_model, warn)
+    with progress_bar("Shadowing", inputs.total_bytes * len(readings)) as advance:
+        for name, own in readings:
+            stream = inputs.events(advance)
+            if in_book:
+                stream = own_orders.without(stream, name, own)
+            found = shadow.shadow_fills(stream, name, own, queue_model, warn)
             fills |= {order.line: fill for order, fill in zip(own, found, strict=True)}
     times = [fills[order.line] for order in real]
     write_csv(
@@ -55,6 +65,8 @@ def shadow(
         verdicts = shadow.score(real, times)
         kinds = ", ".join(f"{verdicts[kind]} {kind}" for kind in shadow.WRONG)
         say(f"{1 - verdicts['right'] / len(real):.1%} of {len(real)} orders are wrong: {kinds}.")
+        if not in_book:
+            say("If the tape's books hold these orders, add --in-book, or each may wait behind itself.")
 
 
 COMMANDS = {"Study": [shadow]}

@@ -36,7 +36,7 @@ class RealOrder(Struct):
     qty: Decimal
     cancel_ns: Time = NEVER
     symbol: str | None = None
-    first_fill_ns: Time | None = None  # read for scoring only, never by the model
+    first_fill_ns: Time | None = None  # to score it and to take it out of the book; never for the model
     line: int = 0
 
 
