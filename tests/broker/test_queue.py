@@ -132,40 +132,50 @@ def test_float_dust_does_not_fill(model):
     ("sizes", "expected"),
     [
         ([7], [7, 7, 7]),  # Nobody is behind.
-        ([14, 11], [10, 7, 7]),  # The longer side is ahead.
-        ([40, 37], [10, 10, 7]),  # The longer side is behind.
+        ([40, 37], [10, 10, 7]),  # More orders, and younger ones, are behind.
         ([14, 17, 14, 10], [10, 10, 3]),  # Two orders came and went.
-        ([20, 4], [4, 2, 0]),  # Both sides must have shrunk.
+        ([14, 17, 13], [10, 10, 6]),  # The older of the two went.
+        ([11, 5], [5, 5, 4]),  # Too large to have been behind, and the one behind need not have gone.
+        ([20, 4], [4, 4, 0]),
     ],
 )
 def test_whose_cancel_it_was(sizes, expected):
-    queues = [join(model, 10.0) for model in CAUTIOUS_FIRST]
+    queues = [join(model, 10.0, ordinary_size=1.0) for model in CAUTIOUS_FIRST]
     for queue in queues:
         queue.on_levels([row(5000 * (index + 1), size) for index, size in enumerate(sizes)])
     assert [size_ahead(queue) for queue in queues] == expected
 
 
-@pytest.mark.parametrize(("cancel_ms", "expected"), [(200, 10), (5000, 9)])
-def test_an_ordinary_size_identifies_an_order_only_briefly(cancel_ms, expected):
-    queue = join(EstimatedQueue, 10.0, typical_print_size=1.0)
-    queue.on_levels([row(100, 11.0), row(cancel_ms, 10.0)])
-    assert size_ahead(queue) == expected
+def test_churn_at_the_back_does_not_wear_away_the_front():
+    queue = join(EstimatedQueue, 10.0, ordinary_size=1.0)
+    queue.on_levels([row(100 + turn, 10.0 if turn % 2 else 17.0) for turn in range(200)])
+    assert size_ahead(queue) >= 9
 
 
 @pytest.mark.parametrize(
     ("shown_ms", "options", "expected"),
     [
-        (5, {}, [30, 25, 10]),
-        (5, {"typical_print_size": 6.0}, [30, 16, 10]),
-        (20, {}, [10, 10, 10]),
-        (50, {"book_period_ns": 100 * MS}, [30, 20, 10]),
+        (5, {"ordinary_size": 1.0}, [30, 24, 10]),  # Twenty orders, and most of the interval.
+        (5, {"ordinary_size": 20.0}, [30, 30, 10]),  # One order cannot be split.
+        (15, {"ordinary_size": 20.0}, [30, 10, 10]),
+        (20, {"ordinary_size": 1.0}, [10, 10, 10]),
+        (50, {"ordinary_size": 1.0, "book_period_ns": 100 * MS}, [30, 20, 10]),
     ],
 )
 def test_size_shown_just_after_joining_may_have_come_first(shown_ms, options, expected):
     queues = [join(model, 10.0, book_age_ms=500, **options) for model in CAUTIOUS_FIRST]
     for queue in queues:
         show(queue, shown_ms, 30.0)
-    assert [size_ahead(queue) for queue in queues] == expected
+    assert [size_ahead(queue) for queue in queues] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("ms", "size", "expected"),
+    [(1, 2.0, [0, 0, 2]), (1, 5.0, [3, 3, 5]), (19, 2.0, [0, 2, 2]), (21, 2.0, [2, 2, 2])],
+)
+def test_a_print_just_after_joining_met_an_order_that_may_have_come_first(ms, size, expected):
+    queues = [join(model, 0.0, book_age_ms=500, ordinary_size=2.0) for model in CAUTIOUS_FIRST]
+    assert [sell(queue, ms, size) for queue in queues] == expected
 
 
 @every_model
@@ -182,7 +192,7 @@ def test_state_is_bounded(model):
     queue.on_levels([row(ms, 1e6 + ms) for ms in range(1, 5000)])
     for ms in range(5000, 10_000):
         sell(queue, ms, 1.0)
-    assert len(msgspec.msgpack.encode(queue)) < 2000
+    assert len(msgspec.msgpack.encode(queue)) < 7000
 
 
 def random_fills(model, seed, unit=1.0, batched=False, restored=False):
@@ -190,7 +200,7 @@ def random_fills(model, seed, unit=1.0, batched=False, restored=False):
     rng = random.Random(seed)
     level = rng.randrange(60)
     first_size = level * unit if seed % 5 else math.nan
-    queue = join(model, first_size, book_age_ms=15, typical_print_size=unit)
+    queue = join(model, first_size, book_age_ms=15, ordinary_size=unit)
     events = []
     for ms in range(5, 6000, 20):
         if rng.random() < (0.1 if seed % 2 else 0.01):
@@ -233,3 +243,49 @@ def test_the_estimate_lies_between_the_bounds():
             *(random_fills(model, seed) for model in CAUTIOUS_FIRST), strict=True
         ):
             assert 0 <= least <= estimate + 1e-9 <= most + 2e-9
+
+
+def first_fills(seed):
+    """When an order in a known queue of real orders first fills, and when each model says so.
+
+    Here each order keeps its own rate of cancelling for life, which is not what the estimate assumes.
+    """
+    rng = random.Random(seed)
+
+    def new_order(is_ahead, rates):
+        return {
+            "size": float(rng.choice([1, 1, 1, 2, 2, 3, 5, 8])),
+            "ahead": is_ahead,
+            "rate": rng.choice(rates),
+        }
+
+    orders = [new_order(True, [0.002, 0.002, 0.02]) for _ in range(rng.randint(3, 15))]
+    level = sum(order["size"] for order in orders)
+    queues = {model: join(model, level, ordinary_size=2.0) for model in CAUTIOUS_FIRST}
+    fills = {}
+    for ms in range(100, 40_000, 100):
+        if rng.random() < 0.1:
+            size = left = float(rng.randint(1, 4))
+            if size > sum(order["size"] for order in orders if order["ahead"]):
+                fills.setdefault("real", ms)
+            for order in orders:
+                order["size"], left = max(0.0, order["size"] - left), max(0.0, left - order["size"])
+            for model, queue in queues.items():
+                if sell(queue, ms, size):
+                    fills.setdefault(model, ms)
+        elif rng.random() < 0.3:
+            orders.append(new_order(False, [0.002, 0.02, 0.3, 0.3]))
+        else:
+            orders = [order for order in orders if rng.random() > order["rate"]]
+        for queue in queues.values():
+            show(queue, ms, sum(order["size"] for order in orders))
+        if len(fills) == 4:
+            break
+    return fills
+
+
+def test_in_a_known_queue_the_bounds_hold_and_the_estimate_beats_both():
+    trials = [first_fills(seed) for seed in range(200)]
+    assert all(fills[OptimisticQueue] <= fills["real"] <= fills[PessimisticQueue] for fills in trials)
+    wrong = {model: sum(fills[model] != fills["real"] for fills in trials) for model in CAUTIOUS_FIRST}
+    assert wrong[EstimatedQueue] < min(wrong[PessimisticQueue], wrong[OptimisticQueue]), wrong

@@ -6,21 +6,19 @@ tell: whether a cancel was ahead of the order, and whether size shown just after
 """
 
 import math
-from collections import deque
 from typing import Self
 
 import msgspec
+import numpy as np
+
+from tickpaper.broker.queue_guesses import DUST, kernels, new_guesses
 
 LevelChange = list[float]
 """`[age_ns, book_ms, book_seq, size]`. The size is NaN while the price is outside the visible depth."""
 
 BOOK_PERIOD_NS = 20_000_000
-DUST = 1e-9  # Relative: sizes closer than this differ only by float rounding.
 MAX_HELD_CHANGES = 64  # Over a second of book messages, which is how late a print may arrive.
 MAX_UNSHOWN_PRINTS = 64
-MAX_ADDITIONS = 8
-FLEETING_NS = 1_000_000_000
-ORDINARY_ORDER_IN_PRINTS = 2.0  # The largest ordinary order, as a multiple of the typical print.
 
 
 def book_shows_trade(book_ms: float, book_seq: float, trade_ms: float, trade_seq: float) -> bool:
@@ -37,7 +35,7 @@ class _Queue(msgspec.Struct):
     book_seq: int
     blind_ns: int  # The age of the book that the order joined; 0 once that no longer matters.
     book_period_ns: int
-    ordinary_size: float
+    ordinary_size: float  # Of one order. 0 if there is nothing to tell it from.
     largest_size: float  # The scale of the rounding error in `ahead`.
     held_changes: list[LevelChange] = []  # Not applied yet, because an earlier print may still arrive.
     unshown_prints: list[tuple[int, int, float]] = []  # (trade_ms, trade_seq, size)
@@ -50,12 +48,12 @@ class _Queue(msgspec.Struct):
         book_ns: int,
         book_ms: int,
         book_seq: int,
-        typical_print_size: float = 0.0,
+        ordinary_size: float = 0.0,
         book_period_ns: int = BOOK_PERIOD_NS,
     ) -> Self:
         """Join behind `size`, as shown by the last book message (NaN: beyond the visible depth).
 
-        `typical_print_size` is the upper quartile of the symbol's recent print sizes, or 0 if there were
+        `ordinary_size` is the upper quartile of the symbol's recent print sizes, or 0 if there were
         none. Many prints are fragments of an order, so their median understates an order's size.
         """
         visible = not math.isnan(size)
@@ -66,7 +64,7 @@ class _Queue(msgspec.Struct):
             book_seq=book_seq,
             blind_ns=max(0, now_ns - book_ns),
             book_period_ns=book_period_ns,
-            ordinary_size=ORDINARY_ORDER_IN_PRINTS * typical_print_size,
+            ordinary_size=ordinary_size,
             largest_size=size if visible else 0.0,
         )
 
@@ -92,6 +90,9 @@ class _Queue(msgspec.Struct):
             earlier -= 1
         if earlier:
             self._apply_held(earlier)
+        if size > self.level and not price_through and (share_before := self._share_before(age_ns)):
+            # It met an order that no book has shown yet, and that may have come before this one.
+            self._add_around(min(size - self.level, self.ordinary_size), share_before)
 
         self.largest_size = max(self.largest_size, size, self.level if self.level < math.inf else 0.0)
         dust = DUST * self.largest_size
@@ -127,11 +128,15 @@ class _Queue(msgspec.Struct):
         if self.blind_ns:
             # The first message after the join also covers the moments just before it.
             age_ns, _, _, size = changes[0]
-            before_ns = min(self.blind_ns, self.book_period_ns - age_ns)
-            if before_ns > 0 and size > self.level:
-                self.ahead += self._added_ahead(size - self.level, before_ns / (before_ns + max(0, age_ns)))
+            if size > self.level * (1 + DUST) and (share_before := self._share_before(age_ns)):
+                self._add_around(size - self.level, share_before)
             self.blind_ns = 0
         self._follow(changes)
+
+    def _share_before(self, age_ns: float) -> float:
+        """Of the time up to now that no book message has covered, the share that preceded the join."""
+        before_ns = min(self.blind_ns, self.book_period_ns - age_ns)
+        return before_ns / (before_ns + max(0, age_ns)) if before_ns > 0 else 0.0
 
     def _deduct_unshown_prints(self, changes: list[LevelChange]) -> None:
         unshown = self.unshown_prints
@@ -144,8 +149,8 @@ class _Queue(msgspec.Struct):
                 traded = sum(print_size for _, _, print_size in unshown)
                 changes[index] = [age_ns, book_ms, book_seq, max(0.0, size - traded)]
 
-    def _added_ahead(self, added: float, share_before: float) -> float:
-        """How much is ahead, of size added over a period of which `share_before` preceded the join."""
+    def _add_around(self, added: float, share_before: float) -> None:
+        """Update `ahead` and `level` for size added over a period of which a share preceded the join."""
         raise NotImplementedError
 
     def _follow(self, changes: list[LevelChange]) -> None:
@@ -156,8 +161,9 @@ class _Queue(msgspec.Struct):
 class PessimisticQueue(_Queue, tag="pessimistic"):
     """Whoever may have come first did, and cancels are behind the order for as long as they can be."""
 
-    def _added_ahead(self, added: float, share_before: float) -> float:
-        return added
+    def _add_around(self, added: float, share_before: float) -> None:
+        self.ahead += added
+        self.level += added
 
     def _follow(self, changes: list[LevelChange]) -> None:
         ahead, level = self.ahead, self.level
@@ -172,8 +178,8 @@ class PessimisticQueue(_Queue, tag="pessimistic"):
 class OptimisticQueue(_Queue, tag="optimistic"):
     """Only the size displayed at the join is ahead of the order, and every cancel comes out of it."""
 
-    def _added_ahead(self, added: float, share_before: float) -> float:
-        return 0.0
+    def _add_around(self, added: float, share_before: float) -> None:
+        self.level += added
 
     def _follow(self, changes: list[LevelChange]) -> None:
         ahead, level = self.ahead, self.level
@@ -186,42 +192,39 @@ class OptimisticQueue(_Queue, tag="optimistic"):
 
 
 class EstimatedQueue(_Queue, tag="estimate"):
-    """Gives each cancel whole to its likeliest owner.
+    """Keeps many guesses at the queue, and stands where the middle one does.
 
-    Sharing every cancel pro rata would let the churn at the back of a queue wear away its front.
+    There are none until the level changes, nor once the order is known to be at the front.
     """
 
-    additions: list[tuple[float, float]] = []  # (size, age_ns) of the latest increases, newest last.
+    guesses: bytearray = bytearray()
+    changes_seen: int = 0
 
-    def _added_ahead(self, added: float, share_before: float) -> float:
-        # A crowd straddles the join. An order or two cannot be split, and are taken to have come later.
-        return share_before * max(0.0, added - self.ordinary_size)
+    def _add_around(self, added: float, share_before: float) -> None:
+        self.ahead = kernels().add_around(self._started_guesses(), added, share_before, self.ordinary_size)
+        self.level += added
 
     def _follow(self, changes: list[LevelChange]) -> None:
-        ahead, level, ordinary_size = self.ahead, self.level, self.ordinary_size
-        additions = deque(self.additions, MAX_ADDITIONS)
-        for age_ns, _, _, size in changes:
-            cancelled = level - size
-            dust = DUST * level
-            if cancelled < -dust:
-                additions.append((-cancelled, age_ns))
-                level = size
-            elif cancelled > dust:  # NaN fails both tests.
-                if (
-                    additions
-                    and -dust <= cancelled - additions[-1][0] <= dust
-                    # Many orders share an ordinary size, so such a match only counts while it is fresh.
-                    and (cancelled > ordinary_size + dust or age_ns - additions[-1][1] < FLEETING_NS)
-                ):
-                    additions.pop()
-                elif cancelled > ahead + dust and size < ahead - dust:
-                    ahead *= size / level  # Too large for either side alone.
-                elif ahead + ahead + dust >= level:
-                    ahead = ahead - cancelled if ahead > cancelled else 0.0  # The longer side is ahead.
-                if ahead > size:
-                    ahead = size
-                level = size
-        self.ahead, self.level, self.additions = ahead, level, list(additions)
+        if self.guesses or self.ahead:
+            sizes = np.array([change[3] for change in changes], np.float64)
+            self.ahead, self.level, self.changes_seen = kernels().follow(
+                self._started_guesses(), sizes, self.level, self.changes_seen, self.ordinary_size
+            )
+        else:
+            self.level = next((size for *_, size in reversed(changes) if size >= 0.0), self.level)
+
+    def _take_from_front(self, size: float, trade_ms: int, trade_seq: int) -> None:
+        dust = DUST * self.largest_size
+        if size - self.ahead > dust:
+            self.guesses.clear()
+        super()._take_from_front(size, trade_ms, trade_seq)
+        if self.guesses:
+            self.ahead = kernels().trade_ahead(self.guesses, size, dust)
+
+    def _started_guesses(self) -> bytearray:
+        if not self.guesses:
+            self.guesses = new_guesses(self.ahead, self.ordinary_size)
+        return self.guesses
 
 
 Queue = PessimisticQueue | OptimisticQueue | EstimatedQueue

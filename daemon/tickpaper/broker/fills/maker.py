@@ -7,6 +7,7 @@ from decimal import Decimal
 
 from tickpaper.broker.orders import BUY, SELL, Order, Place
 from tickpaper.broker.queue import QUEUE_MODELS
+from tickpaper.broker.queue_guesses import kernels
 from tickpaper.events import Print, Trades
 from tickpaper.market.market import Market
 
@@ -40,6 +41,7 @@ class RestingOrders:
     """One account's resting orders in one symbol, each side in price and then time order."""
 
     def __init__(self, market: Market, restored: Iterable[Order] = ()) -> None:
+        kernels()  # Now, so that no frame waits for the compiler.
         self._market = market
         self._sides: dict[int, list[Order]] = {BUY: [], SELL: []}
         self._best_bid, self._best_ask = 0.0, math.inf
