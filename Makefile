@@ -4,7 +4,7 @@ PEERS_PYTHON ?= python3.13
 DATA ?= ../shared/data
 CONFIG ?= config.toml
 
-.PHONY: demo run install test test-slow lint starter-models benchmarks constraints
+.PHONY: demo run install test test-slow lint starter-models benchmarks calibration constraints
 
 demo: .venv/base
 	$(BIN)/tickpaper demo $(ARGS)
@@ -31,6 +31,9 @@ starter-models: .venv/everything
 
 benchmarks: .venv/everything .venv-peers/ready
 	$(BIN)/python benchmarks/speed $(DATA) .venv-peers/bin/python $(ARGS)
+
+calibration: .venv/base
+	$(BIN)/python benchmarks/verdict_calibration $(ARGS)
 
 constraints: .venv/everything
 	$(BIN)/pip freeze --exclude-editable | sed 's/+cpu$$//' > constraints.txt

@@ -30,7 +30,7 @@ def foresee(steps, sign=1):
 
 
 def add_caveat(bench, kind, strategy="test"):
-    if kind == "in_sample":
+    if kind in ("in_sample", "unknown_training"):
         bench.rows.append(Notice(bench.now_ns, "warning", kind, strategy, "", "it has <seen> this"))
     elif kind == "feed_delay":
         bench.send(events.FeedDelay, 900)
@@ -41,7 +41,12 @@ def add_caveat(bench, kind, strategy="test"):
 
 @pytest.mark.parametrize(
     ("kind", "verdict"),
-    [("in_sample", "too_little_data"), ("owed_funding", "too_little_data"), ("feed_delay", "edge")],
+    [
+        ("in_sample", "too_little_data"),
+        ("unknown_training", "too_little_data"),
+        ("owed_funding", "too_little_data"),
+        ("feed_delay", "edge"),
+    ],
 )
 def test_a_caveat_stands_beside_the_verdict(report_on, kind, verdict):
     bench = foresee(150)
@@ -56,11 +61,12 @@ def test_a_caveat_stands_beside_the_verdict(report_on, kind, verdict):
         assert (period.verdict, [caveat.kind for caveat in period.caveats]) == (verdict, [kind])
     said, page = "\n".join(summary.explanations(report)), report_page(report)
     assert found.caveats[0].detail in said and "times the data" not in said
+    assert ("trained_until" in said) == (kind == "unknown_training")
     assert kind.replace("_", " ") in summary.verdicts(report)[1][0][1]
     assert f"<small>{kind.replace('_', ' ')}</small>" in page and "Caution: " in page and "<seen>" not in page
 
 
-@pytest.mark.parametrize(("steps", "sign", "verdict"), [(150, -1, "no_edge"), (20, 1, "too_little_data")])
+@pytest.mark.parametrize(("steps", "sign", "verdict"), [(150, -1, "no_edge"), (8, 1, "too_little_data")])
 def test_in_sample_a_loss_stands_and_no_edge_is_promised(report_on, steps, sign, verdict):
     bench = foresee(steps, sign)
     add_caveat(bench, "in_sample")
@@ -112,7 +118,7 @@ def test_time_spent_stopped_is_not_timing(report_on, how):
     bench.send(events.Configure, bench.settings)
     bench.send(events.Command, "resume")
     ride(bench, 9982)
-    assert report_on(bench).strategies["test"].comparisons.holding == approx(78, abs=0.01)
+    assert report_on(bench).strategies["test"].comparisons.holding == approx(0.099 * 780, abs=0.01)
 
 
 def test_warming_up_is_not_timing(report_on):

@@ -21,6 +21,11 @@ def test_json_has_the_fixed_interface(written):
     for strategy in written[1]["strategies"].values():
         assert strategy["verdict"] in ("edge", "no_edge", "too_little_data")
         assert sum(strategy["breakdown"].values()) == pytest.approx(strategy["net_pnl"], abs=1e-9)
+        assert strategy["months"] == {"2026-01": strategy["net_pnl"]}
+        assert strategy["sharpe_interval"]["low"] < strategy["sharpe_interval"]["high"]
+        causes = [stop["cause"] for stop in strategy["stops"]]
+        assert causes == (["daily_loss"] if strategy["standing"] == "halted" else [])
+    assert written[1]["simulated"] is False
 
 
 def test_the_page_opens_offline_and_names_stay_text(written, browser):  # noqa: F811

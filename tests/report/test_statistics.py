@@ -9,12 +9,14 @@ import pytest
 import statsmodels.api as sm
 from pytest import approx
 
+from scripted import along, replayed, scripted
 from support import export, replay
+from tickpaper.report.activity import Window
 from tickpaper.report.build import build_report
+from tickpaper.report.page import report_page
 from tickpaper.report.price_response import CLUSTERS, Markouts
 from tickpaper.report.prices import Prices
 from tickpaper.report.records import MID
-from tickpaper.report.tally import Window
 from tickpaper.simulator import GeneratedMarket
 from tickpaper.storage.journal import Journal
 
@@ -59,6 +61,18 @@ def test_ratios_and_drawdown(tmp_path, days, period, periods_a_year):
     assert found.sortino == approx(empyrical.sortino_ratio(returns, annualization=periods_a_year), rel=1e-6)
     drawdown = -100 * empyrical.max_drawdown((100_000 + pnl.cumsum()).pct_change().fillna(0))
     assert found.max_drawdown_pct == approx(drawdown, rel=0.01)  # the report also sees each fill's costs
+
+
+def test_months_are_the_calendars_and_add_up(tmp_path):
+    frame = along(100 + np.random.default_rng(0).normal(0, 1, 401).cumsum(), funding_rate=0.0)
+    report = replayed(tmp_path, frame, scripted([1]))
+    found = report.strategies["test"]
+    (fill,) = export(tmp_path / "state", "fills")
+    pnl = (float(fill["qty"]) * (frame.close - float(fill["price"])) - float(fill["fee"])).iloc[1:]
+    at_ends = pnl.groupby(pnl.index.strftime("%Y-%m")).last()
+    assert found.months == approx(at_ends.diff().fillna(at_ends).to_dict())
+    assert sum(found.months.values()) == approx(found.net_pnl, abs=1e-9)
+    assert f"<td>{found.months['2026-01']:+.2f}</td>" in report_page(report)
 
 
 def test_a_short_run_has_no_ratios_and_bar_markouts_are_in_bars(tmp_path):

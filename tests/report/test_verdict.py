@@ -1,18 +1,18 @@
-import subprocess
-import sys
-from pathlib import Path
 from random import Random
 
 import numpy as np
 import pytest
+from arch.bootstrap import StationaryBootstrap
 from msgspec import structs
 from pytest import approx
 from scipy.signal import lfilter
 
+from scripted import along, replayed, scripted
 from support import Bench, replay
+from tickpaper.report import wording
 from tickpaper.report.build import build_report
 from tickpaper.report.trades import BET, count_independent
-from tickpaper.report.verdict import Evidence, judge, standard_errors, variance_of_total
+from tickpaper.report.verdict import Evidence, bootstrap_variance, judge, standard_errors, variance_of_total
 from tickpaper.settings import BrokerSettings, Limits
 from tickpaper.storage.journal import Journal
 
@@ -57,10 +57,68 @@ def test_real_timing_in_a_rising_market_is_an_edge_even_if_never_flat(report_on)
 
 
 def test_a_few_perfect_bets_are_too_few(report_on):
-    bench = play(Bench(**FREE), 45, lambda step, price, move: 1 if move > 0 else -1)
+    bench = play(Bench(**FREE), 12, lambda step, price, move: 1 if move > 0 else -1)
     found = report_on(bench).strategies["test"]
-    assert found.interval.low > 0 and found.beyond_market.low > 0
+    assert found.trading.win_rate == 1
     assert (found.verdict, found.data_needed.toward) == ("too_little_data", "edge")
+
+
+def test_fewer_bets_raise_the_bar_smoothly():
+    def least_edge(bets):
+        scores = np.arange(2, 8, 0.01)
+        return next(z for z in scores if judge(Evidence(z, 1, z, 1, bets, 1, 0), 1).verdict == "edge")
+
+    bars = np.array([least_edge(bets) for bets in range(1, 36)])
+    assert bars[0] > 6 and bars[4] > 3.5 and bars[-1] < 3.1
+    assert np.all(np.diff(bars) <= 0) and np.all(np.diff(bars[4:]) > -0.15)
+
+
+def test_a_slow_edge_that_is_long_or_flat_is_found(tmp_path):
+    """Five years of 30-day holds, with a Sharpe ratio of 2.5."""
+    random = np.random.default_rng(0)
+    good = np.repeat(random.random(61) < 0.5, 30)
+    returns = 0.03 * (random.normal(size=1830) + np.where(good, 1, -1) * 2.5 / np.sqrt(365 / 2))
+    frame = along(1000 * np.cumprod(np.append(1, 1 + returns)))
+    config = scripted(good[1:].astype(int).tolist(), more="balance = 100000")
+    found = replayed(tmp_path, frame, config).strategies["test"]
+    assert found.verdict == "edge" and found.independent_bets < 20
+    assert 0 < found.sharpe_interval.low < 2.5 < found.sharpe_interval.high
+    assert found.sharpe_interval.estimate == approx(found.performance.sharpe, rel=0.15)
+
+
+def judged_days(random, sharpe, days=730):
+    pnl = random.normal(sharpe / np.sqrt(365), 1, days)
+    variance = variance_of_total(pnl, pnl - pnl.mean())
+    return judge(Evidence(pnl.sum(), variance, pnl.sum(), variance, 50, days * 86_400, 0), 1)
+
+
+@pytest.mark.parametrize("sharpe", [-60, 0, 2])
+def test_the_sharpe_interval_holds_the_true_ratio_and_agrees_with_the_verdict(sharpe):
+    random = np.random.default_rng(0)
+    found = [judged_days(random, sharpe) for _ in range(200)]
+    assert np.mean([one.sharpe_interval.low < sharpe < one.sharpe_interval.high for one in found]) > 0.95
+    for one in found:
+        assert (one.sharpe_interval.low > 0, one.sharpe_interval.high < 0) == (
+            one.verdict == "edge",
+            one.verdict == "no_edge",
+        )
+
+
+def test_too_little_data_says_what_is_ruled_out_and_what_could_be_detected():
+    random = np.random.default_rng(0)
+    idle = judged_days(random, 0)
+    ratios, said = idle.sharpe_interval, wording.finding(idle)
+    assert f"above {ratios.high:.1f} or below {ratios.low:.1f}" in said
+    assert f"detect an edge of {idle.detectable_sharpe:.1f}" in said
+    found = [judged_days(random, idle.detectable_sharpe).verdict == "edge" for _ in range(300)]
+    assert np.mean(found) == approx(0.8, abs=0.08)
+
+
+@pytest.mark.parametrize("block", [1, 4, 30])
+def test_the_bootstrap_variance_is_what_resampling_gives(block):
+    values = lfilter([1], [1, -0.7], np.random.default_rng(0).normal(size=100))
+    drawn = StationaryBootstrap(block, values, seed=0).var(np.sum, reps=4000).item()
+    assert bootstrap_variance(values, block) == approx(drawn, rel=0.06)
 
 
 def test_many_small_wins_with_losers_left_open_are_no_edge():
@@ -116,9 +174,3 @@ def test_controls_on_a_real_tape(shared_data, tmp_path):
     with Journal(tmp_path / "state" / "journal.sqlite") as journal:
         found = build_report(journal).strategies
     assert (found["coin"].verdict, found["hold"].verdict) == ("no_edge", "too_little_data")
-
-
-def test_a_short_calibration_on_generated_markets():
-    script = Path(__file__).parents[2] / "benchmarks" / "verdict_calibration.py"
-    result = subprocess.run([sys.executable, script, "--runs", "13"], capture_output=True, text=True)
-    assert result.returncode == 0, result.stdout + result.stderr

@@ -102,30 +102,14 @@ def test_names_stay_text_in_the_csv_and_on_the_page(swept, browser):  # noqa: F8
 
 
 def test_a_folder_is_kept_for_its_own_sweep(swept, project):
-    folder, other = SweepFolder(swept[0]), Basis(["another"], None, None, 3, None, "0.1.0")
-    with pytest.raises(InputError, match="differs in its inputs"), folder.opened(other, []):
+    folder, other = SweepFolder(swept[0]), Basis(["another"], None, None, 3, None)
+    with pytest.raises(InputError, match="differs in its inputs"), folder.opened(other, [], print):
         pass
     with (
         pytest.raises(InputError, match="not a sweep's folder"),
-        SweepFolder(project.folder).opened(other, []),
+        SweepFolder(project.folder).opened(other, [], print),
     ):
         pass
-
-
-def test_a_folder_of_format_1_still_opens(tmp_path):
-    (tmp_path / "pieces").mkdir()
-    (tmp_path / "sweep.json").write_text(
-        """{"format": 1, "tried": ["a-1"], "basis": {"inputs": ["00"], "instruments": null, "symbol": null,
-        "folds": 1, "train": null, "tickpaper_version": "0.1.0"}}"""
-    )
-    (tmp_path / "pieces" / "a-1.0.json").write_text(
-        """{"run": "ab", "start_ns": 1, "end_ns": 2, "first_span_pnl": 0.5, "slices": [1.5], "round_trips": 3,
-        "approximate_fills": false, "evidence": {"net_pnl": 1.5, "variance": 2, "beyond_market": 1,
-        "beyond_market_variance": 2, "bets": 3, "seconds": 9, "closing_cost": 0}}"""
-    )
-    folder = SweepFolder(tmp_path)
-    with folder.opened(Basis(["00"], None, None, 1, None, "0.1.0"), ["a-2"]) as trials:
-        assert (trials, folder.load("a-1", 0).evidence.net_pnl) == (2, 1.5)
 
 
 def test_a_variant_that_kills_its_process_loses_only_itself(project, tmp_path):

@@ -26,6 +26,10 @@ def replay(
     from tickpaper.config.load import load_config
     from tickpaper.data.inputs import Inputs
     from tickpaper.replay.replay import replay
+    from tickpaper.report.results import SIMULATED
+    from tickpaper.report.stops import Stops, stop_flags
+    from tickpaper.storage.folder import StateFolder
+    from tickpaper.storage.journal import Journal
 
     loaded = load_config(config, only=strategy or ())
     inputs = Inputs(recordings, warn, symbol[0] if symbol and len(symbol) == 1 else None)
@@ -33,7 +37,13 @@ def replay(
         outcome = replay(inputs, loaded, state_dir, warn, instruments, symbol or (), advance)
     span = f" from {iso_time(outcome.first_ns)} to {iso_time(outcome.last_ns)}" if outcome.events else ""
     print(f"Replayed {outcome.events:,} events{span}. Symbols: {', '.join(outcome.symbols) or 'none'}.")
-    print_accounts(outcome.accounts)
+    with Journal(StateFolder(state_dir).journal) as journal:
+        stops, simulated = Stops(journal.db), journal.facts().get("simulated")
+    if simulated:
+        print(SIMULATED)
+    print_accounts(
+        outcome.accounts, {name: stop_flags(stops.of(name)) for name in loaded.settings.strategies}
+    )
     if outcome.approximate:
         print(
             "Fills are approximate: with no book, they are at the next open plus a set spread and slippage."

@@ -53,9 +53,12 @@ def report(
 
 def _print_summary(found: "Report") -> None:
     from tickpaper.report import summary, wording
+    from tickpaper.report.results import SIMULATED
 
     if not found.strategies:
         return print("This run has no strategies.")
+    if found.simulated:
+        print(SIMULATED)
     print(wording.headline(found), end="\n\n")
     print_table(*summary.verdicts(found), text_columns=2)
     print("", *summary.explanations(found), "", sep="\n")

@@ -67,12 +67,19 @@ def sweep(
 
 
 def _print_ranking(ranking: "Ranking", output: Path) -> None:
+    from tickpaper.report import wording
+    from tickpaper.report.results import SIMULATED
     from tickpaper.sweep import outputs
 
+    if ranking.simulated:
+        print(SIMULATED)
     print(outputs.headline(ranking), end="\n\n")
     print_table(*outputs.table(ranking), text_columns=len(outputs.keys_varied(ranking)) + 2)
-    print("", *outputs.footnotes(ranking), sep="\n")
     best = ranking.variants[0]
+    print(f"\n{best.name} ranks first. {wording.finding(best)}")
+    for caution in wording.cautions(best):
+        print(f"  {caution}")
+    print("", *outputs.footnotes(ranking), sep="\n")
     say(f"Wrote {output / 'results.html'}, with .csv and .json beside it. For the first in full:")
     say(shlex.join(["tickpaper", "report", str(output / best.runs[-1]), "--strategy", best.name]))
 

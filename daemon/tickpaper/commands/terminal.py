@@ -1,7 +1,7 @@
 """What commands show a person: warnings and progress on stderr, tables on stdout."""
 
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 import msgspec
@@ -50,14 +50,19 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], text_co
     Console(width=1000).print(table)
 
 
-def print_accounts(accounts: Sequence[AccountSummary]) -> None:
+def print_accounts(accounts: Sequence[AccountSummary], stops: Mapping[str, str] | None = None) -> None:
+    """`stops` has words for what stopped each strategy along the way, if anything did."""
     if not accounts:
         return
     rows = []
     for account in accounts:
         gross = account.net_pnl + account.fees - account.funding
         amounts = (gross, account.fees, account.funding, account.net_pnl, account.equity)
-        rows.append((account.strategy, account.standing, account.fills, *(f"{usdt:.2f}" for usdt in amounts)))
+        stopped = (stops or {}).get(account.strategy)
+        standing = (
+            f"{account.standing} ({stopped})" if stopped and stopped != account.standing else account.standing
+        )
+        rows.append((account.strategy, standing, account.fills, *(f"{usdt:.2f}" for usdt in amounts)))
     print_table(
         ("strategy", "standing", "fills", "gross PnL", "fees", "funding", "net PnL", "equity"), rows, 2
     )

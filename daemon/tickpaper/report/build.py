@@ -10,6 +10,7 @@ from msgspec import structs
 from tickpaper.bars.bar import INTERVALS_NS
 from tickpaper.errors import InputError
 from tickpaper.report import performance
+from tickpaper.report.activity import Activity, Window
 from tickpaper.report.caveats import Caveats
 from tickpaper.report.periods import StrategyHistory, Stretch, read_histories
 from tickpaper.report.price_response import PriceResponse
@@ -17,6 +18,7 @@ from tickpaper.report.prices import Prices
 from tickpaper.report.records import Records, during, total_at
 from tickpaper.report.results import (
     REPORT_FORMAT,
+    Caveat,
     Epoch,
     Gaps,
     HealthPoint,
@@ -26,7 +28,7 @@ from tickpaper.report.results import (
     StrategyReport,
 )
 from tickpaper.report.study import study
-from tickpaper.report.tally import Activity, Tally
+from tickpaper.report.tally import Tally
 from tickpaper.report.verdict import judge
 from tickpaper.storage.journal import Journal
 from tickpaper.units import SECOND
@@ -42,7 +44,7 @@ class Examination:
 
     def __init__(self, stretch: Stretch, bar_interval: str, records: Records) -> None:
         self.window = stretch.window
-        self.tally = Tally(self.window, records.liquidations.of(self.window.strategy))
+        self.tally = Tally(self.window, records)
         self._response = PriceResponse(self.window, INTERVALS_NS.get(bar_interval, 0))
         self._starting_equity = stretch.starting_equity
         self._records = records
@@ -51,7 +53,7 @@ class Examination:
         self.tally.add(activity, prices)
         self._response.add(activity, prices)
 
-    def findings(self, trials: int, caveats: Caveats) -> dict[str, Any]:
+    def findings(self, trials: int, caveats: list[Caveat]) -> dict[str, Any]:
         """The fields of a `Period`."""
         window, tally, response = self.window, self.tally, self._response
         samples = self._records.equity.of(window.strategy)
@@ -61,9 +63,11 @@ class Examination:
         samples = samples[~np.isin(samples["time"], resets["time"])]
         paid_in = total_at(resets, samples["time"]) - total_at(resets, tally.grid[:1])
         cost_rate = tally.cost_rate("delay", "spread", "depth", "fees")
-        return structs.asdict(judge(tally.evidence(), trials, caveats.of(window))) | {
+        stops = self._records.stops.of(window.strategy, window.start_ns, window.end_ns)
+        return structs.asdict(judge(tally.evidence(), trials, caveats, stops)) | {
             "start_ns": window.start_ns,
             "end_ns": window.end_ns,
+            "months": tally.months(),
             "breakdown": tally.breakdown(),
             "comparisons": performance.comparisons(tally),
             "performance": performance.performance(tally, self._starting_equity, samples["equity"] - paid_in),
@@ -105,13 +109,16 @@ def build_report(journal: Journal, only: Sequence[str] = (), trials: int = 1) ->
         mids_until_ns = end_ns - LIVE_MIDS_LAG_NS if source == "live" else end_ns
         gaps = study(records, (one for own in examined.values() for one in own), end_ns, mids_until_ns)
         health, outages = _health(db, start_ns, end_ns), _outages(db, gaps)
-        caveats = Caveats(db)
+        known = Caveats(db)
+        caveats = {one.window: known.of(one.window) for own in examined.values() for one in own}
     strategies = {
         name: _strategy(history, examined[name], health.get(name, []), trials, caveats)
         for name, history in histories.items()
     }
-    approximate = bool(facts.get("approximate_fills"))
-    return Report(REPORT_FORMAT, source, start_ns, end_ns, approximate, trials, strategies, outages)
+    simulated, approximate = bool(facts.get("simulated")), bool(facts.get("approximate_fills"))
+    return Report(
+        REPORT_FORMAT, source, simulated, start_ns, end_ns, approximate, trials, strategies, outages
+    )
 
 
 def _strategy(
@@ -119,9 +126,9 @@ def _strategy(
     examined: list[Examination],
     health: list[HealthPoint],
     trials: int,
-    caveats: Caveats,
+    caveats: dict[Window, list[Caveat]],
 ) -> StrategyReport:
-    whole, *parts = (one.findings(trials, caveats) for one in examined)
+    whole, *parts = (one.findings(trials, caveats[one.window]) for one in examined)
     epochs = [
         Epoch(**findings, epoch=stretch.epoch, cause=stretch.cause)
         for findings, stretch in zip(parts or [whole], history.epochs, strict=True)

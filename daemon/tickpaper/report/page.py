@@ -6,7 +6,7 @@ from importlib.metadata import version
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
 from tickpaper.report import charts, wording
-from tickpaper.report.results import Interval, Report
+from tickpaper.report.results import SIMULATED, Interval, Report
 
 MOST_IN_DETAIL = 12
 LEAST_TO_DRAW = 10  # a mean of fewer signals would be drawn as boldly as one that means something
@@ -29,7 +29,7 @@ def render(package: str, template: str, **context: object) -> str:
     )
     for name in ("number", "signed", "percent", "duration", "moment", "bounds", "verdict_name", "plural"):
         environment.filters[name] = getattr(wording, name)
-    environment.globals |= {"wording": wording, "charts": charts, "ruler": ruler}
+    environment.globals |= {"wording": wording, "charts": charts, "ruler": ruler, "SIMULATED": SIMULATED}
     return environment.get_template(template).render(version=version("tickpaper"), **context)
 
 

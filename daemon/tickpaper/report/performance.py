@@ -8,9 +8,9 @@ import numpy as np
 from tickpaper.report.records import Floats
 from tickpaper.report.results import Comparisons, Curves, Interval, Performance
 from tickpaper.report.tally import Tally
+from tickpaper.report.verdict import YEAR
 from tickpaper.units import DAY, HOUR, SECOND
 
-YEAR = 365 * DAY  # the market never closes
 SHORTEST_FOR_RATIOS = 7 * DAY  # an annual Sharpe ratio measured over a week is already give or take 7
 SHORTEST_FOR_DAILY = 90 * DAY
 CURVE_POINTS = 600
@@ -35,9 +35,10 @@ def max_drawdown(equity: Floats) -> tuple[float, float]:
 
 
 def performance(tally: Tally, starting_equity: float, sampled_equity: Floats) -> Performance:
-    """`sampled_equity` is the journal's, at the mark. It may have seen a low that the grid stepped over."""
+    """`sampled_equity` is the journal's, at the mark, which may stray from the mid."""
     net, length_ns = tally.net, tally.window.end_ns - tally.window.start_ns
-    falls = max_drawdown(starting_equity + net), max_drawdown(np.append(starting_equity, sampled_equity))
+    paths = starting_equity + tally.excursions.around(net), np.append(starting_equity, sampled_equity)
+    falls = [max_drawdown(path) for path in paths]
     period: Literal["hour", "day"] | None = None
     ratios: tuple[float | None, float | None] = (None, None)
     if length_ns >= SHORTEST_FOR_RATIOS:
@@ -62,18 +63,19 @@ def performance(tally: Tally, starting_equity: float, sampled_equity: Floats) ->
 
 
 def comparisons(tally: Tally) -> Comparisons:
-    """Random timing is every circular shift of the strategy's own positions, charged its own costs."""
-    costs = tally.net_pnl - float(tally.from_prices[-1])
-    middle, low, high = (np.quantile(tally.shifted, [0.5, 0.025, 0.975]) + costs).tolist()
-    beaten = float(np.mean(tally.shifted < tally.from_prices[-1])) if tally.shifted.any() else None
-    return Comparisons(
-        float(tally.holding[-1]), float(tally.from_drift[-1]), Interval(middle, low, high), beaten
-    )
+    """Random timing is every circular shift of the strategy's own exposures, charged its own costs."""
+    market = tally.benchmark
+    earned = float(tally.from_prices[-1]) + tally.parts["funding"]
+    middle, low, high = (np.quantile(market.shifted, [0.5, 0.025, 0.975]) + tally.net_pnl - earned).tolist()
+    beaten = float(np.mean(market.shifted < earned)) if tally.timed and market.shifted.any() else None
+    holding, average = float(market.holding[-1]), float(market.average[-1])
+    return Comparisons(holding, average, Interval(middle, low, high), beaten)
 
 
 def curves(tally: Tally) -> Curves:
     net = tally.net
     kept = np.linspace(0, len(net) - 1, min(len(net), CURVE_POINTS)).round().astype(int)
-    deepest = np.minimum.reduceat(net - np.maximum.accumulate(net), kept)
-    paths = (net[kept], tally.from_prices[kept], tally.holding[kept], deepest)
+    path = tally.excursions.around(net)
+    deepest = np.minimum.reduceat(path - np.maximum.accumulate(path), kept * (len(path) - 1) // kept[-1])
+    paths = (net[kept], tally.from_prices[kept], tally.benchmark.holding[kept], deepest)
     return Curves(tally.grid[kept].tolist(), *(path.round(4).tolist() for path in paths))

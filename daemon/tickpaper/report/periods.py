@@ -6,7 +6,7 @@ from collections import defaultdict
 from dataclasses import dataclass, replace
 from decimal import Decimal
 
-from tickpaper.report.tally import Window
+from tickpaper.report.activity import Window
 
 
 @dataclass(frozen=True)

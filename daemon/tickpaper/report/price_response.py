@@ -5,10 +5,10 @@ from collections import defaultdict
 
 import numpy as np
 
+from tickpaper.report.activity import Activity, Window
 from tickpaper.report.prices import Prices
 from tickpaper.report.records import Floats, Rows, Times, during
 from tickpaper.report.results import Blocked, ConfidenceBand, Markout, RestingOrders
-from tickpaper.report.tally import Activity, Window
 from tickpaper.units import SECOND, nanoseconds
 
 TICK_HORIZONS = {

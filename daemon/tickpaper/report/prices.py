@@ -1,10 +1,13 @@
 """One symbol's mid at any moment of a run."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tickpaper.report.records import MID, Floats, Rows, Times
 from tickpaper.report.results import Gaps
 from tickpaper.units import SECOND
+
+EXTREMES_NS = 2  # a candle's high and low are journalled in the last two nanoseconds before its close
 
 
 class Prices:
@@ -24,20 +27,31 @@ class Prices:
         usable = ~np.isnan(self._mids)
         self._gap_starts = np.flatnonzero(usable[:-1] & ~usable[1:]) + 1
         self._gap_ends = np.flatnonzero(~usable[:-1] & usable[1:]) + 1
-        self._first = self._mids[self._gap_ends[0]] if len(self._gap_ends) else 1.0
+        # A position is worth the last mid there was during a gap, and the first one before there is any.
+        first = self._gap_ends[0] if len(self._gap_ends) else 0
+        latest = np.maximum.accumulate(np.where(usable, np.arange(len(usable)), first))
+        self._last: Floats = np.nan_to_num(self._mids[latest], copy=False, nan=1.0)
 
     def seen(self, when: Times) -> Floats:
         """NaN where nobody knows: in a gap, or after the run's end."""
         return np.where(when <= self._known_until_ns, self._mids[self._index(when)], np.nan)
 
     def last(self, when: Times) -> Floats:
-        """The last mid there was, which is what a position is worth during a gap."""
-        index = self._index(when)
-        mids = self._mids[index]
-        unknown = np.isnan(mids)
-        before_gap = np.concatenate([[self._first], self._mids[self._gap_starts - 1]])
-        mids[unknown] = before_gap[np.searchsorted(self._gap_starts, index[unknown], "right")]
-        return mids
+        """The last mid there was, even in a gap."""
+        return self._last[self._index(when)]
+
+    def ranges(self, times: Times) -> tuple[Floats, Floats]:
+        """The lowest and the highest mid from each of these moments to the next, both included."""
+        index = self._index(times)
+        mids, ends = self._last[: index[-1] + 1], self._last[index[1:]]
+        return (
+            np.minimum(np.minimum.reduceat(mids, index)[:-1], ends),
+            np.maximum(np.maximum.reduceat(mids, index)[:-1], ends),
+        )
+
+    def closes_a_candle(self, when: Times) -> NDArray[np.bool_]:
+        closes: NDArray[np.bool_] = self._times[self._index(when - EXTREMES_NS)] == when - EXTREMES_NS
+        return closes
 
     def gaps(self, end_ns: int) -> Gaps:
         ends = np.append(self._times[self._gap_ends[1:]], end_ns)[: len(self._gap_starts)]

@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tickpaper.report.stops import read_stops
+from tickpaper.report.stops import Stops
+from tickpaper.rows import WARMING_UP
 
 Rows = NDArray[Any]
 Floats = NDArray[np.float64]
@@ -43,6 +44,8 @@ SIGNALS = Query(
         "mid": ("f8", "mid"),
         "expires_s": ("f4", "coalesce(expires_after_s, 0)"),
         "gate_scale": ("f4", "gate_scale"),
+        "target": ("f8", "target_qty + 0.0"),
+        "ready": ("?", f"reason != '{WARMING_UP}' AND held_back_by != 'sizing'"),
         "blocker": ("i4", "iif(held_back_by = '', -1, blocker(held_back_by))"),
     },
 )
@@ -76,6 +79,8 @@ _AMOUNT = {"amount": ("f8", "amount + 0.0")}
 FUNDING = Query("ledger t WHERE kind = 'funding'", _AMOUNT)
 LIQUIDATIONS = Query("ledger t WHERE kind = 'liquidation'", _AMOUNT)
 RESETS = Query("ledger t WHERE kind = 'reset'", _AMOUNT)
+# The amount is what one coin that is held long receives.
+SETTLEMENTS = Query("(SELECT *, '' AS strategy FROM settlements) t", {"amount": ("f8", "-rate * mark")})
 EQUITY = Query("(SELECT *, '' AS symbol FROM equity) t", {"equity": ("f8", "equity + 0.0")})
 REFUSALS = Query("refusals t WHERE cause != 'gate'", {"blocker": ("i4", "blocker(cause)")})
 
@@ -109,12 +114,13 @@ class Records:
         self.fills = Table(db, FILLS)
         self.resting = Table(db, RESTING)
         self.funding = Table(db, FUNDING)
+        self.settlements = Table(db, SETTLEMENTS)
         self.liquidations = Table(db, LIQUIDATIONS)
         self.resets = Table(db, RESETS)
         self.equity = Table(db, EQUITY)
         self.refusals = Table(db, REFUSALS)
         self.blockers = list(blockers)
-        self.stops = read_stops(db)
+        self.stops = Stops(db)
 
     def traders(self) -> set[tuple[str, str]]:
         """Each strategy and symbol in which something happened."""

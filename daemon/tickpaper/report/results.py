@@ -5,8 +5,21 @@ from typing import Literal
 from msgspec import Struct
 
 REPORT_FORMAT = 1
+SIMULATED = "SIMULATED: these prices were made up, so the results say nothing about a real market."
 
 Verdict = Literal["edge", "no_edge", "too_little_data"]
+CaveatKind = Literal[
+    "in_sample",
+    "unknown_training",
+    "feed_delay",
+    "owed_funding",
+    "both_exits",
+    "bounce",
+    "missing_funding",
+    "hole",
+    "jump",
+    "ended_early",
+]
 
 
 class Interval(Struct):
@@ -24,19 +37,31 @@ class DataNeeded(Struct):
 
 
 class Caveat(Struct, frozen=True):
-    """A known reason why a result may look better than it is."""
+    """A known reason why a result may be wrong. Where that can be measured, by how much the net PnL may."""
 
-    kind: Literal["in_sample", "feed_delay", "owed_funding"]
+    kind: CaveatKind
     detail: str
+    worse_usdt: float = 0.0
+    better_usdt: float = 0.0
+    largest: str = ""
+
+
+class Stop(Struct, frozen=True):
+    time_ns: int
+    cause: Literal["daily_loss", "drawdown", "liquidation", "failure"]
+    lifted_ns: int | None
 
 
 class Judgement(Struct, kw_only=True):
     verdict: Verdict
     reason: str
     caveats: list[Caveat]
+    stops: list[Stop]
     net_pnl: float
     interval: Interval
     beyond_market: Interval
+    sharpe_interval: Interval | None
+    detectable_sharpe: float | None
     independent_bets: float
     data_needed: DataNeeded | None
 
@@ -137,6 +162,7 @@ class Period(Judgement, kw_only=True):
 
     start_ns: int
     end_ns: int
+    months: dict[str, float]
     breakdown: Breakdown
     comparisons: Comparisons
     performance: Performance
@@ -164,7 +190,7 @@ class StrategyReport(Period, kw_only=True):
 
 
 class Gaps(Struct):
-    """Stretches in which a symbol had no usable book."""
+    """Stretches in which a symbol had no price: no usable book, or missing candles."""
 
     count: int
     total_s: float
@@ -188,6 +214,7 @@ class Outages(Struct):
 class Report(Struct):
     format: int
     source: str
+    simulated: bool
     start_ns: int
     end_ns: int
     approximate_fills: bool

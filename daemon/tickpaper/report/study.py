@@ -4,10 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import Protocol
 
+from tickpaper.report.activity import Activity, Window
 from tickpaper.report.prices import Prices
 from tickpaper.report.records import Records
 from tickpaper.report.results import Gaps
-from tickpaper.report.tally import Activity, Tally, Window
+from tickpaper.report.tally import Tally
 
 
 class Reader(Protocol):
@@ -37,6 +38,6 @@ def study(records: Records, readers: Iterable[Reader], end_ns: int, mids_until_n
 
 def tally_windows(records: Records, windows: Iterable[Window], end_ns: int) -> list[Tally]:
     """The money alone, in a finished replay."""
-    tallies = [Tally(window, records.liquidations.of(window.strategy)) for window in windows]
+    tallies = [Tally(window, records) for window in windows]
     study(records, tallies, end_ns, end_ns)
     return tallies

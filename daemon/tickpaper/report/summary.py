@@ -17,13 +17,14 @@ def _periods(report: Report) -> Iterator[tuple[str, Period]]:
 
 
 def verdicts(report: Report) -> Table:
-    header = ["strategy", "verdict", "net PnL", "interval", "bets", "holding"]
+    header = ["strategy", "verdict", "net PnL", "interval", "beyond market", "bets", "holding"]
     return header, [
         [
             name,
             wording.flagged_verdict(period),
             signed(period.net_pnl),
             wording.bounds(period.interval),
+            wording.bounds(period.beyond_market),
             number(period.independent_bets, 0),
             signed(period.comparisons.holding),
         ]
@@ -63,8 +64,8 @@ def trading(report: Report) -> Table:
 def explanations(report: Report) -> Iterator[str]:
     for name, strategy in report.strategies.items():
         standing = "" if strategy.standing == "trading" else f" ({strategy.standing})"
-        yield f"{name}{standing}: {strategy.reason} {wording.forecast(strategy)}".rstrip()
-        yield from (f"  {wording.caution(caveat)}" for caveat in strategy.caveats)
+        yield f"{name}{standing}: {wording.finding(strategy)}"
+        yield from (f"  {caution}" for caution in wording.cautions(strategy))
 
 
 def footnotes(report: Report) -> Iterator[str]:

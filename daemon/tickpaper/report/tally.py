@@ -2,84 +2,66 @@
 
 import math
 from collections import defaultdict
-from dataclasses import dataclass
 
 import numpy as np
-from scipy import fft
 
 from tickpaper.report import trades
+from tickpaper.report.activity import Activity, Window, inside_steps
+from tickpaper.report.benchmark import Benchmark
+from tickpaper.report.excursions import Excursions
 from tickpaper.report.prices import Prices
 from tickpaper.report.records import Floats, Records, Rows, Times, during, level_at, total_at
 from tickpaper.report.results import Breakdown, Trading
-from tickpaper.report.verdict import Evidence, variance_of_total
-from tickpaper.units import MILLISECOND, SECOND
+from tickpaper.report.stops import time_outside
+from tickpaper.report.verdict import ROUNDING_USDT, Evidence, variance_of_total
+from tickpaper.units import MILLISECOND, NEVER, SECOND
 
 MAX_STEPS = 50_000
 # Each divides a day, and up to an hour divides an hour, so that periodic returns fall on the grid.
 STEPS_NS = (250 * MILLISECOND, *(s * SECOND for s in (1, 5, 15, 60, 300, 900, 3600, 21_600, 86_400)))
-ROUNDING_USDT = 1e-6
-
-
-@dataclass(frozen=True)
-class Window:
-    """What happened after `start_ns`, up to and including `end_ns`."""
-
-    strategy: str
-    start_ns: int
-    end_ns: int
-    notional: float
-    net_pnl: float | None = None  # as the account has it; without it, positions are valued at the mid
-
-    @property
-    def seconds(self) -> float:
-        return (self.end_ns - self.start_ns) / SECOND
-
-
-class Activity:
-    """All that one strategy did in one symbol."""
-
-    def __init__(self, records: Records, strategy: str, symbol: str, end_ns: int) -> None:
-        self.symbol = symbol
-        self.signals = records.signals.of(strategy, symbol)
-        self.refusals = records.refusals.of(strategy, symbol)
-        self.resting = records.resting.of(strategy, symbol)
-        self.fills = records.fills.of(strategy, symbol)
-        self.funding = records.funding.of(strategy, symbol)
-        self.stops = records.stops.get(strategy, [])
-        self.trips = trades.round_trips(self.fills, self.funding)
-        self.bets = trades.bets(self.fills, end_ns)
 
 
 class Tally:
     """The paths hold a value for each moment of `grid`, and those of PnL start at zero."""
 
-    def __init__(self, window: Window, liquidations: Rows) -> None:
+    def __init__(self, window: Window, records: Records) -> None:
         self.window = window
         length_ns = window.end_ns - window.start_ns
         step_ns = next((step for step in STEPS_NS if length_ns <= step * MAX_STEPS), STEPS_NS[-1])
         inside = np.arange((window.start_ns + 1) // step_ns + 1, -(-window.end_ns // step_ns)) * step_ns
         self.grid: Times = np.concatenate([[window.start_ns], inside, [window.end_ns]])
-        self.at_mid = _from_zero(total_at(liquidations, self.grid))
-        self.from_prices, self.from_drift, self.holding, self.gross = np.zeros((4, len(self.grid)))
-        self.shifted = np.zeros(len(inside) + 1)  # the price PnL of the same positions, moved in time
+        self.at_mid = _from_zero(total_at(records.liquidations.of(window.strategy), self.grid))
+        self.from_prices = np.zeros(len(self.grid))
+        self.gross = np.zeros(len(self.grid) - 1)  # the value held during each step
+        self.benchmark = Benchmark(window, self.grid)
+        self.excursions = Excursions(self.grid)
         self.mean_net_exposure = 0.0
+        self.timed = False  # whether it did anything but hold
         self.parts: dict[str, float] = defaultdict(float, liquidation=float(self.at_mid[-1]))
         self.symbols: dict[str, Trading] = {}
         self._trips = [np.zeros(0, trades.TRIP)]
         self._bets = [np.zeros(0, trades.BET)]
+        self._idle = records.stops.idle(window.strategy)
+        self._began_ns = NEVER
+        self._open_value = 0.0
 
     def add(self, activity: Activity, prices: Prices) -> None:
         window, grid, fills = self.window, self.grid, activity.fills
         mids = prices.last(grid)
-        exposure = level_at(fills["time"], fills["position"], grid) * mids
+        value = activity.position_at(grid) * mids
         funding = _from_zero(total_at(activity.funding, grid))
         paid = level_at(fills["time"], np.cumsum(fills["qty"] * fills["price"] + fills["fee"]), grid)
         paid_at_mid = level_at(fills["time"], np.cumsum(fills["qty"] * trades.fill_mids(fills)), grid)
-        net, from_prices = _from_zero(exposure - paid) + funding, _from_zero(exposure - paid_at_mid)
+        net, from_prices = _from_zero(value - paid) + funding, _from_zero(value - paid_at_mid)
         self.at_mid += net
         self.from_prices += from_prices
+        exposure = activity.position_at(inside_steps(grid)) * mids[:-1]
         self.gross += np.abs(exposure)
-        self._add_comparisons(exposure[:-1], mids, activity.stops)
+        self.mean_net_exposure += float(exposure.mean())
+        self._open_value += abs(float(value[-1]))
+        self._began_ns = min(self._began_ns, activity.began_ns)
+        self.benchmark.add(activity, mids)
+        self.excursions.add(activity, prices, value - paid)
 
         fills = fills[during(fills["time"], window.start_ns, window.end_ns)]
         costs = trades.execution_costs(fills)
@@ -92,31 +74,12 @@ class Tally:
         self.symbols[activity.symbol] = _trading(
             float(net[-1]), len(fills), traded, 0.0 - costs["fees"], trips, exposure
         )
+        self.timed |= activity.timed
         bets = activity.bets
         bets = bets[(bets["closed"] > window.start_ns) & (bets["opened"] <= window.end_ns)]
         bets["opened"] = np.maximum(bets["opened"], window.start_ns)
         bets["closed"] = np.minimum(bets["closed"], window.end_ns)
         self._bets.append(bets)
-
-    def _add_comparisons(self, exposure: Floats, mids: Floats, stops: list[tuple[int, int]]) -> None:
-        """Steps spent stopped and flat are left out, or they would pass for a choice to stay out."""
-        self.mean_net_exposure += float(exposure.mean())
-        counted = np.ones(len(exposure), bool)
-        for from_ns, to_ns in stops:
-            counted &= (self.grid[:-1] < from_ns) | (self.grid[1:] > to_ns) | (exposure != 0)
-        moves = np.diff(mids) * counted
-        returns = moves / mids[:-1]
-        self.holding[1:] += self.window.notional * np.cumsum(moves) / mids[0]
-        if not returns.any():
-            return
-        # Averaged over the steps in which the price moved, so that a long outage does not outweigh them.
-        average = float(exposure[returns != 0].mean())
-        self.from_drift[1:] += average * np.cumsum(returns)
-        exposure, returns = exposure[counted], returns[counted]
-        shifted = fft.irfft(np.conj(fft.rfft(exposure)) * fft.rfft(returns), len(returns))
-        # Symbols may differ in their counted steps, so each is shifted by the same share of its own.
-        shifted = shifted[np.arange(len(counted)) * len(shifted) // len(counted)]
-        self.shifted += shifted - shifted.mean() + average * returns.sum()
 
     @property
     def net_pnl(self) -> float:
@@ -126,6 +89,13 @@ class Tally:
     def net(self) -> Floats:
         """The path at the mid, with the account's own figure at its end."""
         return np.append(self.at_mid[:-1], self.net_pnl)
+
+    def months(self) -> dict[str, float]:
+        """The net PnL of each UTC month. No step spans two, and a step that ends at midnight is the day's."""
+        moments = np.maximum(self.grid[1:] - 1, self.window.start_ns + 1).astype("datetime64[ns]")
+        months, firsts = np.unique(moments.astype("datetime64[M]"), return_index=True)
+        pnl = np.diff(self.net[[*firsts, -1]])
+        return dict(zip(months.astype(str).tolist(), pnl.tolist(), strict=True))
 
     def breakdown(self) -> Breakdown:
         parts = {name: self.parts[name] + 0.0 for name in Breakdown.__struct_fields__}
@@ -145,15 +115,19 @@ class Tally:
         return -sum(self.parts[part] for part in parts) / traded if traded else None
 
     def evidence(self) -> Evidence:
-        net, from_prices, from_drift = np.diff(self.net), np.diff(self.from_prices), np.diff(self.from_drift)
+        window, market, ratio = self.window, self.benchmark, self.excursions.variance_ratio
+        net, from_prices = np.diff(self.net), np.diff(self.from_prices)
+        beyond = net - np.diff(market.average), from_prices - np.diff(market.average_from_prices)
+        cost_rate = max(self.cost_rate("spread", "depth", "fees") or 0.0, 0.0)
         return Evidence(
             self.net_pnl,
-            variance_of_total(net, from_prices),
-            self.net_pnl - float(self.from_drift[-1]),
-            variance_of_total(net - from_drift, from_prices - from_drift),
+            variance_of_total(net, from_prices, ratio),
+            self.net_pnl - float(market.average[-1]),
+            # The benchmark gets its coins for free, so trailing it by their cost shows nothing.
+            variance_of_total(*beyond, ratio) + (market.bought * cost_rate) ** 2,
             trades.count_independent(np.concatenate(self._bets)),
-            self.window.seconds,
-            float(self.gross[-1]) * max(self.cost_rate("spread", "depth", "fees") or 0.0, 0.0),
+            time_outside([(-1, self._began_ns), *self._idle], window.start_ns, window.end_ns) / SECOND,
+            self._open_value * cost_rate,
         )
 
 

@@ -1,12 +1,10 @@
 """Figures and findings as people read them, the same in the terminal and on the page."""
 
+from collections import Counter
+
 from tickpaper.report.results import Caveat, Interval, Judgement, Period, Report
-from tickpaper.report.verdict import (
-    FURTHEST_FORECAST,
-    MIN_BETS_FOR_NO_EDGE,
-    MIN_BETS_TO_FORECAST,
-    why_withheld,
-)
+from tickpaper.report.stops import STOPPED, stop_flags
+from tickpaper.report.verdict import FURTHEST_FORECAST, MIN_BETS_TO_FORECAST, why_withheld
 from tickpaper.units import SECOND, iso_time
 
 MISSING = "n/a"
@@ -22,6 +20,7 @@ PARTS = {
 }
 RARE_PARTS = ("liquidation", "mark_to_mid")
 APPROXIMATE = "Fills are estimated from candles, so the spread, the depth and the delay are assumptions."
+MIN_BETS_FOR_BREAK_EVEN = 10
 _UNITS = (("years", 365 * 86_400), ("days", 86_400), ("hours", 3600), ("minutes", 60))
 
 
@@ -56,13 +55,27 @@ def verdict_name(verdict: str) -> str:
     return verdict.replace("_", " ")
 
 
-def flags(judgement: Judgement) -> str:
+def caveat_flags(judgement: Judgement) -> str:
     return ", ".join(dict.fromkeys(caveat.kind.replace("_", " ") for caveat in judgement.caveats))
+
+
+def flags(judgement: Judgement) -> str:
+    return ", ".join(filter(None, (stop_flags(judgement.stops), caveat_flags(judgement))))
 
 
 def flagged_verdict(judgement: Judgement) -> str:
     name = verdict_name(judgement.verdict)
-    return f"{name} ({flags(judgement)})" if judgement.caveats else name
+    return f"{name} ({flags(judgement)})" if flags(judgement) else name
+
+
+def cautions(judgement: Judgement) -> list[str]:
+    """A sentence for each cause that stopped it, and one for each caveat."""
+    times, found = Counter(stop.cause for stop in judgement.stops), []
+    for cause, last in {stop.cause: stop for stop in judgement.stops}.items():
+        often = f" {times[cause]:,} times, last" if times[cause] > 1 else ""
+        lifted = f"until {moment(last.lifted_ns)}" if last.lifted_ns else "and traded no more"
+        found.append(f"Stopped: {STOPPED[cause]}{often} at {moment(last.time_ns)}, {lifted}.")
+    return found + [caution(caveat) for caveat in judgement.caveats]
 
 
 def caution(caveat: Caveat) -> str:
@@ -76,13 +89,28 @@ def plural(count: float, noun: str) -> str:
 def break_even(period: Period) -> str:
     """Over a few bets it would be the market's move, passed off as a fee."""
     fee_bps = period.trading.break_even_fee_bps
-    enough = fee_bps is not None and period.independent_bets >= MIN_BETS_FOR_NO_EDGE
+    enough = fee_bps is not None and period.independent_bets >= MIN_BETS_FOR_BREAK_EVEN
     return f"{number(fee_bps)} bps" if enough else MISSING
+
+
+def reach(judgement: Judgement) -> str:
+    """What an undecided run still shows. Of a model that may have seen the data, it shows nothing."""
+    ratios = judgement.sharpe_interval
+    if judgement.verdict != "too_little_data" or ratios is None or why_withheld(judgement.caveats):
+        return ""
+    return (
+        f"This much data rules out an annual Sharpe ratio above {ratios.high:z,.1f} or below "
+        f"{ratios.low:z,.1f}, and would usually detect an edge of {number(judgement.detectable_sharpe, 1)}."
+    )
+
+
+def finding(judgement: Judgement) -> str:
+    return " ".join(filter(None, (judgement.reason, reach(judgement), forecast(judgement))))
 
 
 def forecast(judgement: Judgement) -> str:
     if needed := judgement.data_needed:
-        more = f"about {duration(needed.more_seconds)} more ({plural(needed.more_bets, 'bet')})"
+        more = f"about {duration(needed.more_seconds)} more of trading ({plural(needed.more_bets, 'bet')})"
         found = "an edge" if needed.toward == "edge" else "that it has no edge"
         return f"If its average so far holds, {more} would show {found}."
     if why_withheld(judgement.caveats):
@@ -95,6 +123,8 @@ def forecast(judgement: Judgement) -> str:
 def headline(report: Report) -> str:
     length = duration((report.end_ns - report.start_ns) / SECOND)
     kind = "A live run" if report.source == "live" else "A replay"
+    if report.simulated:
+        kind = "A simulated run" if report.source == "live" else "A simulated replay"
     return f"{kind} of {length}, from {moment(report.start_ns)} to {moment(report.end_ns)} UTC."
 
 

@@ -10,13 +10,15 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from tickpaper.report import wording
+from tickpaper.report.doubts import swing
 from tickpaper.report.drawing import ACCENT, MUTED, VERDICT_COLOURS, chart, legend_above, zero_line
 from tickpaper.report.page import render
+from tickpaper.report.stops import stop_flags
 from tickpaper.report.summary import Table
 from tickpaper.report.wording import number, signed
 from tickpaper.storage.export import as_text, write_csv
 from tickpaper.storage.outputs import replacing
-from tickpaper.sweep.folder import write_json
+from tickpaper.sweep.folder import SweepFolder, write_json
 from tickpaper.sweep.ranking import Ranking
 from tickpaper.sweep.variants import Failure
 from tickpaper.units import SECOND
@@ -26,6 +28,7 @@ IN_SAMPLE = (
     "Caution: a variant marked in sample has a model or gate that was trained on this input. "
     "That flatters it, so it is never called an edge. Sweep later data, or use --train."
 )
+RANKED_LAST = "Variants that were stopped in any span, and then those that held no position, rank last."
 
 
 def spelled(value: Any) -> str:
@@ -47,6 +50,8 @@ def headline(ranking: Ranking) -> str:
     ranked = f"{wording.plural(len(ranking.variants), 'variant')}, ranked on {length}"
     if ranking.in_sample:
         return f"{ranked}, {span}. In sample: {ranking.in_sample:,} of them."
+    if not ranking.out_of_sample:
+        return f"{ranked}, {span}."
     return f"{ranked} out of sample, {span}."
 
 
@@ -55,8 +60,10 @@ def footnotes(ranking: Ranking) -> Iterator[str]:
     if ranking.walk_forward and len(ranking.variants) > 1:
         made = signed(sum(pick.pnl for pick in ranking.walk_forward))
         spans = wording.plural(len(ranking.walk_forward), "span")
-        switching = "Switching" if ranking.in_sample else "Without hindsight, switching"
+        switching = "Without hindsight, switching" if ranking.out_of_sample else "Switching"
         yield f"{switching} to the leader so far before each span made {made} over {spans}."
+    if any(variant.stops or not variant.independent_bets for variant in ranking.variants):
+        yield RANKED_LAST
     if ranking.in_sample:
         yield IN_SAMPLE
     if ranking.approximate_fills:
@@ -81,7 +88,7 @@ def table(ranking: Ranking) -> Table:
 
 
 def write_outputs(ranking: Ranking, folder: Path) -> None:
-    write_json(folder / "results.json", ranking)
+    write_json(SweepFolder(folder).results, ranking)
     with replacing(folder / "results.csv") as file:
         file.write(_as_csv(ranking).encode())
     page = render(
@@ -104,14 +111,14 @@ def write_outputs(ranking: Ranking, folder: Path) -> None:
 def _as_csv(ranking: Ranking) -> str:
     keys, out = keys_varied(ranking), io.StringIO()
     figures = ("verdict", "net_pnl", "deflated_sharpe", "independent_bets", "round_trips", "first_span_pnl")
-    rows: list[list[object]] = [
-        ["name", "strategy", *keys, *figures, "interval_low", "interval_high", "caveats"]
-    ]
+    notes = ("interval_low", "interval_high", "caveats", "stops", "worse_usdt", "better_usdt", "simulated")
+    rows: list[list[object]] = [["name", "strategy", *keys, *figures, *notes]]
     for variant in ranking.variants:
         values = [variant.values.get(key, "") for key in keys]
         values = [value if type(value) in (int, float) else spelled(value) for value in values]
         found = [getattr(variant, figure) for figure in figures]
-        found += [variant.interval.low, variant.interval.high, wording.flags(variant)]
+        found += [variant.interval.low, variant.interval.high, wording.caveat_flags(variant)]
+        found += [stop_flags(variant.stops), *swing(variant.caveats), int(ranking.simulated)]
         rows.append([variant.name, variant.strategy, *values, *found])
     header, *cells = ([as_text(cell) for cell in row] for row in rows)
     write_csv(out, map(str, header), cells)

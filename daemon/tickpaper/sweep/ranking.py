@@ -8,6 +8,7 @@ from msgspec import Struct, structs
 from scipy import stats
 
 from tickpaper.errors import InputError
+from tickpaper.report.doubts import merged
 from tickpaper.report.records import Floats
 from tickpaper.report.results import Judgement
 from tickpaper.report.verdict import judge, pooled
@@ -17,7 +18,7 @@ from tickpaper.sweep.variants import Failure, Variant
 
 
 class Ranked(Judgement, kw_only=True):
-    """All of it is from after the first span, but for `first_span_pnl`."""
+    """All of it is from after the first span, but for `first_span_pnl` and `stops`."""
 
     name: str
     strategy: str
@@ -47,6 +48,7 @@ class Ranking(Struct):
     start_ns: int
     end_ns: int
     trials: int
+    simulated: bool
     approximate_fills: bool
     variants: list[Ranked]
     walk_forward: list[Pick]
@@ -55,6 +57,11 @@ class Ranking(Struct):
     @property
     def in_sample(self) -> int:
         return sum(variant.in_sample for variant in self.variants)
+
+    @property
+    def out_of_sample(self) -> bool:
+        kinds = {caveat.kind for variant in self.variants for caveat in variant.caveats}
+        return kinds.isdisjoint({"in_sample", "unknown_training"})
 
 
 def deflated_sharpe(
@@ -84,8 +91,14 @@ def _deflated(pnl: Floats, trials: int) -> float | None:
 
 
 def _judge(pieces: list[Piece], trials: int) -> Judgement:
-    caveats = dict.fromkeys(caveat for piece in pieces for caveat in piece.caveats)
-    return judge(pooled([piece.evidence for piece in pieces]), trials, list(caveats))
+    caveats = merged(caveat for piece in pieces for caveat in piece.caveats)
+    stops = [stop for piece in pieces for stop in piece.stops]
+    return judge(pooled([piece.evidence for piece in pieces]), trials, caveats, stops)
+
+
+def _place(stopped: bool, traded: bool, pnl: float) -> tuple[bool, bool, float]:
+    """Those that ran come first, since losing nothing by not trading is no result."""
+    return not (stopped or traded), stopped, -pnl
 
 
 def rank(results: list[tuple[Variant, list[Piece]]], failures: list[Failure], trials: int) -> Ranking:
@@ -109,17 +122,23 @@ def rank(results: list[tuple[Variant, list[Piece]]], failures: list[Failure], tr
         for (variant, pieces), pnl in zip(results, slices, strict=True)
     ]
     # Picked in the order given, so that a tie is not settled by how the variants did later.
-    picks = _walk_forward(ranked)
-    ranked.sort(key=lambda variant: -variant.net_pnl)
+    start_ns, end_ns = spans.pop()
+    picks = _walk_forward(ranked, start_ns, end_ns)
+    ranked.sort(key=lambda one: _place(bool(one.stops), one.independent_bets > 0, one.net_pnl))
+    simulated = any(piece.simulated for _, pieces in results for piece in pieces)
     approximate = results[0][1][0].approximate_fills
-    return Ranking(SWEEP_FORMAT, *spans.pop(), trials, approximate, ranked, picks, failures)
+    return Ranking(SWEEP_FORMAT, start_ns, end_ns, trials, simulated, approximate, ranked, picks, failures)
 
 
-def _walk_forward(variants: list[Ranked]) -> list[Pick]:
+def _walk_forward(variants: list[Ranked], start_ns: int, end_ns: int) -> list[Pick]:
     """A trained variant does not trade in the first span, so there is no leader until the second ends."""
-    picks = []
-    for fold in range(variants[0].first_span_pnl is None, len(variants[0].span_pnl)):
-        so_far = [(variant.first_span_pnl or 0) + sum(variant.span_pnl[:fold]) for variant in variants]
-        leader = variants[int(np.argmax(so_far))]
+    picks, folds = [], len(variants[0].span_pnl)
+    for fold in range(variants[0].first_span_pnl is None, folds):
+        now_ns, places = start_ns + (end_ns - start_ns) * fold // folds, []
+        for variant in variants:
+            so_far = [variant.first_span_pnl or 0, *variant.span_pnl[:fold]]
+            stopped = any(stop.time_ns <= now_ns for stop in variant.stops)
+            places.append(_place(stopped, any(so_far), sum(so_far)))
+        leader = variants[places.index(min(places))]
         picks.append(Pick(fold + 2, leader.name, leader.span_pnl[fold]))
     return picks

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from hashlib import file_digest
-from importlib.metadata import version
 from pathlib import Path
 
 from tickpaper.data.inputs import Inputs
@@ -38,8 +37,8 @@ def run_sweep(
     folder = SweepFolder(plan.folder)
     instruments = _checksum(plan.instruments) if plan.instruments else None
     checksums = sorted(map(_checksum, plan.files))
-    basis = Basis(checksums, instruments, plan.symbol, plan.folds, plan.train, version("tickpaper"))
-    with folder.opened(basis, (variant.name for variant in variants)) as trials:
+    basis = Basis(checksums, instruments, plan.symbol, plan.folds, plan.train)
+    with folder.opened(basis, variants, say) as trials:
         spans = spans_by_fold(plan, inputs)
         folds = [
             Task(plan, [one for one in variants if not folder.load(one.name, fold)], fold, span, trials)

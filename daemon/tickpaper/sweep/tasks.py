@@ -11,13 +11,13 @@ from msgspec import Struct, field
 from tickpaper.data.inputs import Inputs
 from tickpaper.errors import TickpaperError
 from tickpaper.replay.replay import Outcome, replay
+from tickpaper.report.activity import Window
 from tickpaper.report.caveats import Caveats
 from tickpaper.report.records import Records
 from tickpaper.report.study import tally_windows
-from tickpaper.report.tally import Window
 from tickpaper.storage.folder import StateFolder
 from tickpaper.storage.journal import Journal
-from tickpaper.sweep.folder import Piece, SweepFolder, note_trials
+from tickpaper.sweep.folder import VERSION, Piece, SweepFolder, note_trials
 from tickpaper.sweep.variants import Variant, digest, in_one_engine
 
 SLICES_PER_SPAN = 64
@@ -93,20 +93,18 @@ class Batch(Task):
         symbols = [plan.symbol] if plan.symbol else []
         outcome = replay(inputs, config, state, done.warnings.append, plan.instruments, symbols)
         note_trials(state, self.trials)
-        run = SweepFolder(plan.folder).runs / digest(sorted(models), self.fold)
+        run = SweepFolder(plan.folder).runs / digest(sorted(models), self.fold, VERSION)
         with Journal(StateFolder(state).journal) as journal:
             failed = "SELECT strategy, detail FROM notices WHERE event = 'strategy_failed'"
             done.errors = {name: why.rpartition("; ")[0] for name, why in journal.db.execute(failed)}
-            records, caveats = Records(journal.db), Caveats(journal.db)
-            done.pieces = self._score(records, caveats, outcome, run.name, set(done.errors))
+            done.pieces = self._score(journal, outcome, run.name, set(done.errors))
         shutil.rmtree(run, ignore_errors=True)  # finished once before, but never recorded
         run.parent.mkdir(exist_ok=True)
         state.rename(run)
         return done
 
-    def _score(
-        self, records: Records, caveats: Caveats, outcome: Outcome, run: str, failed: set[str]
-    ) -> dict[str, Piece]:
+    def _score(self, journal: Journal, outcome: Outcome, run: str, failed: set[str]) -> dict[str, Piece]:
+        records, caveats = Records(journal.db), Caveats(journal.db)
         first_ns, end_ns = outcome.first_ns - 1, outcome.last_ns
         start_ns = first_ns if self.span else first_ns + (end_ns - first_ns) // (self.plan.folds + 1)
         slices = SLICES_PER_SPAN * (1 if self.span else self.plan.folds)
@@ -129,5 +127,8 @@ class Batch(Task):
                 rest.evidence(),
                 outcome.approximate,
                 caveats.of(rest.window),
+                records.stops.of(variant.name),
+                bool(journal.facts().get("simulated")),
+                VERSION,
             )
         return pieces

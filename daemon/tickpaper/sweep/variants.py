@@ -122,8 +122,9 @@ def _variant(
     train: str | None,
 ) -> Variant:
     own_table = as_table(document["strategies"][strategy], f"strategies.{strategy}")
-    for part in INHERITED:
-        own_table[part] = as_table(document.get(part, {}), part) | as_table(own_table.get(part, {}), part)
+    # So that varying one symbol's fees keeps the others'.
+    shared, own_broker = (as_table(table.get("broker", {}), "broker") for table in (document, own_table))
+    own_table["broker"] = shared | own_broker
     for key, value in changes.items():
         own = key[0] in INHERITED or key[0] not in (*TOP_LEVEL, "train") or key == ("gates",)
         *tables, last = ("strategies", strategy, *key) if own else key

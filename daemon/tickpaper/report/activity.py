@@ -1,0 +1,55 @@
+"""What is measured: one strategy's doings in one symbol, and the stretch of time that is looked at."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tickpaper.report import trades
+from tickpaper.report.records import Floats, Records, Times, level_at
+from tickpaper.units import NEVER, SECOND
+
+
+@dataclass(frozen=True)
+class Window:
+    """What happened after `start_ns`, up to and including `end_ns`."""
+
+    strategy: str
+    start_ns: int
+    end_ns: int
+    notional: float
+    net_pnl: float | None = None  # as the account has it; without it, positions are valued at the mid
+
+    @property
+    def seconds(self) -> float:
+        return (self.end_ns - self.start_ns) / SECOND
+
+
+class Activity:
+    """All that one strategy did in one symbol."""
+
+    def __init__(self, records: Records, strategy: str, symbol: str, end_ns: int) -> None:
+        self.symbol = symbol
+        self.signals = records.signals.of(strategy, symbol)
+        self.refusals = records.refusals.of(strategy, symbol)
+        self.resting = records.resting.of(strategy, symbol)
+        self.fills = records.fills.of(strategy, symbol)
+        self.funding = records.funding.of(strategy, symbol)
+        self.settlements = records.settlements.of("", symbol)
+        self.trips = trades.round_trips(self.fills, self.funding)
+        self.bets = trades.bets(self.fills, end_ns)
+        first_ready = self.signals["time"][self.signals["ready"]][:1]
+        self.began_ns = int(min([*first_ready, *self.fills["time"][:1]], default=NEVER))
+        self.timed = len(np.unique(self.signals["exposure"][self.signals["ready"]])) > 1 or len(self.bets) > 1
+        self.idle = [(-1, self.began_ns), *records.stops.idle(strategy)]
+
+    def position_at(self, when: Times) -> Floats:
+        return level_at(self.fills["time"], self.fills["position"], when)
+
+
+def inside_steps(grid: Times) -> Times:
+    """A moment in each step at which to sample what was held through it.
+
+    Not its ends nor its middle, since these fall on candles' closes, between an exit and the next entry.
+    """
+    moments: Times = grid[:-1] + np.diff(grid) * 4 // 7
+    return moments

@@ -1,0 +1,62 @@
+"""Where the data cannot tell what a strategy would have made: how far that goes, and what would settle it."""
+
+from collections.abc import Iterable
+
+from tickpaper.report.results import Caveat, CaveatKind
+
+# What is unknown, and what would settle it.
+DOUBTS: dict[CaveatKind, tuple[str, str]] = {
+    "both_exits": (
+        "some candles reached both a stop and a target, and do not say which came first",
+        "finer candles or a tape",
+    ),
+    "bounce": (
+        "the prices bounce as if the spread were wider than the one charged",
+        "a tape with the book, or the true spread in broker.candle_spread_bps",
+    ),
+    "missing_funding": (
+        "the input lacks funding rates, so that funding was not paid",
+        "candles with a funding_rate column, such as `tickpaper history` downloads",
+    ),
+    "hole": ("candles are missing, and nothing could trade in the hole", "a file with those candles"),
+    "jump": (
+        "the price jumps as at a split or a change of contract, which may have been no gain or loss",
+        "a file that is adjusted for the jump, or cut at it",
+    ),
+    "ended_early": (
+        "a symbol's prices end before the others' do, and its last price may not have been on offer",
+        "the rest of its prices, or a replay that ends with it",
+    ),
+}
+
+
+def doubt(kind: CaveatKind, worse_usdt: float, better_usdt: float, largest: str) -> Caveat:
+    """`largest` describes the case that weighs most."""
+    unknown, remedy = DOUBTS[kind]
+    ways = [
+        f"{amount:,.2f} USDT {way}"
+        for amount, way in ((worse_usdt, "lower"), (better_usdt, "higher"))
+        if round(amount, 2)
+    ]
+    swing = f"The net PnL could be {' or '.join(ways)}" if ways else "It moved no money that is known of"
+    detail = f"{unknown} ({largest}). {swing}. What would settle it: {remedy}"
+    return Caveat(kind, detail, worse_usdt, better_usdt, largest)
+
+
+def merged(caveats: Iterable[Caveat]) -> list[Caveat]:
+    """Those of several spans as one list, in which each kind of doubt stands once with its swings added."""
+    caveats = list(caveats)
+    found = list(dict.fromkeys(caveat for caveat in caveats if caveat.kind not in DOUBTS))
+    for kind in DOUBTS:
+        if own := [caveat for caveat in caveats if caveat.kind == kind]:
+            largest = max(own, key=lambda caveat: caveat.worse_usdt + caveat.better_usdt).largest
+            found.append(doubt(kind, *swing(own), largest))
+    return found
+
+
+def swing(caveats: Iterable[Caveat]) -> tuple[float, float]:
+    """How much lower, and how much higher, the net PnL could be for all of these together."""
+    worse = better = 0.0
+    for caveat in caveats:
+        worse, better = worse + caveat.worse_usdt, better + caveat.better_usdt
+    return worse, better
