@@ -1,8 +1,10 @@
 """The life of one account's orders in one symbol, whatever decides their fills."""
 
+from bisect import insort
 from collections import deque
 from collections.abc import Callable
 from decimal import Decimal
+from operator import attrgetter
 from typing import Protocol
 
 from msgspec import Struct, field, structs
@@ -13,12 +15,12 @@ from tickpaper.broker.cross_margin import CrossMargin
 from tickpaper.broker.fills.model import FillModel
 from tickpaper.broker.holding import Holding
 from tickpaper.broker.latency import delay_ns
-from tickpaper.broker.orders import NO_BOOK, Order, Refusal, Request, Status, side_of
+from tickpaper.broker.orders import NO_BOOK, Action, Order, Refusal, Request, Status, side_of
 from tickpaper.broker.rules import MAX_ACTIVE_ORDERS, MAX_CONDITIONAL_ORDERS, check_terms
 from tickpaper.instruments import Instrument
 from tickpaper.rows import Fill, Liquidity
 from tickpaper.settings import StrategySettings
-from tickpaper.units import exact, plain
+from tickpaper.units import ZERO, exact, plain
 
 NOTHING_TO_REDUCE = Refusal("reduce_only", "there is no position to reduce")
 FIXED_TERMS = Refusal("amendment", "the order's type and what has already happened cannot change")
@@ -89,15 +91,15 @@ class SymbolOrders:
 
     def submit(self, order: Order) -> None:
         self._register(order)
-        self._send(Request(self._arrival_ns(), "place", order.id))
+        self._send("place", order)
 
     def cancel(self, order: Order) -> None:
         if not order.cancelling:
             order.cancelling = True
-            self._send(Request(self._arrival_ns(), "cancel", order.id))
+            self._send("cancel", order)
 
     def amend(self, order: Order, *, qty: Decimal | None = None, price: Decimal | None = None) -> None:
-        self._send(Request(self._arrival_ns(), "amend", order.id, qty, price))
+        self._send("amend", order, qty, price)
 
     def set_terms(self, instrument: Instrument, settings: StrategySettings) -> None:
         self.holding.set_terms(instrument, settings)
@@ -133,13 +135,13 @@ class SymbolOrders:
             self.by_id[order.id] = order
             self._resume(order)
             if order.status == "pending":
-                self._send(Request(self._arrival_ns(), "place", order.id))
+                self._send("place", order)
         self._margin.changed(self.holding)
 
-    def take_requests(self) -> None:
-        """Those that have reached the exchange by now."""
+    def take_requests(self, at_once: bool = False) -> None:
+        """Those that have reached the exchange by now, or else all of them."""
         in_flight = self.state.in_flight
-        while in_flight and in_flight[0].due_ns <= self._clock.now_ns:
+        while in_flight and (at_once or in_flight[0].due_ns <= self._clock.now_ns):
             self._arrive(in_flight.pop(0))
 
     def watch_triggers(self, traded_prices: list[float]) -> None:
@@ -190,17 +192,20 @@ class SymbolOrders:
         elif order.status in ("untriggered", "triggered"):
             self.conditional.append(order)
 
-    def _arrival_ns(self) -> int:
-        """Requests share a connection, so jitter never lets one overtake another."""
+    def _send(
+        self, action: Action, order: Order, qty: Decimal | None = None, price: Decimal | None = None
+    ) -> None:
+        """Jitter never lets a request overtake another, unless that other is for a conditional order."""
         now_ns, in_flight = self._clock.now_ns, self.state.in_flight
         due_ns = now_ns + delay_ns(self.holding.settings, self.market.symbol, now_ns)
-        return max(due_ns, in_flight[-1].due_ns) if in_flight else due_ns
-
-    def _send(self, request: Request) -> None:
-        in_flight = self.state.in_flight
-        if not in_flight or in_flight[-1].due_ns != request.due_ns:
-            self._clock.call_at(request.due_ns, self._name, self._on_request_due)
-        in_flight.append(request)
+        for earlier in reversed(in_flight):
+            ahead = self.by_id.get(earlier.order_id)
+            if earlier.due_ns <= due_ns or (ahead and (order.trigger or not ahead.trigger)):
+                due_ns = max(due_ns, earlier.due_ns)
+                break
+        if not in_flight or in_flight[-1].due_ns != due_ns:
+            self._clock.call_at(due_ns, self._name, self._on_request_due)
+        insort(in_flight, Request(due_ns, action, order.id, qty, price), key=attrgetter("due_ns"))
 
     def _on_request_due(self) -> None:
         if self.fills.takes_requests():
@@ -301,6 +306,8 @@ class SymbolOrders:
         fill = book_fill(self.holding, order, price, qty, liquidity, self.fills.quotes())
         order.filled += qty
         self._recount(order)
+        if order.owner == "exits":
+            self._trim_flip(order, abs(before), qty)
         if before and before * fill.position <= 0:
             for other in [other for other in self.by_id.values() if other.reduce_only]:
                 if other is not order and other.status != "pending" and other.side * before < 0:
@@ -308,6 +315,18 @@ class SymbolOrders:
         self._fill_queue.add(fill)
         for listener in self._listeners:
             listener.on_fill(fill)
+
+    def _trim_flip(self, exit_order: Order, held: Decimal, closed: Decimal) -> None:
+        """A flip stands for a closing order and an opening one, so what an exit closes it need not."""
+        for order in self.by_id.values():
+            if order.side != exit_order.side or order.owner != "target" or order.trigger:
+                continue
+            if not order.reduce_only:
+                if ZERO < (trimmed := min(closed, held)) < order.remaining:
+                    order.qty -= trimmed
+                    self._report(order, order.status, "an exit closed the position first")
+                return
+            held -= order.remaining
 
     def _reject(self, order: Order, refusal: Refusal) -> None:
         self._account.refuse(self.market.symbol, refusal.cause, f"{order.id}: {refusal.detail}")

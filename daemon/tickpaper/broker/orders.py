@@ -12,6 +12,7 @@ BUY, SELL = 1, -1
 
 TimeInForce = Literal["GTC", "IOC", "FOK", "PostOnly"]
 Owner = Literal["target", "exits", "exchange"]  # who looks after the order
+Action = Literal["place", "cancel", "amend"]
 Status = Literal["pending", "open", "untriggered", "triggered", "filled", "cancelled", "rejected"]
 
 
@@ -69,7 +70,7 @@ class Request(Struct, frozen=True):
     """On its way to the exchange. In an amendment, None leaves that term as it is."""
 
     due_ns: int
-    action: Literal["place", "cancel", "amend"]
+    action: Action
     order_id: str
     qty: Decimal | None = None
     price: Decimal | None = None

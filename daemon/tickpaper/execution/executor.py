@@ -91,7 +91,7 @@ class Executor:
             if state.expires_ns < state.wake_ns:
                 state.wake_ns = state.expires_ns
         if not repeat:
-            self._act_on(signal, "signal")
+            self._act_on(signal, "signal", keeps_size=self._only_moves_exits(signal, last))
         return not repeat
 
     def hear_at_bar(self, given: Signal | None) -> None:
@@ -156,10 +156,16 @@ class Executor:
             self._exits.withdraw()
         return wake_ns
 
-    def _act_on(self, signal: Signal, purpose: str) -> None:
+    def _only_moves_exits(self, signal: Signal, last: Signal) -> bool:
+        """Of a trade that is still on, and whose size does not follow from them."""
+        state, sized_by_exits = self.state, self._settings.sizing.method in ("risk_to_stop", "kelly")
+        is_on = bool(state.target.qty) or state.resize_ns != NEVER
+        return signal.exposure == last.exposure and is_on and not sized_by_exits
+
+    def _act_on(self, signal: Signal, purpose: str, keeps_size: bool = False) -> None:
         place_in_journal = len(self._account.rows)  # ahead of the orders that it causes
         self._check.forget_refusal()
-        objection = self._size(purpose)
+        objection = "" if keeps_size else self._size(purpose)
         self.work()
         self._journal(signal, place_in_journal, objection or self._check.state.last_refusal)
 

@@ -100,7 +100,9 @@ class TargetManager:
         state, now_ns, every_ns = self.state, self._clock.now_ns, nanoseconds(self._style.reprice_every_s)
         if now_ns >= state.repriced_ns + every_ns:
             state.repriced_ns, touch = now_ns, self._check.touch(order.side)
-            settled = order.status == "open" and not self._orders.state.in_flight
+            settled = order.status == "open" and not any(
+                each.order_id == order.id for each in self._orders.state.in_flight
+            )
             if settled and order.price is not None and order.side * (touch - order.price) > 0:
                 self._orders.amend(order, price=touch)
         return state.repriced_ns + every_ns
@@ -132,10 +134,7 @@ class TargetManager:
             ready_ns = state.sent_ns + nanoseconds(self._style.min_interval_s)
             if now_ns < ready_ns:
                 return ready_ns
-        # An exit could close the position before a flip arrived, and the flip would then open twice as much.
-        if is_flip and (state.close_first or any(order.trigger for order in self._orders.by_id.values())):
-            return now_ns
-        return None
+        return now_ns if is_flip and state.close_first else None
 
     def _heed(self, clearance: Clearance, side: int) -> int:
         """Give up what will never fit, or else try for it again. Returns when."""
