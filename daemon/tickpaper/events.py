@@ -108,6 +108,8 @@ class CandleOpen(Event, frozen=True, tag="candle_open"):
     price: float
     bid_below: float = 0.0
     ask_above: float = 0.0
+    bounce: float = 0.0  # the spread that earlier candles show, as a fraction of the price
+    traded: bool = True  # False for a flat candle with no volume
 
 
 class Candle(Event, frozen=True, tag="candle"):
@@ -119,6 +121,27 @@ class Candle(Event, frozen=True, tag="candle"):
     close: float
     funding_rate: float = 0.0  # the sum of the settlements since the candle before
     bars: tuple[tuple[str, bytes], ...] = ()
+    unknown_settlements: int = 0  # that were due since then, and that the file has no rate for
+    # How far a triggered order fills beyond its level, as a share of the way to the high or low.
+    stop_overshoot: float = 0.0
+    target_overshoot: float = 0.0
+
+
+class CandleCloses(Event, frozen=True, tag="candle_closes"):
+    """Several symbols' candles that close at the same moment."""
+
+    candles: tuple[Candle, ...]
+
+
+class CandleBreak(Event, frozen=True, tag="candle_break"):
+    """The file stops or leaps here. A coin held may have gained `least` to `most` more than it shows."""
+
+    symbol: str
+    kind: Literal["hole", "jump", "ended_early"]
+    least: float
+    most: float
+    detail: str
+    unseen: bool  # whether time passed without prices
 
 
 class Carryover(Event, frozen=True):

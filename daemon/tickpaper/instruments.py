@@ -29,6 +29,7 @@ class Instrument(Record, frozen=True):
     taker_fee_rate: Decimal
     trading: bool = True
     tiers: tuple[RiskTier, ...] = ()
+    funding_interval_min: int = 480
 
     def round_qty(self, qty: Decimal) -> Decimal:
         """Round toward zero, so that rounding never adds risk."""

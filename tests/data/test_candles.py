@@ -211,6 +211,24 @@ def test_a_rate_on_its_own_row_is_paid_then_and_never_known_earlier(tmp_path, ga
     np.testing.assert_array_equal(found.bars["funding_rate"], [np.nan, 1e-4, 1e-4, 1e-4, 2e-4, 2e-4])
 
 
+def test_marked_settlements_may_be_on_adjacent_rows_for_a_while(tmp_path):
+    hours = [0, 8, 16, 24, 25, 26, 27, 28, 32, 36]
+    rates = [1e-4 if hour in hours else None for hour in range(40)]
+    found, _ = read(tmp_path, candles(40).assign(funding_rate=rates))
+    assert list((found.settlements(4 * HOUR)["time_ns"] - found.bars["open_ns"][0]) // HOUR) == hours
+
+
+@pytest.mark.parametrize(
+    ("changes_every_h", "contract_h", "paid_every_h"),
+    [(999, 4, 4), (1, 4, 4), (1, 8, 8), (8, 4, 8), (4, 8, 4)],
+)
+def test_a_repeated_rate_follows_the_contract_unless_its_changes_show_another_interval(
+    tmp_path, changes_every_h, contract_h, paid_every_h
+):
+    found, _ = read(tmp_path, candles(200).assign(funding_rate=(1 + np.arange(200) // changes_every_h) / 1e6))
+    assert set(np.diff(found.settlements(contract_h * HOUR)["time_ns"][-12:])) == {paid_every_h * HOUR}
+
+
 def test_files_are_joined_by_symbol(tmp_path):
     both = pd.concat([candles().assign(symbol="BTC/USDT")[:40], candles().assign(symbol="ethusdt")])
     files = {"BTCUSDT-late.csv": candles()[30:], "all.csv": both}

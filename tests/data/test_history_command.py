@@ -147,7 +147,7 @@ def test_a_version_1_file_is_read_and_extended(tmp_path):
 
 
 def test_a_later_version_is_refused(exchange, monkeypatch):
-    monkeypatch.setattr("tickpaper.history.candle_file.HISTORY_VERSION", 2)
+    monkeypatch.setattr("tickpaper.data.downloads.candle_file.HISTORY_VERSION", 2)
     download(exchange, since="2025-09-01")
     with pytest.raises(InputError, match="version 2; upgrade"):
         read()

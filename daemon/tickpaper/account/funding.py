@@ -2,8 +2,9 @@
 
 from msgspec import Struct, field
 
-from tickpaper.units import NEVER
+from tickpaper.units import HOUR, NEVER
 
+USUAL_FUNDING_NS = 8 * HOUR
 ROLLOVER_MS = 10_000  # a ticker that moves on this close to the boundary is early, not rescheduling
 GAP_MS = 60_000  # after a longer silence, the rate and mark we hold are not the ones that settled
 

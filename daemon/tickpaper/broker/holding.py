@@ -1,7 +1,5 @@
 """What one account has at stake in one symbol, and what that is worth."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from decimal import Decimal
 from typing import NamedTuple
 
@@ -56,7 +54,6 @@ class Holding:
         self._resting_qty = {BUY: ZERO, SELL: ZERO}
         self._resting_value = {BUY: ZERO, SELL: ZERO}
         self._counted: dict[str, tuple[Decimal, Decimal | None]] = {}  # quantity, and price if it rests
-        self._assumed_mark: float | None = None
         self.set_terms(instrument, settings)
 
     @property
@@ -65,14 +62,7 @@ class Holding:
 
     @property
     def mark(self) -> float:
-        return self._assumed_mark or self.market.mark
-
-    @contextmanager
-    def marked_at(self, price: float) -> Iterator[None]:
-        """For a price inside a candle, which the market itself never shows."""
-        self._assumed_mark = price
-        yield
-        self._assumed_mark = None
+        return self.market.mark
 
     def set_terms(self, instrument: Instrument, settings: StrategySettings) -> None:
         self.instrument = instrument

@@ -50,6 +50,7 @@ class _Contract(Struct, rename="camel"):
     risk_parameters: _RiskParameters = field(default_factory=_RiskParameters)
     symbol_type: str = ""
     is_pre_listing: bool = False
+    funding_interval: int = 480
 
 
 class _Tier(Struct, rename="camel"):
@@ -91,6 +92,7 @@ def _instrument(contract: _Contract) -> Instrument:
         band.price_limit_ratio_y,
         *(PRE_MARKET_FEES if contract.is_pre_listing else fees),
         trading=contract.status == "Trading",
+        funding_interval_min=contract.funding_interval,
     )
 
 

@@ -2,19 +2,38 @@
 
 import heapq
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from itertools import chain, repeat
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import chain, groupby, islice, repeat
 from operator import attrgetter
 
 import numpy as np
+from msgspec import structs
 
+from tickpaper.arrays import Array
 from tickpaper.bars.aggregate import aggregate
 from tickpaper.bars.bar import BAR, INTERVALS_NS
 from tickpaper.data.candles import Candles
+from tickpaper.data.candles.bounce import bounce_spreads
+from tickpaper.data.candles.breaks import breaks, is_dead
+from tickpaper.data.candles.funding import unknown_settlements
+from tickpaper.data.candles.overshoot import overshoot_shares
+from tickpaper.data.candles.ticks import tick_changes
 from tickpaper.errors import InputError
-from tickpaper.events import BarHistory, BookUpdate, Candle, CandleOpen, Event, Print, Trades
+from tickpaper.events import (
+    BarHistory,
+    BookUpdate,
+    Candle,
+    CandleCloses,
+    CandleOpen,
+    Event,
+    Instruments,
+    Print,
+    Trades,
+)
+from tickpaper.instruments import Instrument
 from tickpaper.plugins.api import BarNeed
-from tickpaper.units import DAY
+from tickpaper.units import DAY, MINUTE
 
 CANDLES_AT_ONCE = 20_000
 
@@ -34,57 +53,122 @@ def check_candles(candles: Candles, needs: Mapping[str, BarNeed]) -> None:
 
 
 def candle_events(
-    all_candles: Iterable[Candles],
+    all_candles: Sequence[Candles],
     intervals: list[str],
     span: tuple[int, int],
     on_candles: Callable[[int], None] | None,
+    instruments: Iterable[Instrument] = (),
 ) -> Iterator[Event]:
-    streams = [chain.from_iterable(_blocks(candles, intervals, span, on_candles)) for candles in all_candles]
-    return streams[0] if len(streams) == 1 else heapq.merge(*streams, key=attrgetter("time_ns"))
+    """`instruments` are the contracts as they are today. Where a file shows other terms, those follow it."""
+    contracts = {instrument.symbol: instrument for instrument in instruments}
+    ends_ns = max(int(each.close_ns[each.close_ns <= span[1]].max(initial=0)) for each in all_candles)
+    streams = [
+        chain.from_iterable(
+            _blocks(each, contracts.get(each.symbol), intervals, (span[0], ends_ns), on_candles)
+        )
+        for each in all_candles
+    ]
+    return streams[0] if len(streams) == 1 else _closing_together(streams)
+
+
+def _closing_together(streams: Sequence[Iterator[Event]]) -> Iterator[Event]:
+    """Every symbol closes before any opens again."""
+    time_of = attrgetter("time_ns")
+    for time_ns, group in groupby(heapq.merge(*streams, key=time_of), time_of):
+        events = list(group)
+        if closing := tuple(event for event in events if type(event) is Candle):
+            yield CandleCloses(time_ns, closing)
+        yield from (event for event in events if type(event) is not Candle)
 
 
 def _blocks(
-    candles: Candles, intervals: list[str], span: tuple[int, int], on_candles: Callable[[int], None] | None
+    candles: Candles,
+    contract: Instrument | None,
+    intervals: list[str],
+    span: tuple[int, int],
+    on_candles: Callable[[int], None] | None,
 ) -> Iterator[Iterable[Event]]:
     symbol, bars, close_ns = candles.symbol, candles.bars, candles.close_ns
-    first, end = (
-        int(np.searchsorted(bars["open_ns"], span[0])),
-        int(np.searchsorted(close_ns, span[1], "right")),
-    )
+    first = int(np.searchsorted(bars["open_ns"], span[0]))
+    end = int(np.searchsorted(close_ns, span[1], "right"))
     if first >= end:
         return
-    # A settlement is charged at the first close at or after it, before that close's orders can fill.
-    charged_at = np.searchsorted(close_ns, candles.funding["time_ns"])
-    funding = np.bincount(charged_at, candles.funding["rate"], len(bars) + 1)
-    made = {}
+    made = []
     for interval in intervals:
         coarse, closes = (
             (bars, close_ns) if interval == candles.interval else aggregate(bars, close_ns, interval)
         )
-        made[interval] = coarse, np.searchsorted(close_ns, closes)
-        if len(earlier := coarse[made[interval][1] < first]):
+        made.append((interval, coarse, rows := np.searchsorted(close_ns, closes)))
+        if len(earlier := coarse[rows < first]):
             start_ns = int(bars["open_ns"][first])
             yield [BarHistory(start_ns, symbol, interval, start_ns, earlier.tobytes())]
+    of_opens = (bars["open_ns"], bars["open"], bounce_spreads(bars), ~is_dead(bars))
+    of_closes = (
+        *(close_ns, bars["high"], bars["low"], bars["close"]),
+        *_funding(candles, contract),
+        *overshoot_shares(bars, INTERVALS_NS[candles.interval]),
+    )
+    rare = _rare_events(candles, contract, range(first, end), span[1])
 
     for start in range(first, end, CANDLES_AT_ONCE):
         block = slice(start, min(start + CANDLES_AT_ONCE, end))
-        closed: list[tuple[tuple[str, bytes], ...]] = [()] * (block.stop - start)
-        for interval, (coarse, rows) in made.items():
-            inside = slice(*np.searchsorted(rows, [start, block.stop]))
-            for row, bar in zip(
-                rows[inside].tolist(), coarse[inside].view(f"V{BAR.itemsize}").tolist(), strict=True
-            ):
-                closed[row - start] += ((interval, bar),)
-        open_ns, opens, *rest = (
-            bars[name][block].tolist() for name in ("open_ns", "open", "high", "low", "close")
-        )
-        openings = map(CandleOpen, open_ns, repeat(symbol), opens)
+        times, prices, *traits = (column[block].tolist() for column in of_opens)
+        openings = map(CandleOpen, times, repeat(symbol), prices, repeat(0.0), repeat(0.0), *traits)
+        times, highs, lows, prices, rates, *traits = (column[block].tolist() for column in of_closes)
         closings = map(
-            Candle, close_ns[block].tolist(), repeat(symbol), *rest, funding[block].tolist(), closed
+            Candle, times, repeat(symbol), highs, lows, prices, rates, _closed(made, block), *traits
         )
-        yield chain.from_iterable(zip(openings, closings, strict=True))
+        events: Iterator[Event] = chain.from_iterable(zip(openings, closings, strict=True))
+        place = 2 * start
+        while rare and rare[0][0] <= 2 * block.stop:
+            due, event = rare.popleft()
+            yield chain(islice(events, due - place), [event])
+            place = due
+        yield events
         if on_candles:
-            on_candles(len(closed))
+            on_candles(len(times))
+
+
+def _closed(made: list[tuple[str, Array, Array]], block: slice) -> list[tuple[tuple[str, bytes], ...]]:
+    """For each candle of the block, the bars that close with it."""
+    closed: list[tuple[tuple[str, bytes], ...]] = [()] * (block.stop - block.start)
+    for interval, coarse, rows in made:
+        inside = slice(*np.searchsorted(rows, [block.start, block.stop]))
+        packed = coarse[inside].view(f"V{BAR.itemsize}").tolist()
+        for row, bar in zip((rows[inside] - block.start).tolist(), packed, strict=True):
+            closed[row] += ((interval, bar),)
+    return closed
+
+
+def _funding(candles: Candles, contract: Instrument | None) -> tuple[Array, Array]:
+    """For each candle, the rates that it charges, and how many settlements it has no rate for.
+
+    A settlement is charged at the first close at or after it, before that close's orders can fill.
+    """
+    close_ns = candles.close_ns
+    known = candles.settlements(contract.funding_interval_min * MINUTE) if contract else candles.funding
+    unknown_ns = unknown_settlements(known, int(candles.bars["open_ns"][0]), int(close_ns[-1]))
+    return (
+        np.bincount(np.searchsorted(close_ns, known["time_ns"]), known["rate"], len(close_ns)),
+        np.bincount(np.searchsorted(close_ns, unknown_ns), minlength=len(close_ns)),
+    )
+
+
+def _rare_events(
+    candles: Candles, contract: Instrument | None, rows: range, input_ends_ns: int
+) -> deque[tuple[int, Event]]:
+    """In order, each with its place: 2n is before the open of row n, and 2n + 1 before its close."""
+    bars, close_ns = candles.bars[: rows.stop], candles.close_ns[: rows.stop]
+    rare: list[tuple[int, Event]] = [
+        found for found in breaks(candles.symbol, bars, close_ns, input_ends_ns) if found[0] > 2 * rows.start
+    ]
+    if contract:
+        # Of the changes before the first row, the last one stands.
+        ticks = {max(row, rows.start): tick for row, tick in tick_changes(bars, contract.tick_size).items()}
+        for row, tick in ticks.items():
+            changed = structs.replace(contract, tick_size=tick)
+            rare.append((2 * row, Instruments(int(bars["open_ns"][row]), (changed,))))
+    return deque(sorted(rare, key=lambda each: (each[0], each[1].time_ns)))
 
 
 def trades_as_candles(stream: Iterable[Event]) -> Iterator[Event]:

@@ -11,6 +11,7 @@ from tickpaper.data.candles import is_candle_file, read_candles
 from tickpaper.data.readers import Progress, Warn, read_recording
 from tickpaper.errors import InputError
 from tickpaper.events import BookUpdate, Carryover, Event, Instruments, Ticker, Trades
+from tickpaper.instruments import Instrument
 from tickpaper.storage.folder import StateFolder
 from tickpaper.storage.tape import list_segments
 from tickpaper.units import NEVER
@@ -84,11 +85,13 @@ class Inputs:
         end_ns = self.span[1]
         return merged if end_ns == NEVER else takewhile(lambda event: event.time_ns < end_ns, merged)
 
-    def candle_events(self, intervals: list[str], on_progress: Progress | None = None) -> Iterator[Event]:
+    def candle_events(
+        self, intervals: list[str], instruments: Sequence[Instrument], on_progress: Progress | None = None
+    ) -> Iterator[Event]:
         """With the bars of each of `intervals`."""
         bytes_each = self.total_bytes / sum(len(candles.bars) for candles in self.candles)
         on_candles = on_progress and (lambda count: on_progress(round(count * bytes_each)))
-        return candle_events(self.candles, intervals, self.span, on_candles)
+        return candle_events(self.candles, intervals, self.span, on_candles, instruments)
 
     def _check_files(self) -> None:
         seen: set[Path] = set()

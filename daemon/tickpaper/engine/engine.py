@@ -3,7 +3,9 @@
 from msgspec import Struct
 
 from tickpaper import events
+from tickpaper.account.funding import USUAL_FUNDING_NS
 from tickpaper.clock import Clock
+from tickpaper.engine.candle_walk import close_candles
 from tickpaper.engine.feed import SymbolFeed
 from tickpaper.engine.restatement import Restate
 from tickpaper.engine.roster import Roster
@@ -62,7 +64,7 @@ class Engine:
         elif type(event) is Candle:
             clock.now_ns = time_ns
             if feed := self.feeds.get(event.symbol) or self._feed(event.symbol):
-                feed.on_candle(event)
+                close_candles(((feed, event),))
         elif type(event) is CandleOpen:
             clock.now_ns = time_ns
             if feed := self.feeds.get(event.symbol) or self._feed(event.symbol):
@@ -105,9 +107,10 @@ class Engine:
         # A candle that closes at the moment of a sample belongs in it, so the sample waits for a later event.
         passed_ns = event.time_ns - 1 if self.settings.bookless else event.time_ns
         if passed_ns >= self.sample_ns:
+            every_ns = nanoseconds(self.settings.equity_every_s)
             if self.sample_ns:
                 self._sample(passed_ns // DAY)
-            every_ns = nanoseconds(self.settings.equity_every_s)
+                self._doubt_funding(self.sample_ns - every_ns, passed_ns // every_ns * every_ns)
             self.sample_ns = (passed_ns // every_ns + 1) * every_ns
         self.clock.run_until(event.time_ns)
 
@@ -118,9 +121,21 @@ class Engine:
             runner.sample(self.sample_ns, today)
         self.journal_mids()
 
+    def _doubt_funding(self, after_ns: int, until_ns: int) -> None:
+        if settlements := until_ns // USUAL_FUNDING_NS - after_ns // USUAL_FUNDING_NS:
+            for feed in self.feeds.values():
+                if feed.lacks_tickers:
+                    feed.doubt_funding(settlements)
+
     def _handle_rare(self, event: Event) -> None:
         last_ns, self.clock.now_ns = self.clock.now_ns, event.time_ns
         match event:
+            case events.CandleCloses():
+                close_candles(
+                    [(self.feeds[each.symbol], each) for each in event.candles if each.symbol in self.feeds]
+                )
+            case events.CandleBreak() if event.symbol in self.feeds:
+                self.feeds[event.symbol].on_break(event)
             case events.Kline() | events.Liquidations() | events.BarHistory():
                 if feed := self._feed(event.symbol):
                     feed.bars.handle(event)

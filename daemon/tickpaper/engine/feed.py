@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 from msgspec import Struct, field
 
+from tickpaper.account.doubts import doubt_break, doubt_funding
 from tickpaper.account.funding import FundingSchedule, MissedFunding
 from tickpaper.bars.bar import BAR
 from tickpaper.bars.series import BarSeries
@@ -17,6 +18,7 @@ from tickpaper.engine.trader import Trader
 from tickpaper.events import (
     BookUpdate,
     Candle,
+    CandleBreak,
     CandleOpen,
     Carryover,
     FundingHistory,
@@ -37,6 +39,7 @@ RESYNC_CAUSES = {GAP: "an update id was skipped", CROSSED: "the book crossed"}
 BOOK_HOLE_NS = MINUTE
 TRADES_HOLE_NS = HOUR
 pack_mid = struct.Struct("<qd").pack
+pack_extremes_and_close = struct.Struct("<qdqdqd").pack
 
 
 class FeedState(Struct):
@@ -129,16 +132,40 @@ class SymbolFeed:
         for trader in self.traders:
             trader.on_open()
 
+    def close_market(self, candle: Candle) -> None:
+        market, time_ns, close = self.market, candle.time_ns, candle.close
+        if time_ns > market.time_ns and market.traded:
+            first, second = (candle.low, candle.high) if close >= market.mid else (candle.high, candle.low)
+            self._mids += pack_extremes_and_close(time_ns - 2, first, time_ns - 1, second, time_ns, close)
+        elif close != market.mid:
+            self._mids += pack_mid(time_ns, close)
+        market.close_candle(time_ns, close)
+
+    def on_break(self, found: CandleBreak) -> None:
+        if found.unseen:
+            self._mids += pack_mid(self.market.time_ns + 1, math.nan)
+        if found.unseen and found.kind != "ended_early":
+            self._mids += pack_mid(found.time_ns, self.market.mid)  # for an open that is no change
+        for trader in self.traders:
+            doubt_break(trader.account, found, trader.equity())
+
+    def doubt_funding(self, settlements: int) -> None:
+        for trader in self.traders:
+            doubt_funding(trader.account, self.market.symbol, self.market.mark, settlements)
+
+    @property
+    def lacks_tickers(self) -> bool:
+        """Whether it is a recording that has said nothing of funding."""
+        market = self.market
+        return (market.has_book or bool(market.recent_trades.frames)) and market.ticker.funding_rate is None
+
     def on_candle(self, candle: Candle) -> None:
-        if candle.close != self.market.mid:
-            self._mids += pack_mid(candle.time_ns, candle.close)
-        self.market.close_candle(candle.time_ns, candle.close)
-        settlement = None
+        """After `close_market`."""
+        if candle.unknown_settlements:
+            self.doubt_funding(candle.unknown_settlements)
         if candle.funding_rate:
             settlement = self._settlement(candle.time_ns // MILLISECOND, candle.funding_rate)
-        for trader in self.traders:
-            trader.on_candle(candle)
-            if settlement:
+            for trader in self.traders:
                 trader.account.settle_funding(candle.symbol, settlement, "from the file")
                 trader.monitor.review_soon()
         for interval, bar in candle.bars:

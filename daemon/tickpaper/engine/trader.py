@@ -133,15 +133,28 @@ class Trader:
                 self.executor.hear(signal)
 
     def on_open(self) -> None:
+        band = self._band
+        if not band.low < self.market.mark < band.high and self.monitor.margin.above_maintenance() <= 0:
+            self.monitor.review()  # no order can close a position that the exchange has taken over
         if self.exchange.by_id or self.exchange.state.in_flight:
             self.exchange.fills.on_open(self.exchange)
             self._fill_queue.deliver()
 
-    def on_candle(self, candle: Candle) -> None:
-        is_safe = self._band.low < candle.low and candle.high < self._band.high
-        if self.exchange.by_id or not is_safe:
-            self.exchange.fills.on_candle(self.exchange, candle, is_safe, self.monitor.review_while_matching)
-            self._fill_queue.deliver()
+    def is_safe_in(self, candle: Candle) -> bool:
+        """Whether no price of this candle can halt the position that it began with."""
+        return self._band.low < candle.low and candle.high < self._band.high
+
+    def close_out_at_once(self) -> None:
+        """Inside a candle, where a halt's cancels and closing order cannot wait for the next open."""
+        for order in self.exchange.by_id.values():
+            if order.price:
+                self.exchange.cancel(order)
+        self.exchange.take_requests(at_once=True)
+        self.executor.work()
+        self.exchange.take_requests(at_once=True)
+
+    def tell_of_fills(self) -> None:
+        self._fill_queue.deliver()
 
     def on_bar(self, bars: Array) -> None:
         if (strategy := self.guard.plugin) is not None:

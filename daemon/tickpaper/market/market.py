@@ -28,6 +28,8 @@ class Prices(Struct):
     in_candle: bool = False
     bid_below: float = 0.0
     ask_above: float = 0.0
+    bounce: float = 0.0
+    traded: bool = True
 
 
 class BookCache(Struct):
@@ -81,6 +83,7 @@ class Market:
         self.valid = False
         self.in_candle = False  # between an open and its close
         self.bid_below = self.ask_above = 0.0  # how far trades have shown the quotes to be from the price
+        self.bounce, self.traded = 0.0, True  # as the latest `CandleOpen` had them
         self.ticker = TickerState()
         self.recent_trades = RecentTrades()
         self.history = BookHistory(self._deepest)
@@ -167,6 +170,7 @@ class Market:
         self.time_ns, self.valid, self.in_candle = opening.time_ns, True, True
         self.mid = self.mark = opening.price
         self.bid_below, self.ask_above = opening.bid_below, opening.ask_above
+        self.bounce, self.traded = opening.bounce, opening.traded
         self._process_price(self._pipeline, self._levels, opening.time_ns, opening.price, False)
 
     def close_candle(self, time_ns: int, price: float) -> None:
@@ -206,6 +210,7 @@ class Market:
         """Without a cache, the book waits for a snapshot and the features warm up again."""
         self.time_ns, self.mid, self.mark = prices.time_ns, prices.mid, prices.mark
         self.in_candle, self.bid_below, self.ask_above = prices.in_candle, prices.bid_below, prices.ask_above
+        self.bounce, self.traded = prices.bounce, prices.traded
         self.valid = prices.valid and book is not None
         no_book = self._pipeline["book"].copy()
         if features:

@@ -17,6 +17,7 @@ from tickpaper.data.readers import Progress, Warn
 from tickpaper.engine.summary import summarise_accounts
 from tickpaper.errors import InputError
 from tickpaper.replay.coverage import check_coverage, in_sample_notices
+from tickpaper.replay.doubts import DoubtTally
 from tickpaper.replay.run import Recipe, Run
 from tickpaper.rows import AccountSummary, Notice
 from tickpaper.settings import Settings
@@ -88,15 +89,18 @@ def replay(
 def _journal_rows(
     run: Run, inputs: Inputs, journal: Journal, warn: Warn, on_progress: Progress | None
 ) -> None:
-    notices = 0
+    notices, doubts = 0, DoubtTally()
     for rows in run.play(inputs, on_progress):
         journal.append(rows)
+        doubts.add(rows)
         for notice in [row for row in rows if type(row) is Notice and row.level != "info"]:
             notices += 1
             if notices <= MAX_NOTICES_SHOWN:
                 warn(notice.describe())
     if notices > MAX_NOTICES_SHOWN:
         warn(f"and {notices - MAX_NOTICES_SHOWN} more: see `tickpaper export {journal.path.parent} notices`")
+    for warning in doubts.warnings():
+        warn(warning)
 
 
 @contextmanager

@@ -75,9 +75,8 @@ class Run:
         needs = {key: plugin.bars for key, plugin in self.plugins.items() if plugin.bars}
         for candles in inputs.candles:
             check_candles(candles, needs)
-        return self.batches(
-            inputs.candle_events(sorted({need.interval for need in needs.values()}), on_progress)
-        )
+        intervals = sorted({need.interval for need in needs.values()})
+        return self.batches(inputs.candle_events(intervals, self._recipe.instruments, on_progress))
 
     def batches(self, stream: Iterator[Event]) -> Iterator[list[Row]]:
         engine, handle, settings = self.engine, self.engine.handle, self._recipe.settings

@@ -110,6 +110,12 @@ class RiskMonitor:
         self._set_bands(floors.values())
         return account.halt is not None
 
+    def rooms(self) -> list[float]:
+        """How much more equity can be lost before each halt, and before a liquidation."""
+        account, equity = self._account.state, self.margin.equity()
+        rooms = [float(equity - floor) for floor in equity_floors(account, self.limits).values()]
+        return [*rooms, float(self.margin.above_maintenance())] if account.positions else rooms
+
     def restore_bands(self) -> None:
         self._set_bands(equity_floors(self._account.state, self.limits).values())
 

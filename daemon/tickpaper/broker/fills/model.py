@@ -1,16 +1,13 @@
 """What the order lifecycle and a fill model ask of each other."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from decimal import Decimal
 from typing import Protocol
 
 from tickpaper.broker.holding import Holding
 from tickpaper.broker.orders import Order
-from tickpaper.events import Candle, Trades
-
-Review = Callable[[], bool]
-"""Liquidates or halts the account if that is due at the holding's mark. Returns whether it is halted."""
+from tickpaper.events import Trades
 
 
 class Matching(Protocol):
@@ -24,8 +21,6 @@ class Matching(Protocol):
     def fill_resting(self, order: Order, reach: Decimal) -> None: ...
 
     def watch_triggers(self, traded_prices: list[float]) -> None: ...
-
-    def fire(self, order: Order) -> None: ...
 
 
 class FillModel(ABC):
@@ -76,10 +71,6 @@ class FillModel(ABC):
 
     def on_open(self, orders: Matching) -> None:
         return None
-
-    def on_candle(self, orders: Matching, candle: Candle, is_safe: bool, review: Review) -> None:
-        """`is_safe`: at no price of this candle can the position that it began with be halted."""
-        return
 
     def catch_up(self) -> None:
         """The market's history of book messages is about to be cleared."""

@@ -5,14 +5,14 @@ from pathlib import Path
 
 import numpy as np
 
+from tickpaper.account.funding import USUAL_FUNDING_NS
 from tickpaper.arrays import Array
 from tickpaper.bars.aggregate import bar_bounds
 from tickpaper.bars.bar import INTERVALS_NS, MONTH
+from tickpaper.data.candles.funding import SETTLEMENT, rates_at
 from tickpaper.data.candles.stored import HistoryMetadata
 from tickpaper.units import DAY, HOUR, SECOND
 
-SETTLEMENT = np.dtype([("time_ns", "i8"), ("rate", "f8")])
-FUNDING_EVERY_NS = 8 * HOUR
 STEP_SLACK = 0.08  # covers February, summer time, and stamps a few seconds late
 
 
@@ -43,22 +43,29 @@ class Part:
             monthly = step_ns == INTERVALS_NS[MONTH]
             self.bars["open_ns"] = bar_bounds(closes - DAY, MONTH)[0] if monthly else closes - step_ns
 
-    def settle_funding(self, step_ns: int) -> Array:
-        """The settlements. Where only those rows have a rate, the bars between get the latest one."""
+    def settle_funding(self, step_ns: int) -> tuple[Array, Array]:
+        """The settlements that the file marks, or else the rate that it quotes at each whole hour.
+
+        Where only the rows of settlements have a rate, the bars between get the latest one.
+        """
+        none = np.zeros(0, SETTLEMENT)
         if self.stored:
-            return np.array(self.stored.funding, SETTLEMENT)
+            return np.array(self.stored.funding, SETTLEMENT), none
         opens, rates = self.bars["open_ns"], self.bars["funding_rate"]
         known = ~np.isnan(rates)
         marked = known & (rates != 0)  # some exporters fill the rows between with zeros
-        if step_ns < FUNDING_EVERY_NS and marked.any() and not (marked[1:] & marked[:-1]).any():
-            times, rows = opens[marked], np.flatnonzero(marked)
-            rates[:] = np.r_[np.nan, rates[rows]][marked.cumsum()]
-        else:  # repeated on every row, so Bybit's usual hours say when it is paid
-            first_ns = -(-opens[0] // FUNDING_EVERY_NS) * FUNDING_EVERY_NS
-            times = np.arange(first_ns, opens[-1] + step_ns, FUNDING_EVERY_NS)
-            rows = np.searchsorted(opens, times, "right") - 1
-            paid = known[rows] & (times < opens[rows] + step_ns)
-            times, rows = times[paid], rows[paid]
-        funding = np.zeros(len(times), SETTLEMENT)
-        funding["time_ns"], funding["rate"] = times, rates[rows]
-        return funding
+        if step_ns < USUAL_FUNDING_NS and _marks_settlements(opens, marked):
+            settlements = rates_at(opens[marked], rates[marked])
+            rates[:] = np.r_[np.nan, settlements["rate"]][marked.cumsum()]
+            return settlements, none
+        hours = np.arange(-(-opens[0] // HOUR) * HOUR, opens[-1] + step_ns, HOUR)
+        rows = np.searchsorted(opens, hours, "right") - 1
+        quoted = known[rows] & (hours < opens[rows] + step_ns)
+        return none, rates_at(hours[quoted], rates[rows[quoted]])
+
+
+def _marks_settlements(opens: Array, marked: Array) -> bool:
+    """Rows that stand alone show it, even if the contract settled on every row for a while."""
+    alone = marked & ~np.r_[False, marked[:-1]] & ~np.r_[marked[1:], False]
+    spaced_like_settlements = np.diff(opens[alone]) <= USUAL_FUNDING_NS
+    return bool(alone.any() and ((alone == marked).all() or spaced_like_settlements.sum() >= 2))

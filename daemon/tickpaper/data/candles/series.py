@@ -2,14 +2,17 @@
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
+from tickpaper.account.funding import USUAL_FUNDING_NS
 from tickpaper.arrays import Array
 from tickpaper.bars.aggregate import aggregate, bar_bounds
 from tickpaper.bars.bar import INTERVALS_NS, MONTH, OPTIONAL_COLUMNS, PRICE_COLUMNS
+from tickpaper.data.candles.breaks import jumps
+from tickpaper.data.candles.funding import SETTLEMENT, joined, settled_from_quotes
 from tickpaper.data.candles.part import Part
 from tickpaper.errors import InputError
 from tickpaper.units import DAY, MINUTE, SECOND, iso_time
@@ -24,7 +27,17 @@ class Candles:
     interval: str
     bars: Array  # of BAR, oldest first
     close_ns: Array  # never later than the next bar's open
-    funding: Array  # of SETTLEMENT, oldest first
+    marked_funding: Array  # of SETTLEMENT, oldest first: those that the file marks as settled
+    quoted_funding: Array = field(default_factory=lambda: np.zeros(0, SETTLEMENT))  # or its rate by the hour
+
+    @property
+    def funding(self) -> Array:
+        """The settlements, for a contract of the usual interval."""
+        return self.settlements(USUAL_FUNDING_NS)
+
+    def settlements(self, contract_every_ns: int) -> Array:
+        paid = settled_from_quotes(self.quoted_funding, contract_every_ns, INTERVALS_NS[self.interval])
+        return joined([self.marked_funding, paid])
 
 
 def read_candles(
@@ -97,8 +110,7 @@ def _series(symbol: str, parts: list[Part], interval: str | None, warn: Warn) ->
     step_ns = _common_step(parts, name, interval)
     for part in parts:
         part.arrange(step_ns)
-    funding = np.concatenate([part.settle_funding(step_ns) for part in parts])
-    funding = funding[np.unique(funding["time_ns"], return_index=True)[1]]
+    marked, quoted = zip(*(part.settle_funding(step_ns) for part in parts), strict=True)
     bars = parts[0].bars if len(parts) == 1 else np.concatenate([part.bars for part in parts])
     bars = _without_repeats(bars, name, warn)
     close_ns = _closes(bars["open_ns"], step_ns)
@@ -114,7 +126,7 @@ def _series(symbol: str, parts: list[Part], interval: str | None, warn: Warn) ->
         bars, close_ns = aggregate(bars, close_ns, interval, int(offsets[counts.argmax()]))
         if not len(bars):
             raise InputError(f"{name}: its {_spell(step_ns)} candles do not fill one whole {interval} bar")
-    return Candles(symbol, interval, bars, close_ns, funding)
+    return Candles(symbol, interval, bars, close_ns, joined(marked), joined(quoted))
 
 
 def _without_repeats(bars: Array, name: str, warn: Warn) -> Array:
@@ -152,6 +164,7 @@ def _warn_of_oddities(bars: Array, close_ns: Array, step_ns: int, name: str, war
     grid = bar_bounds(opens, interval)[0] if interval else opens - opens % step_ns
     oddities = {
         "gap(s) between candles": close_ns[:-1][opens[1:] - close_ns[:-1] > step_ns // 2],
+        "jump(s) in price, as in a split or a change of units": opens[np.logical_or(*jumps(bars))],
         f"candle(s) off Bybit's {_spell(step_ns)} grid": opens[opens != grid],
         "candle(s) with zero volume": opens[bars["volume"] == 0],
         "candle(s) without a volume": opens[np.isnan(bars["volume"])],

@@ -38,7 +38,8 @@ def _v1_feed(listing: Fields) -> Fields:
     prices = _pick(market, "time_ns", "mark", "valid") | {"mid": float(pipeline[0]["trend"]["mid"])}
     return {
         "state": _pick(state, "history_follows", "funding", "resyncs", "mids"),
-        "prices": prices | {"in_candle": False, "bid_below": 0.0, "ask_above": 0.0},
+        "prices": prices
+        | {"in_candle": False, "bid_below": 0.0, "ask_above": 0.0, "bounce": 0.0, "traded": True},
         "gates": {name: _v1_plugin(content) for name, content in listing["gates"].items()},
         "caches": _v1_caches(
             book=_pick(market, "bids", "asks", "ticker", "recent_trades") | {"book": pipeline["book"]},

@@ -215,6 +215,8 @@ class StoredPrices(Record, frozen=True):
     in_candle: bool
     bid_below: float
     ask_above: float
+    bounce: float
+    traded: bool
 
 
 class StoredFeed(Record, frozen=True):

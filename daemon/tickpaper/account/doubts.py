@@ -1,0 +1,34 @@
+"""What an account's PnL might have been, where the data cannot tell."""
+
+from collections.abc import Iterable
+
+from tickpaper.account.account import Account
+from tickpaper.events import CandleBreak
+from tickpaper.rows import DoubtKind, DoubtRow
+
+# Each eight hours. Bybit's base rate is 0.0001, and big coins have averaged within this over years.
+PLAUSIBLE_FUNDING_RATES = (-0.00005, 0.00015)
+
+
+def journal_doubt(
+    account: Account, symbol: str, kind: DoubtKind, swings: Iterable[float], detail: str
+) -> None:
+    """Each of `swings` is a change to the net PnL that the data allows."""
+    changes = [0.0, *swings]
+    worse, better, epoch = abs(min(changes)), max(changes), account.state.epoch
+    account.rows.append(
+        DoubtRow(account.clock.now_ns, account.name, symbol, kind, worse, better, detail, epoch)
+    )
+
+
+def doubt_funding(account: Account, symbol: str, mark: float, settlements: int) -> None:
+    if value := float(account.position(symbol)) * mark:
+        swings = (-value * rate * settlements for rate in PLAUSIBLE_FUNDING_RATES)
+        journal_doubt(account, symbol, "missing_funding", swings, "the input has no rate for a settlement")
+
+
+def doubt_break(account: Account, found: CandleBreak, equity: float) -> None:
+    """`equity` is from before the break, and no more than that can have been lost in it."""
+    if qty := float(account.position(found.symbol)):
+        swings = (min(qty * change, max(equity, 0)) for change in (found.least, found.most))
+        journal_doubt(account, found.symbol, found.kind, swings, found.detail)

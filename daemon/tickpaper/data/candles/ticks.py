@@ -1,0 +1,42 @@
+"""The tick size that a file's own prices show. A contract's tick changes over the years."""
+
+from decimal import Decimal
+
+import numpy as np
+
+from tickpaper.arrays import Array
+from tickpaper.data.candles.rolling import recent_sums
+
+WINDOW = 500  # candles
+MOST_DIGITS = 8  # prices with more were never rounded to a tick
+# A few round prices are no proof of a coarser tick, so that needs a full window, and has a bound.
+MOST_TIMES_COARSER = 10
+
+
+def tick_changes(bars: Array, contract_tick: Decimal) -> dict[int, Decimal]:
+    """By row, each tick that differs from the one before. It starts as the contract's."""
+    prices = np.stack([bars[name] for name in ("open", "high", "low", "close")])
+    opens, ticks = prices[0], [contract_tick, *_round_steps(contract_tick, prices.min())]
+    chosen = np.zeros(len(bars), int)
+    unsettled = ~_all_on_grid(prices, contract_tick)
+    proven = ~unsettled & (recent_sums(bars["high"] > bars["low"], 2 * WINDOW) >= WINDOW)
+    for index, tick in enumerate(ticks[1:], 1):
+        candidates = proven if tick > contract_tick else unsettled & (opens <= float(tick) * 10**MOST_DIGITS)
+        if candidates.any():
+            fits = candidates & _all_on_grid(prices, tick)
+            chosen[fits], proven[fits], unsettled[fits] = index, False, False
+    return {int(row): ticks[chosen[row]] for row in np.flatnonzero(np.diff(chosen, prepend=0))}
+
+
+def _round_steps(contract_tick: Decimal, lowest_price: float) -> list[Decimal]:
+    """Such as 0.5, 0.1, 0.05 and 0.01, coarsest first."""
+    exponents = range(contract_tick.adjusted() + 1, int(np.log10(lowest_price)) - MOST_DIGITS - 2, -1)
+    steps = (Decimal(digit).scaleb(exponent) for exponent in exponents for digit in (5, 1))
+    return [step for step in steps if contract_tick != step <= MOST_TIMES_COARSER * contract_tick]
+
+
+def _all_on_grid(prices: Array, tick: Decimal) -> Array:
+    steps = prices / float(tick)
+    off_grid = np.any(abs(steps - steps.round()) > 1e-13 * steps, axis=0)
+    fits: Array = recent_sums(off_grid, WINDOW) == 0
+    return fits
