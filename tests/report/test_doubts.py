@@ -78,6 +78,14 @@ def test_the_doubts_of_several_spans_add_up():
     assert merged(spans + spans[:1]) == [doubt("hole", 12, 24, "large"), doubt("jump", 5, 0, "split")]
 
 
+def test_missing_candles_are_a_gap(tmp_path):
+    frame = along(np.linspace(100, 110, 101))
+    report = replayed(tmp_path, frame.drop(frame.index[20:81]), FREE + scripted([1]))
+    gaps = report.outages.gaps["SOLUSDT"]
+    assert (gaps.count, gaps.total_s) == (1, approx(61 * 86_400))
+    assert "no gaps" not in report_page(report) and "61 days" in "".join(summary.footnotes(report))
+
+
 def test_a_simulated_folder_says_so_on_every_output(tmp_path):
     real = replayed(tmp_path, along([100, 101, 102]), scripted([1]))
     assert not real.simulated and "simulated" not in report_page(real).lower()

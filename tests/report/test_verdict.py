@@ -1,3 +1,6 @@
+import subprocess
+import sys
+from pathlib import Path
 from random import Random
 
 import numpy as np
@@ -174,3 +177,10 @@ def test_controls_on_a_real_tape(shared_data, tmp_path):
     with Journal(tmp_path / "state" / "journal.sqlite") as journal:
         found = build_report(journal).strategies
     assert (found["coin"].verdict, found["hold"].verdict) == ("no_edge", "too_little_data")
+
+
+def test_a_short_calibration():
+    script = Path(__file__).parents[2] / "benchmarks" / "verdict_calibration"
+    options = ["--markets", "1", "--planted", "0", "--seed", "0"]
+    result = subprocess.run([sys.executable, script, *options], capture_output=True, text=True)
+    assert result.returncode == 0 and "A sweep's winner" in result.stdout, result.stdout + result.stderr
