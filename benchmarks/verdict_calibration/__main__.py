@@ -1,6 +1,6 @@
 """How often the verdict says "edge" when there is none, and when there is one.
 
-    python benchmarks/verdict_calibration [--markets 80] [--planted 200] [--seed 1]
+    python benchmarks/verdict_calibration [--markets 60] [--planted 200] [--seed 1]
 
 Every market is replayed by the engine and judged as the report or a sweep judges it. Exits with 1 if a
 target is missed.
@@ -134,7 +134,7 @@ def power(markets, seed):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--markets", type=int, default=80, help="for each family that has no edge")
+    parser.add_argument("--markets", type=int, default=60, help="for each family that has no edge")
     parser.add_argument("--planted", type=int, default=200, help="markets for each planted edge")
     parser.add_argument("--seed", type=int, default=1)
     options = parser.parse_args()

@@ -7,7 +7,7 @@ from tickpaper.report.results import Caveat, CaveatKind
 # What is unknown, and what would settle it.
 DOUBTS: dict[CaveatKind, tuple[str, str]] = {
     "both_exits": (
-        "some candles reached both a stop and a target, and do not say which came first",
+        "some candles reached both a winning exit and a stop or an entry, and do not say which came first",
         "finer candles or a tape",
     ),
     "bounce": (
@@ -16,7 +16,7 @@ DOUBTS: dict[CaveatKind, tuple[str, str]] = {
     ),
     "missing_funding": (
         "the input lacks funding rates, so that funding was not paid",
-        "candles with a funding_rate column, such as `tickpaper history` downloads",
+        "a tape with tickers, or candles with a funding_rate column, as `tickpaper history` downloads",
     ),
     "hole": ("candles are missing, and nothing could trade in the hole", "a file with those candles"),
     "jump": (
