@@ -176,6 +176,7 @@ class TapeHeader(Event, frozen=True, tag="header"):
 
     format: int
     versions: dict[str, str]
+    simulated: bool = False  # the run is, or once was, on a simulated market
 
 
 class Connected(Event, frozen=True, tag="connected"):

@@ -1,5 +1,6 @@
 """What the engine is told about a config. It goes on the tape, so it holds no address or outside path."""
 
+from datetime import datetime
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, field
@@ -56,7 +57,7 @@ class Limits(Record, frozen=True):
     max_gross_leverage: Multiple = 5
     max_depth_share_pct: Percent = 25
     max_spread_bps: Annotated[float, Meta(gt=0, le=20_000)] = 50
-    max_orders_per_minute: Annotated[int, Meta(ge=1, le=100_000)] = 120
+    max_orders_per_minute: Annotated[int, Meta(ge=1, le=100_000)] = 600  # Bybit allows 10 a second
     max_daily_loss_pct: Percent = 10
     max_drawdown_pct: Percent = 25
 
@@ -74,6 +75,7 @@ class StrategySettings(PluginSettings, frozen=True):
     leverage: Annotated[float, Meta(ge=1, le=1000)] = 10
     symbols: tuple[str, ...] | None = None
     gates: tuple[str, ...] = ()
+    trained_until: Annotated[datetime, Meta(tz=True)] | None = None
     sizing: Sizing = Sizing()
     execution: Execution = Execution()
     limits: Limits = Limits()

@@ -98,7 +98,10 @@ def test_a_missing_column_is_never_read_as_a_number():
 
 
 def test_without_klines_bars_are_built_from_trades_and_the_partial_first_one_is_dropped():
-    bench = Bench(strategy=Watcher)
+    class NeedsFlow(Watcher):
+        bars = BarNeed("1m", 3, ("taker_buy_volume", "open_interest"))
+
+    bench = Bench(strategy=NeedsFlow)
     bench.ticker(openInterest=5)
     prints = [
         (30, "Buy", 90, 1),
@@ -120,5 +123,7 @@ def test_without_klines_bars_are_built_from_trades_and_the_partial_first_one_is_
         (101, 101, 101, 101, 0, 0, 5),
         (104, 104, 104, 104, 1, 1, 5),
     ]
-    assert window[["long_liquidations", "short_liquidations"]].tolist()[-1] == (3, 1)
+    (series,) = bench.engine.feeds[SYMBOL].bars.series.values()
+    assert series.bars[["long_liquidations", "short_liquidations"]].tolist()[-1] == (3, 1)
+    assert np.isnan(window["long_liquidations"]).all()  # it did not ask for them
     assert [row.reason for row in bench.table("signals")] == ["warming up", "warming up", ""]

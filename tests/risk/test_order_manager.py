@@ -5,8 +5,13 @@ import numpy as np
 import pytest
 
 from support import SYMBOL, Bench, instrument
-from tickpaper import Gate, Signal, events
+from tickpaper import Gate, Signal, Strategy, events
 from tickpaper.settings import Execution, Limits, Sizing
+
+
+class Steady(Strategy):
+    def on_book(self, market):
+        return self.params["script"].get("standing")
 
 
 def quoted(*instruments, **settings):
@@ -75,12 +80,12 @@ def test_a_signal_expires_unless_renewed():
 
 @pytest.mark.parametrize(("price", "purpose"), [(97.9, "stop"), (103, "take_profit")])
 def test_an_exit_closes_the_position_cancels_its_twin_and_is_not_undone_by_the_same_signal(price, purpose):
-    bench, exits = quoted(), {"stop_price": 98.0, "take_profit_price": 103.0}
-    hold(bench, 1, **exits)
+    bench = quoted(strategy=Steady)
+    bench.script["standing"] = Signal(1, stop_price=98.0, take_profit_price=103.0)
+    pass_seconds(bench, 1)
     bench.quote(price)
-    hold(bench, 1, **exits)
     pass_seconds(bench, 2)
-    assert [fill.purpose for fill in bench.heard] == ["signal", purpose]
+    assert [fill.purpose for fill in bench.table("fills")] == ["signal", purpose]
     assert (bench.position(), bench.exchange().by_id) == (0, {})
 
 
@@ -359,3 +364,20 @@ def test_the_same_path_gives_the_same_return_on_a_tiny_coin_and_on_bitcoin():
         return bench.account.balance
 
     assert final_balance(D("0.00001")) == final_balance(D(100_000)) != 10_000
+
+
+def test_a_repeat_after_a_stop_is_journalled_once_and_enters_again_after_none():
+    bench = Bench(strategy=Steady)
+    bench.script["standing"] = Signal(1.0, trailing_distance=1.0)
+    bench.quote(100)
+    bench.settle()
+    bench.trade("Sell", 98, 1)
+    for _ in range(3):
+        bench.settle()
+    assert (bench.position(), [row.held_back_by for row in bench.table("signals")]) == (0, ["", "repeat"])
+    signal = bench.script.pop("standing")
+    bench.settle()
+    bench.script["standing"] = signal
+    bench.settle()
+    bench.settle()
+    assert bench.position() > 0

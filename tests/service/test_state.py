@@ -83,7 +83,7 @@ def test_a_kill_between_checkpoints_keeps_predictions_and_what_was_learnt(bare_r
 
 
 def test_a_halt_survives_a_kill(rig):
-    rig.configure(limits={"max_drawdown_pct": 0.001}).start().await_log("halted")
+    rig.configure({"coin": COIN | {"limits": {"max_drawdown_pct": 0.001}}}).start().await_log("halted")
     rig.kill()
     assert rig.start(trading=False).account("coin")["standing"] == "halted"
 
@@ -272,3 +272,16 @@ def test_all_of_a_large_tape_whose_writer_was_killed_is_read(tmp_path):
         for block in read_blocks(writer.segment.path):
             read += block
     assert read == lines
+
+
+def test_a_folder_that_was_a_demo_stays_marked_and_so_does_a_replay_of_it(rig):
+    rig.start_demo()
+    rig.await_log("fill")
+    rig.stop()
+    rig.start(trading=False)
+    assert rig.status()["simulated"] and rig.metric("tickpaper_simulated") == 1
+    rig.stop()
+    again = rig.tell("replay", tape_files(rig)[-1], "--state-dir", rig.folder / "again")
+    assert "SIMULATED" in again.stderr
+    with closing(sqlite3.connect(rig.folder / "again/journal.sqlite")) as db:
+        assert dict(db.execute("SELECT name, value FROM facts"))["simulated"] == 1

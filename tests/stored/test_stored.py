@@ -122,7 +122,6 @@ def test_v1_keeps_what_every_model_and_gate_had_learned(sample, start):
     forecast = models["flow", BTC].state
     assert (forecast.mean, forecast.variance) == (0.0002079551882625844, 1.3292763737587772e-05)
     assert models["patterns", BTC].health() == {"formations": 0}
-    assert models["trend", ETH].state.expires_ns == 1798911000008441852
     assert (models["coin", BTC].state.draws, models["coin", BTC].state.next_ns) == (1, 1798880445238044842)
     gate = engine.feeds[ETH].gates["familiar"].health()
     assert (gate["scores"], gate["threshold"]) == (20, pytest.approx(-25.0756855))

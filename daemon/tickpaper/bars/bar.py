@@ -1,6 +1,7 @@
 """What a closed bar holds, and Bybit's intervals."""
 
 from datetime import UTC, datetime
+from functools import cache
 
 import numpy as np
 
@@ -37,6 +38,25 @@ def empty_bars(count: int) -> Array:
     for name in OPTIONAL_COLUMNS:
         bars[name] = np.nan
     return bars
+
+
+def with_only(bars: Array, columns: tuple[str, ...]) -> Array:
+    """A read-only copy in which every other optional column is NaN.
+
+    Files hold columns that the daemon fetches only on request, so a replay must hide what was not requested.
+    """
+    cells = np.frombuffer(bytearray(bars.tobytes())).reshape(len(bars), -1)
+    cells[:, _hidden_cells(columns)] = np.nan
+    cells.flags.writeable = False
+    return np.frombuffer(cells, BAR)
+
+
+@cache
+def _hidden_cells(columns: tuple[str, ...]) -> slice | list[int]:
+    names = BAR.names or ()
+    if not columns:
+        return slice(names.index(OPTIONAL_COLUMNS[0]), None)  # the common case, and much the quickest
+    return [names.index(name) for name in OPTIONAL_COLUMNS if name not in columns]
 
 
 def still_bars(count: int) -> Array:

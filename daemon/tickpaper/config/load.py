@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable
+from datetime import UTC, date, datetime
 from decimal import Decimal
 from pathlib import Path
 from typing import Any, TypeVar
@@ -17,7 +18,7 @@ from tickpaper.errors import InputError
 from tickpaper.instruments import Instrument
 from tickpaper.plugins.api import Gate, Plugin, Strategy
 from tickpaper.plugins.guard import FAULTS, describe
-from tickpaper.plugins.loading import find_class, params_as_builtins, split_file_kind
+from tickpaper.plugins.loading import Kind, find_class, params_as_builtins, split_file_kind
 from tickpaper.settings import BrokerSettings, Limits, PluginSettings, Settings, StrategySettings
 from tickpaper.validation import Table, as_table, keys_of, read_table, read_value, refuse_unknown, suggest
 
@@ -25,6 +26,7 @@ TOP_LEVEL = ("state_dir", "feed", "metrics", "log", "storage", "broker", "limits
 MAX_NAME_LENGTH = 64
 MAX_PLUGINS = 1000
 MAX_WARM_UP = 20_000
+NO_LOSS_HALTS = {"max_daily_loss_pct": 100, "max_drawdown_pct": 100}
 
 # Plug-ins are started once on this, so that a bad model is found at load and not at the first frame.
 TRIAL_INSTRUMENT = Instrument(
@@ -69,11 +71,7 @@ def build_config(document: Table, path: Path) -> Config:
         strategies = {}
         for name, table in _named_tables(document, "strategies").items():
             key = f"strategies.{name}"
-            inherited = {
-                part: document.get(part, {}) | as_table(table.get(part, {}), f"{key}.{part}")
-                for part in ("limits", "broker")
-            }
-            strategy = _read_plugin(table | inherited, Strategy, StrategySettings, key, folder)
+            strategy = _read_strategy(table, document, key, folder)
             _check_references(strategy, feed, gates, key)
             strategies[name] = strategy
 
@@ -144,17 +142,42 @@ def _named_tables(document: Table, key: str) -> dict[str, Table]:
     return tables
 
 
-def _read_plugin(
-    table: Table, base: type[Plugin], settings_type: type[Configured], key: str, folder: Path
-) -> Configured:
-    """The keys that every strategy has share a table with those of its own kind."""
+def _read_strategy(table: Table, document: Table, key: str, folder: Path) -> StrategySettings:
+    shared = {part: document.get(part, {}) for part in ("limits", "broker")}
+    if _class_of(table, Strategy, key, folder).is_control:
+        shared["limits"] = shared["limits"] | NO_LOSS_HALTS
+    table = table | {
+        part: keys | as_table(table.get(part, {}), f"{key}.{part}") for part, keys in shared.items()
+    }
+    if "trained_until" in table:
+        table["trained_until"] = _as_moment(table["trained_until"], f"{key}.trained_until")
+    return _read_plugin(table, Strategy, StrategySettings, key, folder)
+
+
+def _as_moment(raw: object, key: str) -> datetime:
+    """A date is its first moment, and a time without a zone is UTC."""
+    try:
+        moment = datetime.fromisoformat(str(raw) if isinstance(raw, str | date) else "")
+    except ValueError:
+        raise InputError(f"{key} cannot be {raw!r:.80}; write a date, as 2025-01-31") from None
+    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
+def _class_of(table: Table, base: type[Kind], key: str, folder: Path) -> type[Kind]:
     if "kind" not in table:
         misspelt = [name for name in table if suggest(name, ["kind"]).startswith("did")]
         refuse_unknown(misspelt, ["kind"], key)
         raise InputError(f"{key}.kind is missing")
     kind = read_value(table["kind"], str, f"{key}.kind", folder)
     with blamed_on(f"{key}.kind"):
-        plugin = find_class(kind, base, folder)
+        return find_class(kind, base, folder)
+
+
+def _read_plugin(
+    table: Table, base: type[Plugin], settings_type: type[Configured], key: str, folder: Path
+) -> Configured:
+    """The keys that every strategy has share a table with those of its own kind."""
+    plugin, kind = _class_of(table, base, key, folder), table["kind"]
     common_keys = [name for name in keys_of(settings_type) if name != "params"]
     own_keys = keys_of(plugin.Params)
     if clash := set(common_keys) & set(own_keys):

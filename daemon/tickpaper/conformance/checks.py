@@ -12,6 +12,7 @@ from tickpaper.conformance.markets import SYMBOLS, Scene, scenes_for
 from tickpaper.conformance.trial import NAME, Answer, Trial
 from tickpaper.errors import InputError
 from tickpaper.plugins.api import Gate, Plugin, Strategy
+from tickpaper.plugins.inspection import undeclared_columns
 from tickpaper.plugins.loading import PluginLoader, find_class, installed, split_file_kind
 from tickpaper.settings import PluginSettings
 from tickpaper.units import iso_time
@@ -58,7 +59,12 @@ def _is_gate(kind: str | type[Plugin]) -> bool:
 def check_settings(base: type[Plugin], settings: PluginSettings) -> Conformance:
     """For a strategy or gate of a loaded config."""
     answers, failures = 0, dict[str, str]()
-    for scene in scenes_for(PluginLoader(Path()).create(base, settings, TRIAL_INSTRUMENT, None)):
+    plugin = PluginLoader(Path()).create(base, settings, TRIAL_INSTRUMENT)
+    if columns := undeclared_columns(plugin):
+        failures["declares"] = (
+            f"it reads {', '.join(columns)}, which is NaN unless its BarNeed lists it in `columns`"
+        )
+    for scene in scenes_for(plugin):
         first = Trial(base, settings, scene).run()
         answers += len(first.answers)
         if first.faults:
@@ -78,7 +84,7 @@ def _problems(
     second = again()
     # The first run may import and compile. By the second, a hook has no reason to open anything.
     if second.reached:
-        yield "no look-ahead", f"a hook goes outside the engine ({second.reached[0]})"
+        yield "no look-ahead", f"a hook goes outside the engine ({' '.join(map(str, second.reached[0]))})"
     if problem := _difference(second, wanted):
         yield "deterministic", problem
         return  # every other comparison would fail for the same reason

@@ -1,17 +1,15 @@
 """One plug-in in the real engine, with a record of all that it answers."""
 
-import sys
 from collections.abc import Callable, Collection
-from contextvars import ContextVar
-from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from tickpaper import events
 from tickpaper.conformance.markets import Scene
 from tickpaper.engine.engine import Engine
 from tickpaper.instruments import Instrument
 from tickpaper.plugins.api import Context, Gate, Plugin, Strategy
+from tickpaper.plugins.inspection import Reach, watching
 from tickpaper.plugins.loading import Kind, PluginLoader
 from tickpaper.plugins.state import SavedState
 from tickpaper.rows import Notice, RefusalRow
@@ -19,21 +17,7 @@ from tickpaper.settings import PluginSettings, Settings, StrategySettings
 from tickpaper.storage.snapshot import restore_engine, save_engine
 
 NAME = "trial"
-_OUTSIDE = ("open", "socket.connect", "sqlite3.connect", "subprocess.Popen", "os.system")
 _FAULTS = ("strategy_failed", "gate_failed")
-
-_reached: ContextVar[list[str] | None] = ContextVar("reached", default=None)
-
-
-@cache
-def _watch_the_outside() -> None:
-    """An audit hook stays for the life of the process, so it is added once, and idles between trials."""
-
-    def note(event: str, arguments: tuple[Any, ...]) -> None:
-        if event in _OUTSIDE and (reached := _reached.get()) is not None:
-            reached.append(f"{event} {arguments[event == 'socket.connect']}")
-
-    sys.addaudithook(note)
 
 
 class Answer(NamedTuple):
@@ -47,10 +31,9 @@ class Trial(PluginLoader):
         super().__init__(Path())
         self.answers: list[Answer] = []
         self.faults: list[str] = []
-        self.reached: list[str] = []  # files and hosts that its hooks turned to
+        self.reached: list[Reach] = []  # files and hosts that its hooks turned to
         self._base, self._settings, self._scene = base, settings, scene
         self._engine = Engine(self)
-        _watch_the_outside()
 
     def run(
         self, symbols: tuple[str, ...] | None = None, end: int | None = None, restore_at: Collection[int] = ()
@@ -92,12 +75,9 @@ class Trial(PluginLoader):
 
     def _recording(self, plugin: Plugin, hook: Callable[..., object]) -> Callable[..., object]:
         def call(*arguments: object) -> object:
-            token = _reached.set(self.reached)
-            try:
+            with watching(self.reached):
                 given = hook(*arguments)
                 answer = plugin.verdict() if isinstance(plugin, Gate) else given
-            finally:
-                _reached.reset(token)
             if isinstance(plugin, Gate) and not 0 <= answer[0] <= 1:  # type: ignore[index]
                 self.faults.append(f"its verdict is {answer}, and a scale is from 0 to 1")
             if answer is not None:

@@ -10,7 +10,7 @@ from tickpaper.data.bookless import candle_events
 from tickpaper.data.candles import is_candle_file, read_candles
 from tickpaper.data.readers import Progress, Warn, read_recording
 from tickpaper.errors import InputError
-from tickpaper.events import BookUpdate, Carryover, Event, Instruments, Ticker, Trades
+from tickpaper.events import BookUpdate, Carryover, Event, Instruments, TapeHeader, Ticker, Trades
 from tickpaper.instruments import Instrument
 from tickpaper.storage.folder import StateFolder
 from tickpaper.storage.tape import list_segments
@@ -52,6 +52,7 @@ class Inputs:
         self.symbols: set[str] = set()  # seen in that glance
         self.book_symbols: set[str] = set()
         self.carried_instruments: set[str] = set()
+        self.simulated = False
         self._has_trades = False
         self._warn = warn
         self._first: dict[Path, Event] = {}
@@ -109,7 +110,9 @@ class Inputs:
         yield from islice(read_recording(file, self._warn, on_progress), 1, None)
 
     def _note(self, event: Event) -> None:
-        if isinstance(event, Instruments):
+        if isinstance(event, TapeHeader):
+            self.simulated |= event.simulated
+        elif isinstance(event, Instruments):
             self.carried_instruments.update(instrument.symbol for instrument in event.instruments)
         elif isinstance(event, BookUpdate | Trades | Ticker | Carryover):
             self.symbols.add(event.symbol)

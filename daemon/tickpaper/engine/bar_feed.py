@@ -8,7 +8,7 @@ import numpy as np
 
 from tickpaper.account.funding import FundingSchedule
 from tickpaper.arrays import Array
-from tickpaper.bars.bar import BAR
+from tickpaper.bars.bar import BAR, with_only
 from tickpaper.bars.from_trades import LATE_TRADES_MS, BarBuilder
 from tickpaper.bars.series import BarSeries, series_name
 from tickpaper.events import BarHistory, Kline, Liquidations, Trades
@@ -50,7 +50,7 @@ def _show(reader: BarReader, need: BarNeed, series: BarSeries) -> None:
         if np.isnan(window[column]).any():
             reader.on_unusable_bars(f"{column} is missing")
             return
-    reader.on_bar(window)
+    reader.on_bar(with_only(window, tuple(need.columns)))
 
 
 class BarFeed:

@@ -109,9 +109,11 @@ class Trader:
         if self._hears_book and (strategy := self.guard.plugin) is not None:
             signal = self.guard.call(strategy.on_book, self._view)
             if signal is not None:
-                self.executor.hear(signal)
+                self.executor.hear(signal, "on_book")
             elif not self._hears_book:
                 return  # it has just failed, and is closed out from the next book on
+            elif self._wish.given_by == "on_book":
+                self.executor.hear_nothing()
         if market.time_ns >= self._wish.wake_ns:
             self.executor.work()
 
@@ -130,7 +132,9 @@ class Trader:
         if self.hears_trades and (strategy := self.guard.plugin) is not None:
             signal = self.guard.call(strategy.on_trades, self._view, trades)
             if signal is not None:
-                self.executor.hear(signal)
+                self.executor.hear(signal, "on_trades")
+            elif self._wish.given_by == "on_trades":
+                self.executor.hear_nothing()
 
     def on_open(self) -> None:
         band = self._band

@@ -21,10 +21,13 @@ from tickpaper.settings import StrategySettings
 from tickpaper.units import NEVER, SECOND, ZERO, exact
 
 LEAST_EXPOSURE = 1e-12
+REPEAT = "repeat"
 
 
 class WishState(Struct):
     signal: Signal = FLAT
+    given_by: str = ""  # the hook that has returned nothing but this signal since it last gave it
+    exited_by: str = ""  # the exit that ended this signal's trade
     expires_ns: int = NEVER
     resize_ns: int = NEVER  # when to ask the gates or the sizer again
     gate_scale: float = 1.0
@@ -67,13 +70,18 @@ class Executor:
         """Look again at the next book."""
         self.state.wake_ns = 0
 
-    def hear(self, given: Signal) -> bool:
-        """Returns whether the signal was new, and so was acted on."""
+    def hear_nothing(self) -> None:
+        """The hook that gave the signal returned None, so after an exit the same signal enters again."""
+        self.state.given_by = ""
+
+    def hear(self, given: Signal, hook: str) -> bool:
+        """Returns whether it was journalled: a new signal is, as is the first repeat that is held back."""
         state = self.state
-        last = state.signal
-        if given is last and last.expires_after_s is None:
+        last, may_reenter = state.signal, state.exited_by and not state.given_by
+        state.given_by = hook
+        if given is last and last.expires_after_s is None and not state.exited_by:
             return False
-        repeat = is_repeat(given, last, self._sized_by_confidence)
+        repeat = not may_reenter and is_repeat(given, last, self._sized_by_confidence)
         # A renewal is the common case, and needs no second check if its expiry is the one we know.
         expiry = given.expires_after_s if repeat else None
         same_expiry = expiry is last.expires_after_s or (
@@ -92,14 +100,26 @@ class Executor:
                 state.wake_ns = state.expires_ns
         if not repeat:
             self._act_on(signal, "signal", keeps_size=self._only_moves_exits(signal, last))
-        return not repeat
+            return True
+        if state.exited_by and self._check.state.last_refusal != REPEAT:
+            closed = f"its {state.exited_by.replace('_', ' ')} closed this trade"
+            self._check.refuse(
+                Refusal(REPEAT, f"{closed}; it enters again after any other answer, None included")
+            )
+            self._journal(signal, len(self._account.rows), REPEAT)
+            return True
+        return False
 
     def hear_at_bar(self, given: Signal | None) -> None:
         """Every bar gets a row in the journal, new signal or not."""
-        if given is None and self._clock.now_ns >= self.state.expires_ns:
+        state = self.state
+        if given is None and state.given_by == "on_bar":
+            self.hear_nothing()
+        if given is None and self._clock.now_ns >= state.expires_ns:
             self.work()
-        elif given is None or not self.hear(given):
-            self._journal(checked(given) or self.state.signal, len(self._account.rows), "")
+        elif given is None or not self.hear(given, "on_bar"):
+            held_back_by = REPEAT if given is not None and state.exited_by else ""
+            self._journal(checked(given) or state.signal, len(self._account.rows), held_back_by)
 
     def work(self) -> None:
         state, now_ns = self.state, self._clock.now_ns
@@ -115,6 +135,7 @@ class Executor:
         """Forget the standing signal and close the position at market."""
         state = self.state
         state.signal, state.expires_ns, state.resize_ns, state.wake_ns = FLAT, NEVER, NEVER, 0
+        state.exited_by = ""
         self._target.close(purpose)
         if at_once and self._holding.market.tradable(self._clock.now_ns):
             self.work()
@@ -128,6 +149,7 @@ class Executor:
         if signal.exposure * float(expected) <= 0:
             signal, expires_ns, expected = FLAT, NEVER, ZERO
         state.signal, state.expires_ns, state.resize_ns, state.wake_ns = signal, expires_ns, NEVER, 0
+        state.exited_by = ""
         self._target.adopt(expected)
 
     def on_fill(self, fill: Fill) -> None:
@@ -141,11 +163,11 @@ class Executor:
             return
         if order.status == "rejected" and order.trigger:
             self._exits.on_rejected()
-        # An exit that fired, or was passed before it arrived, ends the trade until the signal changes.
+        # An exit that fired, or was passed before it arrived, ends the trade.
         fired = order.trigger is None or order.reason.startswith("trigger_reached")
         if fired and order.side * state.target.qty < 0:
             self._target.close(order.purpose)
-            state.resize_ns = NEVER
+            state.resize_ns, state.exited_by = NEVER, order.purpose
 
     def _manage_orders(self) -> int:
         was_idle = not self._target.own_orders()
@@ -165,6 +187,7 @@ class Executor:
     def _act_on(self, signal: Signal, purpose: str, keeps_size: bool = False) -> None:
         place_in_journal = len(self._account.rows)  # ahead of the orders that it causes
         self._check.forget_refusal()
+        self.state.exited_by = ""
         objection = "" if keeps_size else self._size(purpose)
         self.work()
         self._journal(signal, place_in_journal, objection or self._check.state.last_refusal)

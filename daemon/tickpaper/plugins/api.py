@@ -137,6 +137,8 @@ class _Shown(Generic[Value]):
 class Strategy(Plugin):
     """Override the hooks you need. Returning None leaves the last signal standing."""
 
+    is_control = False  # a yardstick, which a loss halt would cut short
+
     position = _Shown[Position]()  # in this symbol
     equity = _Shown[float]()  # of the whole account
     orders = _Shown[tuple[WorkingOrder, ...]]()  # in this symbol

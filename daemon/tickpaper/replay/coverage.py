@@ -1,4 +1,4 @@
-"""What a finished replay's user must be told: what could not trade, and what had seen this data before."""
+"""What a finished replay's user must be told: what could not trade."""
 
 from collections.abc import Iterator
 
@@ -7,9 +7,8 @@ from tickpaper.bybit.instruments import Catalogue
 from tickpaper.data.readers import Warn
 from tickpaper.engine.runner import StrategyRunner
 from tickpaper.errors import InputError
+from tickpaper.plugins.inspection import undeclared_columns
 from tickpaper.replay.run import Run
-from tickpaper.rows import Notice
-from tickpaper.units import iso_time
 
 
 def check_coverage(run: Run, catalogue: Catalogue, warn: Warn) -> list[str]:
@@ -33,6 +32,9 @@ def check_coverage(run: Run, catalogue: Catalogue, warn: Warn) -> list[str]:
     for runner in engine.runners.values() if traded else ():
         for reason in _reasons_for_idling(runner, run):
             warn(reason)
+    for key, plugin in run.plugins.items():
+        if columns := undeclared_columns(plugin):
+            warn(f"{key} gets NaN for {', '.join(columns)}, unless its BarNeed lists that under `columns`")
     return traded
 
 
@@ -56,15 +58,3 @@ def _reasons_for_idling(runner: StrategyRunner, run: Run) -> Iterator[str]:
         ):
             found = f"{len(series.bars)} of the {need.warm_up} {need.interval} bars that it needs"
             yield f"{runner.name} never finished warming up on {symbol}: the input has {found}"
-
-
-def in_sample_notices(run: Run) -> Iterator[Notice]:
-    """They go in the journal, so that a report of this replay knows too."""
-    end_ns = run.engine.clock.now_ns
-    for name, runner in run.engine.runners.items():
-        for key in [f"strategies.{name}", *(f"gates.{gate}" for gate in runner.settings.gates)]:
-            span = run.plugins[key].trained_on
-            if runner.traders and span and span[0] <= end_ns and run.first_ns <= span[1]:
-                dates = f"{iso_time(span[0])} to {iso_time(span[1])}"
-                detail = f"the input overlaps the training span of {key} ({dates}), so its result flatters it"
-                yield Notice(end_ns, "warning", "in_sample", name, "", detail)

@@ -16,9 +16,10 @@ from tickpaper.data.inputs import Inputs
 from tickpaper.data.readers import Progress, Warn
 from tickpaper.engine.summary import summarise_accounts
 from tickpaper.errors import InputError
-from tickpaper.replay.coverage import check_coverage, in_sample_notices
+from tickpaper.replay.coverage import check_coverage
 from tickpaper.replay.doubts import DoubtTally
 from tickpaper.replay.run import Recipe, Run
+from tickpaper.replay.seen_data import seen_data_notices
 from tickpaper.rows import AccountSummary, Notice
 from tickpaper.settings import Settings
 from tickpaper.storage.checkpoints import write_checkpoint
@@ -51,6 +52,8 @@ def replay(
     on_progress: Progress | None = None,
 ) -> Outcome:
     settings = _fit_to_inputs(config.settings, inputs, symbols, warn)
+    if inputs.simulated:
+        warn("the input is of a SIMULATED market, and says nothing about Bybit")
     with _new_folder(state_dir) as folder, Journal(folder.journal, writable=True) as journal:
         catalogue = _find_catalogue(inputs, settings, config, instruments_file)
         # A contract that has closed since was trading when it was recorded.
@@ -64,7 +67,7 @@ def replay(
         with journal.transaction():
             _journal_rows(run, inputs, journal, warn, on_progress)
             traded = check_coverage(run, catalogue, warn)
-            overlaps = list(in_sample_notices(run))
+            overlaps = list(seen_data_notices(run))
             journal.append(overlaps)
             for detail in dict.fromkeys(notice.detail for notice in overlaps):
                 warn(detail)
@@ -79,6 +82,7 @@ def replay(
                 candle_interval=max(
                     (each.interval for each in inputs.candles), key=INTERVALS_NS.__getitem__, default=""
                 ),
+                simulated=int(inputs.simulated),
                 approximate_fills=int(settings.bookless),
             )
         # What the models learned, for a warm start.

@@ -1,6 +1,7 @@
 """An engine at work on files."""
 
 from collections.abc import Iterator
+from contextlib import nullcontext
 from itertools import chain, islice
 
 from msgspec import Struct, structs
@@ -16,9 +17,10 @@ from tickpaper.errors import InputError
 from tickpaper.events import Event
 from tickpaper.instruments import Instrument
 from tickpaper.plugins.api import Gate, Plugin, Strategy
-from tickpaper.plugins.loading import PluginLoader
+from tickpaper.plugins.inspection import Reach, is_built_in, loaded_file, watching
+from tickpaper.plugins.loading import PluginLoader, split_file_kind
 from tickpaper.rows import Row
-from tickpaper.settings import Settings
+from tickpaper.settings import PluginSettings, Settings
 from tickpaper.storage.folder import StateFolder
 
 EVENTS_PER_BATCH = 5_000
@@ -46,18 +48,20 @@ class Run:
         self.engine = Engine(loader)
         self.events = self.first_ns = 0
         self._recipe = recipe
-        used_gates = sorted({gate for strategy in settings.strategies.values() for gate in strategy.gates})
         # One of each, by config key, to learn what they need.
-        self.plugins: dict[str, Plugin] = {
-            **{
-                f"gates.{name}": loader.create(Gate, settings.gates[name], TRIAL_INSTRUMENT)
-                for name in used_gates
-            },
-            **{
-                f"strategies.{name}": loader.create(Strategy, strategy, TRIAL_INSTRUMENT)
-                for name, strategy in settings.strategies.items()
-            },
-        }
+        self.plugins: dict[str, Plugin] = {}
+        self.loaded_files: dict[str, str | None] = {}
+        for name in sorted({gate for strategy in settings.strategies.values() for gate in strategy.gates}):
+            self._try_out(f"gates.{name}", Gate, settings.gates[name], loader)
+        for name, strategy in settings.strategies.items():
+            self._try_out(f"strategies.{name}", Strategy, strategy, loader)
+
+    def _try_out(self, key: str, base: type[Plugin], settings: PluginSettings, loader: PluginLoader) -> None:
+        reached: list[Reach] = []
+        is_ours = not split_file_kind(settings.kind) and is_built_in(loader.prepare(base, settings)[0])
+        with nullcontext() if is_ours else watching(reached):
+            self.plugins[key] = loader.create(base, settings, TRIAL_INSTRUMENT)
+        self.loaded_files[key] = loaded_file(self.plugins[key], reached)
 
     def needing_a_book(self) -> list[str]:
         return [key for key, plugin in self.plugins.items() if plugin.bars is None and not plugin.price_only]

@@ -66,8 +66,10 @@ class Daemon:
         self, config: Config, folder: StateFolder, journal: Journal, simulated: SimulatedClock | None
     ) -> None:
         self.config = config
-        self._log_constants: dict[str, object] = {"market": "simulated"} if simulated else {}
-        self._simulated = simulated is not None
+        if simulated:
+            journal.set_facts(simulated=1)  # for good: its accounts hold simulated money from now on
+        self._simulated = bool(journal.facts().get("simulated"))
+        self._log_constants: dict[str, object] = {"market": "simulated"} if self._simulated else {}
         self._folder = folder
         configure_logging(config.log.level, **self._log_constants)
         Market("", Settings())  # load the kernels now, and not while frames are waiting
@@ -80,7 +82,7 @@ class Daemon:
         self._clock = ReceiveClock(self.engine.clock.now_ns, simulated)
         self.bus = Bus(self._clock)
         self.rest_sync = RestSync(config.feed.rest_url, self.engine, self.bus)
-        self._intake = Intake(self.engine, self.bus)
+        self._intake = Intake(self.engine, self.bus, self._simulated)
         self._recorder = Recorder(folder, journal)
         self._status_reader = StatusReader(self.engine)
         self._operator = Operator(self)

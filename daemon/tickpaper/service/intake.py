@@ -40,8 +40,9 @@ def _decode_other(time_ns: int, frame: bytes) -> Event | Reply | None:
 class Intake:
     """The only caller of the daemon's engine. It owns the lines that are not on the tape yet."""
 
-    def __init__(self, engine: Engine, bus: Bus) -> None:
+    def __init__(self, engine: Engine, bus: Bus, simulated: bool) -> None:
         self.engine = engine
+        self._simulated = simulated
         self.on_reply: Callable[[Reply], None] = lambda reply: None
         self.frames = self.bad_frames = self.inputs = self.file_bytes = 0
         self.last_bad_frame = ""
@@ -104,7 +105,7 @@ class Intake:
         """What a tape file needs in order to be replayed without those before it."""
         engine, time_ns = self.engine, self.engine.clock.now_ns
         self.file_bytes = 0
-        self.record(events.TapeHeader(time_ns, TAPE_FORMAT, versions()))
+        self.record(events.TapeHeader(time_ns, TAPE_FORMAT, versions(), self._simulated))
         self.record(events.Instruments(time_ns, tuple(engine.instruments.values())))
         for feed in engine.feeds.values():
             if feed.market.tradable(time_ns) or feed.bars.series:

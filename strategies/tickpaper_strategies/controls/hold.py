@@ -9,6 +9,7 @@ from tickpaper import Market, Signal
 class Hold(tickpaper.Strategy):
     """Takes one position and keeps it: what the market alone would have paid."""
 
+    is_control = True
     price_only = True
 
     class Params(tickpaper.Params, frozen=True):

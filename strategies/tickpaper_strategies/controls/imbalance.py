@@ -9,6 +9,8 @@ from tickpaper import Market, Signal
 class Imbalance(tickpaper.Strategy):
     """Follows the heavier side of the best level: the simplest rule that reads the book."""
 
+    is_control = True
+
     class Params(tickpaper.Params, frozen=True):
         threshold: Annotated[float, Meta(gt=0, lt=1)] = 0.8
         expires_after_s: tickpaper.Seconds = 1.0

@@ -12,6 +12,7 @@ CHOICES = [Signal(exposure, 1 / 3, "coin toss") for exposure in (-1.0, 0.0, 1.0)
 class Random(tickpaper.Strategy):
     """Long, short or flat at random: what the costs alone would have taken."""
 
+    is_control = True
     price_only = True
 
     class Params(tickpaper.Params, frozen=True):

@@ -27,12 +27,7 @@ class DualAttention(tickpaper.Strategy):
         slippage_bps: Annotated[float, Meta(ge=0, le=1000)] = 1.5  # on each order, with half the spread
         cost_multiple: Annotated[float, Meta(ge=0, le=100)] = 1.0
 
-    class State(tickpaper.State):
-        side: int = 0
-        expires_ns: int = 0
-
     params: Params
-    state: State
 
     def setup(self) -> None:
         model = load_model(self.params.model)
@@ -46,7 +41,7 @@ class DualAttention(tickpaper.Strategy):
         windows.prepare()
 
     def on_bar(self, market: Market, bars: Array) -> Signal | None:
-        params, state = self.params, self.state
+        params = self.params
         fee_bps = float(self.instrument.taker_fee_rate) * BPS
         cost_bps = params.cost_multiple * (fee_bps + params.slippage_bps)
         self._windows.fill(bars, self._inputs)
@@ -56,20 +51,19 @@ class DualAttention(tickpaper.Strategy):
             return None
         move_bps, trend, attention, policy = forecast
 
-        held = state.side if market.time_ns < state.expires_ns else 0
+        held = int(np.sign(self.position.qty))
         if params.policy == "forecast":
-            state.side = follow_forecast(move_bps, 2 * cost_bps, held)
+            side = follow_forecast(move_bps, 2 * cost_bps, held)
         else:
-            state.side = follow_actor(policy, held)
+            side = follow_actor(policy, held)
         # The next bar may close a little late, and must find the signal standing even at a horizon of one.
         life_ns = self._horizon_ns + INTERVALS_NS[self._windows.interval] // 2
-        state.expires_ns = market.time_ns + life_ns
 
         noise_bps = abs(self._inputs.scale_bps.item()) * math.sqrt(self._windows.layout.horizon)
-        confidence = NormalDist().cdf((state.side * move_bps if state.side else abs(move_bps)) / noise_bps)
+        confidence = NormalDist().cdf((side * move_bps if side else abs(move_bps)) / noise_bps)
         self._health = {"confidence": confidence}
         reason = self._reason(move_bps, 2 * cost_bps, trend, attention)
-        return Signal(float(state.side), confidence, reason, expires_after_s=life_ns / 1e9)
+        return Signal(float(side), confidence, reason, expires_after_s=life_ns / 1e9)
 
     def health(self) -> dict[str, float]:
         return self._health

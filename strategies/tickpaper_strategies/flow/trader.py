@@ -46,7 +46,9 @@ class FlowTrader(tickpaper.Strategy):
 
     def on_bar(self, market: Market, bars: Array) -> Signal:
         state = self.state
-        held, state.exposure = state.exposure, 0.0
+        # A halt or a blocked entry can leave it flat, whatever it last asked for.
+        held = state.exposure if state.exposure * self.position.qty > 0 else 0.0
+        state.exposure = 0.0
         close_ns = np.array([bar_close_ns(int(bars["open_ns"][-1]), self._interval)])
         self._call.inputs[0][:] = conditions_of(moves_of(bars)[:, None], close_ns)
         forecast = try_inference(self.report, self._forecast)

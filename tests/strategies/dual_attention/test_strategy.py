@@ -4,7 +4,6 @@ import subprocess
 import sys
 from types import SimpleNamespace
 
-import msgspec
 import numpy as np
 import pytest
 
@@ -92,20 +91,19 @@ def test_a_higher_fee_trades_less(walk, policy):
     assert turnover(fee="0") > turnover(fee="0.0003") > turnover(fee="0.05") == 0
 
 
-def test_a_restored_strategy_keeps_its_side_unless_the_signal_has_expired(walk):
+def test_below_its_costs_it_keeps_only_a_position_that_it_really_has(walk):
     stop = next(
         stop for stop in range(128, 700) if signals(make(cost_multiple=0), walk, [stop])[0].exposure > 0
     )
-    now_ns = int(walk.close_ns[stop - 1])
-    for expires_ns, exposure in ((now_ns + HOUR_NS, 1), (now_ns, 0)):
-        saved = msgspec.json.encode(DualAttention.State(side=1, expires_ns=expires_ns))
-        restored = make(msgspec.json.decode(saved, type=DualAttention.State), cost_multiple=100)
-        assert signals(restored, walk, [stop])[0].exposure == exposure
+    for qty, exposure in ((2.0, 1), (0.0, 0), (-2.0, 0)):
+        strategy = make(cost_multiple=100)
+        strategy.position = SimpleNamespace(qty=qty)
+        assert signals(strategy, walk, [stop])[0].exposure == exposure
 
 
 def test_an_unknown_value_is_reported_and_not_traded(walk):
     strategy, heard, bars = make(), [], walk.bars[:128].copy()
-    strategy._reporter = lambda cause, detail: heard.append(cause)
+    strategy.report = lambda cause, detail: heard.append(cause)
     bars["volume"][-1] = np.nan
     assert strategy.on_bar(SimpleNamespace(time_ns=0), bars) is None
     assert heard == ["inference_failed"]

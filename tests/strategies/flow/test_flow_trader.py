@@ -72,13 +72,15 @@ def test_it_opens_above_costs_stays_while_the_mean_agrees_and_sizes_by_variance(
     strategy = FlowTrader(FlowTrader.Params(risk_aversion=10, max_exposure=0.8), instrument())
     bars = read_candles([write_candles()[0]], print)[0].bars[:WARM_UP_BARS]
 
-    def exposure(mean_bps, deviation_bps):
+    def exposure(mean_bps, deviation_bps, filled=True):
+        strategy.position = SimpleNamespace(qty=strategy.state.exposure if filled else 0.0)
         monkeypatch.setattr(trader, "moments", lambda *_: (mean_bps / 1e4, (deviation_bps / 1e4) ** 2))
         return strategy.on_bar(BOOK, bars).exposure
 
     # Two fees of 5.5 bps and a spread of 2.
     script = [(12.9, 200), (16, 200), (1, 200), (-1, 200), (-16, 400), (-50, 50), (np.nan, np.nan)]
     assert [exposure(*step) for step in script] == pytest.approx([0, 0.4, 0.4, 0, -0.1, -0.8, 0])
+    assert [exposure(16, 200), exposure(1, 200, filled=False)] == pytest.approx([0.4, 0])
 
 
 def test_a_replay_trades_on_the_forecasts_that_evaluate_scores(tmp_path, write_candles, instruments):

@@ -103,7 +103,7 @@ def test_a_restored_strategy_carries_on_with_its_trade(bars):
 
 def test_a_dead_market_is_consolidation_and_a_missing_value_is_reported(bars):
     strategy, reports = detector(), []
-    strategy._reporter = lambda cause, detail: reports.append(cause)
+    strategy.report = lambda cause, detail: reports.append(cause)
     window = bars[: strategy.bars.warm_up].copy()
     window[["open", "high", "low", "close", "volume"]] = (5, 5, 5, 5, 0)
     assert strategy.on_bar(None, window).reason.startswith("consolidation 100%")

@@ -49,7 +49,7 @@ def _v1_feed(listing: Fields) -> Fields:
     }
 
 
-def _v1_trader(trader: Fields, opened_ns: int) -> Fields:
+def _v1_trader(trader: Fields, opened_ns: int, hook: str) -> Fields:
     state, manager, venue = trader["state"], trader["state"]["manager"], trader["state"]["venue"]
     places = {order_id: order.pop("place") for order_id, order in venue["orders"].items()}
     for order in venue["orders"].values():
@@ -57,7 +57,14 @@ def _v1_trader(trader: Fields, opened_ns: int) -> Fields:
     requests = [_pick(each, "due_ns", "action", "order_id", "qty", "price") for each in venue["in_flight"]]
     target = _pick(manager, "purpose", "closing", "close_first", "retry_ns", "repriced_ns")
     target |= _pick(manager, qty="target", set_ns="target_ns")
+    has_exited = state["signal"]["exposure"] and manager["purpose"] in (
+        "stop",
+        "take_profit",
+        "trailing_stop",
+    )
     wish = _pick(state, "signal", "expires_ns", "resize_ns", "gate_scale", "wake_ns") | {
+        "given_by": hook,
+        "exited_by": manager["purpose"] if has_exited else "",
         "target": target | {"sent_ns": max(manager["sent_ns"], default=None)},
         "exits": _pick(manager, moved_ns="exits_moved_ns", retry_ns="exit_retry_ns"),
     }
@@ -77,12 +84,13 @@ def _v1_trader(trader: Fields, opened_ns: int) -> Fields:
 
 
 def _v1_runner(name: str, desk: Fields, opened_ns: OpeningTimes) -> Fields:
+    hook = "on_bar" if desk["state"]["bar_interval"] else "on_book"
     kept = ("terms", "account", "retired", "failure", "bar_interval", "health_minute", "sampled")
     return {
         "state": _pick(desk["state"], *kept)
         | {"monitor": _pick(desk["state"], "resetting", "review_due_ns")},
         "traders": {
-            symbol: _v1_trader(trader, opened_ns.get((name, symbol), 0))
+            symbol: _v1_trader(trader, opened_ns.get((name, symbol), 0), hook)
             for symbol, trader in desk["traders"].items()
         },
     }

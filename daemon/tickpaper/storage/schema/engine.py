@@ -139,6 +139,8 @@ class StoredExits(Record, frozen=True):
 
 class StoredWish(Record, frozen=True):
     signal: StoredSignal
+    given_by: str
+    exited_by: str
     expires_ns: int
     resize_ns: int
     gate_scale: float
