@@ -19,9 +19,9 @@ from tickpaper import events
 from tickpaper.broker.queue import QUEUE_MODELS
 from tickpaper.commands.terminal import warn
 from tickpaper.data.inputs import Inputs
+from tickpaper.data.orders import RealOrder, read_orders
 from tickpaper.replay import shadow
 from tickpaper.replay.own_orders import strangers, unpack, without
-from tickpaper.replay.shadow import RealOrder
 
 
 def hftbacktest_fills(peer: Popen, tape: list[events.Event], orders: list[RealOrder], tick: float) -> dict:
@@ -44,7 +44,7 @@ def hftbacktest_fills(peer: Popen, tape: list[events.Event], orders: list[RealOr
 
 
 def report(path: Path, peer: Popen | None) -> None:
-    name, orders = path.name.removesuffix(".orders.csv"), shadow.read_orders(path)[2]
+    name, orders = path.name.removesuffix(".orders.csv"), read_orders(path, print).orders
     inputs = Inputs([path.with_name(f"{name}.tape.gz")], warn)
     tape, (symbol,) = list(inputs.events()), inputs.symbols
     tick = float(np.diff(sorted({order.price for order in orders})).min())

@@ -9,6 +9,7 @@ from msgspec import structs
 
 from support import tickpaper
 from tickpaper.data.inputs import Inputs
+from tickpaper.data.orders import RealOrder, read_orders
 from tickpaper.errors import InputError
 from tickpaper.replay import own_orders, shadow
 
@@ -41,10 +42,12 @@ def test_orders_saved_by_a_spreadsheet(tmp_path):
     (tmp_path / "clean.csv").write_text(ORDERS)
     saved = ORDERS.replace(",", ";").replace("buy", "Buy").replace("side", "Side").replace("\n", "\r\n")
     (tmp_path / "saved.csv").write_text(f"\ufeff{saved};;;;;\r\n")
-    assert shadow.read_orders(tmp_path / "saved.csv")[2] == shadow.read_orders(tmp_path / "clean.csv")[2]
+    assert (
+        read_orders(tmp_path / "saved.csv", print).orders == read_orders(tmp_path / "clean.csv", print).orders
+    )
     (tmp_path / "rounded.csv").write_text(ORDERS.replace(str(T0 + 10**8), "1.76723E+18"))
-    with pytest.raises(InputError, match=r"line 2: placed_ns is 1\.76723E\+18"):
-        shadow.read_orders(tmp_path / "rounded.csv")
+    with pytest.raises(InputError, match=r"line 2: the time 1\.76723E\+18 has lost"):
+        read_orders(tmp_path / "rounded.csv", print)
 
 
 def book(ms, update_id, bids):
@@ -87,14 +90,14 @@ def test_a_price_that_comes_into_view_empty_has_no_queue(tmp_path, monkeypatch, 
         monkeypatch.setattr(shadow, "FULL_BYTES", 0)
     lines = [book(0, 2, {100: 1}), book(500, 3, {100: 2}), book(600, 4, {98: 1}), book(700, 5, {99: 5})]
     (tmp_path / "x.tape").write_text("\n".join([*lines, sale(1000, 99, 1)]))
-    order = shadow.RealOrder(T0 + 10**8, "buy", Decimal(99), Decimal(1))
+    order = RealOrder(T0 + 10**8, "buy", Decimal(99), Decimal(1))
     stream = Inputs([tmp_path / "x.tape"], print).events()
     assert shadow.shadow_fills(stream, "XUSDT", [order], "pessimistic", print) == [T0 + 10**9]
 
 
 def test_on_real_orders_the_default_model_beats_hftbacktests_best_and_is_not_kind(shared_data):
     """hftbacktest 2.4.4 gets 397 of these wrong. benchmarks/fill_fidelity.py measures that."""
-    orders = shadow.read_orders(shared_data / "queue/cme-es-2023-12-25.orders.csv")[2]
+    orders = read_orders(shared_data / "queue/cme-es-2023-12-25.orders.csv", print).orders
     tape = list(Inputs([shared_data / "queue/cme-es-2023-12-25.tape.gz"], print).events())
     verdicts = Counter()
     for group in own_orders.strangers(orders):

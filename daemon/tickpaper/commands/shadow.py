@@ -16,7 +16,9 @@ def shadow(
     recordings: Annotated[
         list[Path], Argument(metavar="TAPE...", help="Book and trades for the orders' span.")
     ],
-    orders: Annotated[Path, Option(help="CSV with placed_ns, cancel_ns, side, price and qty.")],
+    orders: Annotated[
+        Path, Option(help="CSV with placed_ns, cancel_ns, side, price and qty, or Bybit's order history.")
+    ],
     instruments: InstrumentsFile = None,
     symbol: Annotated[
         str | None, Option(help="Needed if the tape has several, and the CSV no such column.")
@@ -32,10 +34,12 @@ def shadow(
     """Play real orders as paper orders, and print them again with `paper_fill_ns`."""
     from tickpaper.bybit.instruments import read_catalogue
     from tickpaper.data.inputs import Inputs
+    from tickpaper.data.orders import read_orders
     from tickpaper.replay import own_orders, shadow
     from tickpaper.storage.export import write_csv
 
-    header, rows, real = shadow.read_orders(orders)
+    listed = read_orders(orders, warn)
+    header, rows, real = listed.header, listed.rows, listed.orders
     inputs = Inputs(recordings, warn)
     symbol = symbol or (min(inputs.symbols) if len(inputs.symbols) == 1 else None)
     catalogue = read_catalogue(instruments) if instruments else None
@@ -61,7 +65,7 @@ def shadow(
         sys.stdout, [*header, "paper_fill_ns"], ([*row, at] for row, at in zip(rows, times, strict=True))
     )
 
-    if real and "first_fill_ns" in (name.strip().lower() for name in header):
+    if real and listed.has_fills:
         verdicts = shadow.score(real, times)
         kinds = ", ".join(f"{verdicts[kind]} {kind}" for kind in shadow.WRONG)
         say(f"{1 - verdicts['right'] / len(real):.1%} of {len(real)} orders are wrong: {kinds}.")

@@ -11,8 +11,9 @@ from decimal import Decimal
 import numpy as np
 
 from tickpaper import events
+from tickpaper.data.orders import RealOrder
 from tickpaper.events import BookUpdate, Event
-from tickpaper.replay.shadow import CLOSE_ENOUGH_NS, RealOrder
+from tickpaper.replay.shadow import CLOSE_ENOUGH_NS
 
 Level = tuple[str, float]  # side and price
 

@@ -1,19 +1,17 @@
 """Plays real orders as paper orders, to test the fill model against what really happened."""
 
-import csv
 from collections import Counter
 from collections.abc import Iterable
-from decimal import Decimal
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Literal
 
-import msgspec
-from msgspec import Meta, Struct, structs
+from msgspec import structs
 
 from tickpaper import events
 from tickpaper.broker.fills.maker import RestingOrders
 from tickpaper.broker.fills.taker import would_take
 from tickpaper.broker.orders import BUY, SELL, Order
+from tickpaper.data.orders import RealOrder
 from tickpaper.data.readers import Warn
 from tickpaper.errors import InputError
 from tickpaper.events import Event
@@ -21,61 +19,11 @@ from tickpaper.instruments import Instrument
 from tickpaper.market.history import FULL_BYTES
 from tickpaper.market.market import Market
 from tickpaper.settings import Settings
-from tickpaper.units import MILLISECOND, NEVER, plain
+from tickpaper.units import MILLISECOND, plain
 
 CLOSE_ENOUGH_NS = 100 * MILLISECOND
-Time = Annotated[int, Meta(ge=10**18, le=NEVER)]
 Verdict = Literal["right", "false", "early", "late", "missed"]
 WRONG: tuple[Verdict, ...] = ("false", "early", "late", "missed")
-
-
-class RealOrder(Struct):
-    placed_ns: Time
-    side: Literal["buy", "sell"]
-    price: Decimal
-    qty: Decimal
-    cancel_ns: Time = NEVER
-    symbol: str | None = None
-    first_fill_ns: Time | None = None  # to score it and to take it out of the book; never for the model
-    line: int = 0
-
-
-def read_orders(path: Path) -> tuple[list[str], list[list[str]], list[RealOrder]]:
-    """The header and rows as they stand, and the orders in them."""
-    try:
-        lines = path.read_text("utf-8-sig").splitlines(keepends=True)
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text; save it as CSV in UTF-8") from None
-    title_lines = next((n for n, line in enumerate(lines) if "placed_ns" in line.lower()), None)
-    if title_lines is None:
-        raise InputError(f"{path} needs the columns placed_ns, side, price and qty, and may have cancel_ns")
-    separator = max(",;\t|", key=lines[title_lines].count)
-    reader = csv.reader(lines[title_lines:], delimiter=separator, skipinitialspace=separator != "\t")
-    header = next(reader)
-    names = [name.strip().lower() for name in header]
-    rows, orders = [], []
-    for cells in filter(lambda cells: "".join(cells).strip(), reader):
-        line = title_lines + reader.line_num
-        fields = {name: cell.strip() for name, cell in zip(names, cells, strict=False) if cell.strip()}
-        fields["side"] = fields.get("side", "").lower()
-        try:
-            for name in ("placed_ns", "cancel_ns", "first_fill_ns"):
-                if not fields.get(name, "0").isdecimal():
-                    raise ValueError(
-                        f"{name} is {fields[name]}, not whole nanoseconds; a spreadsheet rounds them"
-                    )
-            if "," in fields.get("price", "") + fields.get("qty", ""):
-                raise ValueError("write price and qty with a decimal point, and no commas")
-            order = msgspec.convert(fields | {"line": line}, RealOrder, strict=False)
-            if not all(number.is_finite() and 0 < number < 10**15 for number in (order.price, order.qty)):
-                raise ValueError("price and qty must be above zero, and below 1e15")
-            if order.cancel_ns < order.placed_ns or "".join(cells[len(header) :]).strip():
-                raise ValueError("it is cancelled before it is placed, or has more cells than the header")
-        except ValueError as error:
-            raise InputError(f"{path}, line {line}: {error}") from None
-        rows.append((cells + [""] * len(header))[: len(header)])
-        orders.append(order)
-    return header, rows, orders
 
 
 def check_grid(orders: Iterable[RealOrder], instrument: Instrument, path: Path) -> None:

@@ -1,19 +1,12 @@
 """Telling candle files from recordings, by their first bytes."""
 
-import gzip
-import lzma
 import re
-import zipfile
-import zlib
 from pathlib import Path
 
-import zstandard
-
+from tickpaper.data.content import FEATHER, PARQUET, read_content
 from tickpaper.errors import InputError
 
-PARQUET, FEATHER, ZIP = b"PAR1", b"ARROW1", b"PK\x03\x04"
 GLANCE_BYTES = 4096
-UNREADABLE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, zstandard.ZstdError)
 
 _TAPE = re.compile(rb"^\s*\d+\s+\{", re.MULTILINE)
 _FRAME = re.compile(rb'"(topic|op|success)"\s*:')
@@ -21,35 +14,9 @@ _TRADES = re.compile(rb"\b(side|buy|sell)\b[\"']?\s*[,;\t\n]")
 _CANDLES = re.compile(rb'\b(open|close)\b|"(o|c)"\s*:|\[\s*\[(?:[^][,]+,){4}')
 
 
-def read_content(path: Path, limit: int = -1) -> bytes:
-    """The file's bytes, or its first `limit`, unpacked."""
-    try:
-        match path.suffix.lower():
-            case ".zip":
-                with zipfile.ZipFile(path) as archive:
-                    members = [name for name in archive.namelist() if not name.startswith("__MACOSX")]
-                    if len(members) != 1:
-                        raise InputError(f"{path} holds {len(members)} files; unpack it and name them")
-                    return archive.open(members[0]).read(limit)
-            case ".gz":
-                with gzip.open(path) as packed:
-                    return packed.read(limit)
-            case ".xz":
-                with lzma.open(path) as squeezed:
-                    return squeezed.read(limit)
-            case ".zst":
-                with zstandard.open(path) as stream:
-                    return bytes(stream.read(limit))
-            case _:
-                with path.open("rb") as file:
-                    return file.read(limit)
-    except UNREADABLE as error:
-        raise InputError(f"{path} cannot be read: {getattr(error, 'strerror', None) or error}") from None
-
-
-def holds_frames(content: bytes) -> bool:
+def holds_frames(path: Path) -> bool:
     """Whether it starts like a tape, or like bare frames."""
-    head = content[:GLANCE_BYTES]
+    head = read_content(path, GLANCE_BYTES)
     return bool(_TAPE.search(head)) or b'"topic"' in head
 
 

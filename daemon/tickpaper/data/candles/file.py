@@ -8,87 +8,106 @@ import numpy as np
 
 from tickpaper.arrays import Array
 from tickpaper.bars.bar import OPTIONAL_COLUMNS, PRICE_COLUMNS, empty_bars
-from tickpaper.data.candles.columns import PRICES, TIMES
-from tickpaper.data.candles.numbers import read_numbers
+from tickpaper.data.candles.columns import CANDLES, PRICES, candle_tables
+from tickpaper.data.candles.detect import holds_frames
 from tickpaper.data.candles.part import Part
-from tickpaper.data.candles.table import Table, read_table
-from tickpaper.data.candles.times import read_times
+from tickpaper.data.candles.stored import decode_metadata
+from tickpaper.data.symbols import as_symbol, symbol_in
+from tickpaper.data.tables import TIMES, Table, read_numbers, read_table, read_times
 from tickpaper.errors import InputError
 
 RANGE_SLACK = 0.02  # vendors' opens and closes stray a little outside the high and low
-_PAIR = re.compile(r"(?<![A-Z0-9])([A-Z0-9]*[A-Z][A-Z0-9]*?)[-_/]?(USDT|USDC|USD|PERP)(?![A-Z])")
-_CROSS = re.compile(r"(?<![A-Z0-9])([A-Z0-9]{2,})(BTC|ETH|EUR|JPY|GBP)(?![A-Z])")
+MOST_STRAYS = 0.3  # as a share of the candles. Columns in the wrong order give half or more
+Warn = Callable[[str], None]
 
 
-def symbol_in(text: str) -> str | None:
-    """BTCUSDT from `bybit_BTC_USDT-1h`, `btcusdt2024` or `BTC/USDT:USDT`."""
-    pair = _PAIR.search(text.upper()) or _CROSS.search(text.upper())
-    return pair[1] + pair[2] if pair else None
+def read_parts(path: Path, warn: Warn) -> Iterator[Part]:
+    if holds_frames(path):
+        raise InputError(f"{path} is a recording, and this needs candles; `tickpaper history` gets them")
+    saved = read_table(path, CANDLES)
+    stored = decode_metadata(path, saved.metadata)
+    named = stored.symbol if stored else saved.metadata.get("symbol")
+    for ticker, table in candle_tables(saved, warn):
+        bars, stamped_at_close = _read_bars(table, warn)
+        if "symbol" not in table.frame or table.frame["symbol"].isna().all():
+            symbol = ticker or (named if isinstance(named, str) else symbol_in(path.name))
+            yield Part(path, symbol, bars, stamped_at_close, stored)
+            continue
+        codes, labels = table.frame["symbol"].astype("string").ffill().bfill().str.strip().factorize()
+        for code, label in enumerate(labels):
+            yield Part(path, as_symbol(label), bars[codes == code], stamped_at_close, stored)
 
 
-def read_parts(path: Path, warn: Callable[[str], None]) -> Iterator[Part]:
-    table = read_table(path)
-    _drop_other_rows(table, warn)
-    if table.frame.empty:
-        raise InputError(f"{path} has no candles")
+def _read_bars(table: Table, warn: Warn) -> tuple[Array, bool]:
+    """Leaves the table with the rows that are candles."""
+    all_rows = table.frame.index
+    _drop_edges(table)
     names = [name for name in (*PRICE_COLUMNS, *OPTIONAL_COLUMNS, "tick_volume") if name in table.frame]
-    bars = empty_bars(len(table.frame))
-    bars["open_ns"], stamped_at_close = read_times(table)
     numbers = read_numbers(table, names)
-    ticks = numbers.pop("tick_volume", None)
-    bars["volume"] = np.nan
-    for name, values in numbers.items():
+    if (unpriced := np.isnan([numbers[name] for name in PRICES]).all(axis=0)).any():  # holidays and notes
+        table.frame, numbers = table.frame[~unpriced], {name: numbers[name][~unpriced] for name in names}
+    if table.frame.empty:
+        raise InputError(f"{table.path} has no candles")
+    if count := len(all_rows) - len(table.frame):
+        first = f"{table.unit} {all_rows.difference(table.frame.index)[0]}"
+        warn(f"{table.path}: skipped {count:,} row(s) that are not candles, the first at {first}")
+    volume = numbers.setdefault("volume", np.full(len(table.frame), np.nan))
+    ticks = numbers.pop("tick_volume", volume)
+    if not (volume > 0).any():  # MetaTrader has no true volume for currencies
+        numbers["volume"] = ticks
+    times_ns, stamped_at_close = read_times(table, evenly_spaced=True)
+    _check(table, numbers, warn)
+    bars = empty_bars(len(times_ns))
+    for name, values in (numbers | {"open_ns": times_ns}).items():
         bars[name] = values
-    if ticks is not None and not (bars["volume"] > 0).any():  # MetaTrader has no true volume for currencies
-        bars["volume"] = ticks
-    _check(table, bars, warn)
-    if "symbol" not in table.frame or table.frame["symbol"].isna().all():
-        yield Part(path, table.symbol or symbol_in(path.name), bars, stamped_at_close, table.stored)
-        return
-    labels = table.frame["symbol"].astype("string").ffill().bfill().str.strip()
-    for label in labels.unique():
-        rows = bars[(labels == label).to_numpy(bool)]
-        yield Part(path, symbol_in(label) or label.upper(), rows, stamped_at_close, table.stored)
+    return bars, stamped_at_close
 
 
-def _drop_other_rows(table: Table, warn: Callable[[str], None]) -> None:
-    """Holidays, notes and totals, and a last line that a download cut short."""
+def _drop_edges(table: Table) -> None:
+    """Units under the header, totals at the foot, and a last line that a download cut short."""
     frame = table.frame
-    present = frame[list(PRICES)].notna()
-    skipped = ~present.any(axis=1)
-    for edge in (0, -1) if len(frame) > 2 else ():  # units under the header, totals at the foot
-        skipped.iloc[edge] |= not re.search(r"\d", " ".join(map(str, frame.iloc[edge].filter(TIMES))))
-    if table.torn and len(frame) > 1 and frame.iloc[-1].count() < frame.iloc[:-1].count(axis=1).min():
-        skipped.iloc[-1] = True
-    if skipped.any():
-        first = f"{table.unit} {frame.index[skipped][0]}"
-        warn(f"{table.path}: skipped {skipped.sum():,} row(s) that are not candles, the first at {first}")
-        table.frame = frame[~skipped]
+    if (
+        table.torn
+        and len(frame) > 1
+        and frame.iloc[-1].count() < frame.iloc[:-1].notna().to_numpy().sum(1).min()
+    ):
+        frame = frame.iloc[:-1]
+    if len(frame) > 2:
+        first, last = (
+            not re.search(r"\d", " ".join(map(str, frame.iloc[at].filter(TIMES)))) for at in (0, -1)
+        )
+        frame = frame.iloc[int(first) : len(frame) - last]
+    table.frame = frame
 
 
-def _check(table: Table, bars: Array, warn: Callable[[str], None]) -> None:
+def _check(table: Table, columns: dict[str, Array], warn: Warn) -> None:
     def refuse(wrong: Array, problem: str) -> None:
         if wrong.any():
             at = int(wrong.argmax())
-            values = {name: bars[name][at] for name in (*PRICE_COLUMNS, *OPTIONAL_COLUMNS)}
-            raise table.fault(table.frame.index[at], problem.format_map(values))
+            raise table.fault(
+                table.frame.index[at], problem.format_map({n: v[at] for n, v in columns.items()})
+            )
 
     for name in PRICES:
-        refuse(np.isnan(bars[name]), f"{name} is missing; mend or delete the row")
-        refuse(bars[name] <= 0, f"{name} is {{{name}}}, and a price must be above zero")
-    for name in (*PRICE_COLUMNS, *OPTIONAL_COLUMNS):
-        refuse(np.isinf(bars[name]), f"{name} is infinite")
-        if name != "funding_rate" and (negative := bars[name] < 0).any():  # a vendor's overflow, usually
+        refuse(np.isnan(columns[name]), f"{name} is missing; mend or delete the row")
+        refuse(columns[name] <= 0, f"{name} is {{{name}}}, and a price must be above zero")
+    for name, values in columns.items():
+        refuse(np.isinf(values), f"{name} is infinite")
+        if name != "funding_rate" and (negative := values < 0).any():  # a vendor's overflow, usually
             first = f"{table.unit} {table.frame.index[negative.argmax()]}"
             warn(f"{table.path}: {negative.sum():,} negative {name}(s) read as unknown, the first at {first}")
-            bars[name][negative] = np.nan
-    refuse(
-        bars["high"] < bars["low"], "the high {high} is below the low {low}; check the order of the columns"
+            columns[name] = np.where(negative, np.nan, values)
+    opens, highs, lows, closes = (columns[name] for name in PRICES)
+    refuse(highs < lows, "the high {high} is below the low {low}; check the order of the columns")
+    top, bottom = np.maximum(opens, closes), np.minimum(opens, closes)
+    if not (strays := (top > highs) | (bottom < lows)).any():
+        return
+    outside = "the open {open} or close {close} is outside the range {low} to {high}"
+    if strays.sum() > max(MOST_STRAYS * len(strays), 3):
+        refuse(strays, f"{outside}, as in {strays.mean():.0%} of the candles; check the order of the columns")
+    refuse(np.maximum(top / highs, lows / bottom) > 1 + RANGE_SLACK, outside.replace("is", "is far", 1))
+    first = f"{table.unit} {table.frame.index[strays.argmax()]}"
+    warn(
+        f"{table.path}: widened {strays.sum():,} candle(s) to hold their open and close, the first at {first}"
     )
-    top, bottom = np.maximum(bars["open"], bars["close"]), np.minimum(bars["open"], bars["close"])
-    excess = np.maximum(top / bars["high"], bars["low"] / bottom) - 1
-    refuse(excess > RANGE_SLACK, "the open {open} or close {close} is far outside the range {low} to {high}")
-    if strays := int((excess > 0).sum()):
-        first = f"{table.unit} {table.frame.index[(excess > 0).argmax()]}"
-        warn(f"{table.path}: widened {strays:,} candle(s) to hold their open and close, the first at {first}")
-        bars["high"], bars["low"] = np.maximum(bars["high"], top), np.minimum(bars["low"], bottom)
+    columns["high"], columns["low"] = np.maximum(highs, top), np.minimum(lows, bottom)

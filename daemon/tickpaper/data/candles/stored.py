@@ -1,5 +1,6 @@
 """The Parquet file that `tickpaper history` writes."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 import msgspec
@@ -22,9 +23,9 @@ class _Versioned(msgspec.Struct):
     version: int
 
 
-def decode_metadata(path: Path, metadata: dict[bytes, bytes] | None) -> HistoryMetadata | None:
+def decode_metadata(path: Path, metadata: Mapping[bytes, bytes]) -> HistoryMetadata | None:
     """None for a file that another program wrote."""
-    saved = (metadata or {}).get(METADATA_KEY)
+    saved = metadata.get(METADATA_KEY)
     if saved is None:
         return None
     try:

@@ -70,7 +70,7 @@ class CandleFile:
         mend = "move it away, or name another folder with -o"
         try:
             table = pq.read_table(self.path)
-            stored = decode_metadata(self.path, table.schema.metadata)
+            stored = decode_metadata(self.path, table.schema.metadata or {})
             if stored is None or (stored.symbol, stored.interval) != (self.symbol, self.interval):
                 raise InputError(f"{self.path} is not a download of these candles; {mend}")
             bars = empty_bars(len(table))

@@ -7,13 +7,14 @@ import numpy as np
 import pandas as pd
 
 from tickpaper.arrays import Array
-from tickpaper.data.candles.table import Table
+from tickpaper.data.tables.table import UNIT, Table
 
 _DECORATION = "[\\s'\u2019\u00a0\u202f$€£¥]|USDT?|EUR"
 _EXPONENTS = {"[kK]": "e3", "M": "e6", "B": "e9", "%": "e-2"}
 _NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 _SCIENTIFIC = r"-?\d[.,]\d+[eE][-+]?\d+"  # either mark is a decimal one here
-_BLANKS = ("", "-", "null", "NaN")
+_BLANKS = ("", "-", "null", "none", "nan", "na", "n/a", "#n/a", "<na>")
+_PER_WHOLE = {"%": 100, "pct": 100, "percent": 100, "bps": 10_000, "fraction": 1}
 
 
 def _floats(column: Any) -> Array:
@@ -47,11 +48,21 @@ def _decimal_mark(table: Table, cells: Any) -> str:
 
 
 def read_numbers(table: Table, names: Sequence[str]) -> dict[str, Array]:
-    """NaN for an empty cell. One decimal mark holds for the whole file."""
+    """NaN for an empty cell. A title such as `rate (%)` gives the unit of cells that lack their own."""
+    numbers = _as_written(table, names)
+    for name in names:
+        if unit := UNIT.search(table.titles[name]):
+            has_own = table.text(name).str.endswith("%").to_numpy(bool)
+            numbers[name] = np.where(has_own, numbers[name], numbers[name] / _PER_WHOLE[unit[0].lower()])
+    return numbers
+
+
+def _as_written(table: Table, names: Sequence[str]) -> dict[str, Array]:
+    """One decimal mark holds for the whole file."""
     try:
         return {name: _floats(table.frame[name]) for name in names}
     except (ValueError, TypeError, NotImplementedError):
-        spelled = {name: table.frame[name].astype("string").fillna("") for name in names}
+        spelled = {name: table.text(name) for name in names}
     bare = {name: cells.str.replace(_DECORATION, "", regex=True) for name, cells in spelled.items()}
     mark = _decimal_mark(table, pd.concat(bare.values()))
     numbers = {}
@@ -61,7 +72,7 @@ def read_numbers(table: Table, names: Sequence[str]) -> dict[str, Array]:
         cells = cells.str.replace("\u2212", "-").str.replace(r"^\((.*)\)$", r"-\1", regex=True)
         for suffix, exponent in _EXPONENTS.items():
             cells = cells.str.replace(f"{suffix}$", exponent, regex=True)
-        blank = cells.isin(_BLANKS)
+        blank = cells.str.lower().isin(_BLANKS)
         if (wrong := spelled[name][~blank & ~cells.str.fullmatch(_NUMBER)]).size:
             raise table.fault(wrong.index[0], f"{name} is {wrong.iloc[0][:40]!r}, which is not a number")
         numbers[name] = _floats(cells.mask(blank))
