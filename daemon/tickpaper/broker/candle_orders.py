@@ -27,15 +27,6 @@ def is_reached(order: Order, low: float, high: float) -> bool:
     return beyond >= 0 if order.status == "untriggered" else order.status == "open" and beyond > 0
 
 
-def is_concerned(orders: SymbolOrders, candle: Candle) -> bool:
-    """Whether the candle reaches an order, or may pull a trailing stop along."""
-    low, high = candle.low, candle.high
-    for order in orders.by_id.values():
-        if is_reached(order, low, high) or (order.trigger and order.trigger.trail):
-            return True
-    return False
-
-
 class CandleOrders:
     """One symbol's orders against one candle. Make it while the market still stands at the open."""
 

@@ -6,7 +6,7 @@ the account comes first. All its symbols move at once, so that a hedge is never 
 
 from collections.abc import Sequence
 
-from tickpaper.broker.candle_orders import CandleOrders, is_concerned, is_reached, is_stop, level_of
+from tickpaper.broker.candle_orders import CandleOrders, is_reached, is_stop, level_of
 from tickpaper.broker.orders import BUY, SELL, Order
 from tickpaper.engine.feed import SymbolFeed
 from tickpaper.engine.trader import Trader
@@ -15,29 +15,42 @@ from tickpaper.events import Candle
 JUST_PAST = 1e-7  # of a leg, so that rounding never leaves the price short of a limit
 
 
+def close_candle(feed: SymbolFeed, candle: Candle) -> None:
+    """`close_candles` for one symbol, made quick for the usual candle, which reaches nothing."""
+    for trader in feed.traders:
+        if trader.is_concerned_by(candle):
+            close_candles([(feed, candle)])
+            return
+    feed.close_market(candle)
+    feed.on_candle(candle)
+
+
 def close_candles(closing: Sequence[tuple[SymbolFeed, Candle]]) -> None:
     """Orders match in every symbol, and every market closes, before any plug-in hears of it."""
-    concerned = {
-        trader.account.name: trader
-        for feed, candle in closing
-        for trader in feed.traders
-        if not trader.is_safe_in(candle) or (trader.exchange.by_id and is_concerned(trader.exchange, candle))
-    }
+    concerned: dict[str, Trader] = {}  # one for each account
+    for feed, candle in closing:
+        for trader in feed.traders:
+            if trader.is_concerned_by(candle):
+                concerned[trader.account.name] = trader
     for name in concerned:
-        traders = [
-            (trader, candle)
-            for feed, candle in closing
-            for trader in feed.traders
-            if trader.account.name == name and trader.exchange.is_engaged and feed.market.traded
-        ]
-        if traders:
-            CandleWalk(traders).run()
+        _walk(name, closing)
     for feed, candle in closing:
         feed.close_market(candle)
-    for trader in concerned.values():
-        trader.tell_of_fills()
+    for name in concerned:
+        concerned[name].tell_of_fills()
     for feed, candle in closing:
         feed.on_candle(candle)
+
+
+def _walk(account: str, closing: Sequence[tuple[SymbolFeed, Candle]]) -> None:
+    traders = [
+        (trader, candle)
+        for feed, candle in closing
+        for trader in feed.traders
+        if trader.account.name == account and trader.exchange.is_engaged and feed.market.traded
+    ]
+    if traders:
+        CandleWalk(traders).run()
 
 
 class CandleWalk:

@@ -5,7 +5,7 @@ from msgspec import Struct
 from tickpaper import events
 from tickpaper.account.funding import USUAL_FUNDING_NS
 from tickpaper.clock import Clock
-from tickpaper.engine.candle_walk import close_candles
+from tickpaper.engine.candle_walk import close_candle, close_candles
 from tickpaper.engine.feed import SymbolFeed
 from tickpaper.engine.restatement import Restate
 from tickpaper.engine.roster import Roster
@@ -64,7 +64,7 @@ class Engine:
         elif type(event) is Candle:
             clock.now_ns = time_ns
             if feed := self.feeds.get(event.symbol) or self._feed(event.symbol):
-                close_candles(((feed, event),))
+                close_candle(feed, event)
         elif type(event) is CandleOpen:
             clock.now_ns = time_ns
             if feed := self.feeds.get(event.symbol) or self._feed(event.symbol):

@@ -135,7 +135,9 @@ class SymbolFeed:
     def close_market(self, candle: Candle) -> None:
         market, time_ns, close = self.market, candle.time_ns, candle.close
         if time_ns > market.time_ns and market.traded:
-            first, second = (candle.low, candle.high) if close >= market.mid else (candle.high, candle.low)
+            first, second = candle.low, candle.high
+            if close < market.mid:
+                first, second = second, first
             self._mids += pack_extremes_and_close(time_ns - 2, first, time_ns - 1, second, time_ns, close)
         elif close != market.mid:
             self._mids += pack_mid(time_ns, close)

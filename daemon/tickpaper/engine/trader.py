@@ -6,6 +6,7 @@ from msgspec import Struct, field, structs
 
 from tickpaper.arrays import Array
 from tickpaper.broker.broker import Broker
+from tickpaper.broker.candle_orders import is_reached
 from tickpaper.broker.lifecycle import OrdersState
 from tickpaper.broker.orders import Order, Refusal, side_name
 from tickpaper.engine.restatement import RestatedSymbol
@@ -143,6 +144,14 @@ class Trader:
         if self.exchange.by_id or self.exchange.state.in_flight:
             self.exchange.fills.on_open(self.exchange)
             self._fill_queue.deliver()
+
+    def is_concerned_by(self, candle: Candle) -> bool:
+        """Whether it may reach a limit or an order, or pull a trailing stop along."""
+        low, high, band = candle.low, candle.high, self._band
+        for order in self.exchange.by_id.values():
+            if is_reached(order, low, high) or (order.trigger and order.trigger.trail):
+                return True
+        return low <= band.low or high >= band.high
 
     def is_safe_in(self, candle: Candle) -> bool:
         """Whether no price of this candle can halt the position that it began with."""
