@@ -61,3 +61,27 @@ def fills(steps, style, broker, bookless, with_exits):
 def test_exits_that_never_fire_change_no_fill(steps, style, latency_ms, jitter_ms, bookless):
     terms = (steps, style, BrokerSettings(latency_ms=latency_ms, jitter_ms=jitter_ms), bookless)
     assert fills(*terms, with_exits=True) == fills(*terms, with_exits=False)
+
+
+def test_an_exit_on_its_way_does_not_hold_up_repricing():
+    bench = Bench(execution=Execution("post_only"))
+    bench.quote(100)
+    bench.signal(1, stop_price=50)
+    bench.wait(900)
+    bench.signal(1, stop_price=51)
+    bench.wait(100)
+    bench.quote(101)
+    bench.wait(300)
+    assert [order.price for order in bench.exchange().by_id.values() if order.price] == [101]
+
+
+def test_a_flip_whose_stop_fires_first_only_opens_the_new_side():
+    bench = Bench()
+    bench.book({99.9: 1000, 99.4: 1000}, {100: 1000})
+    bench.signal(1, stop_price=99.5)
+    bench.settle()
+    bench.signal(-1)
+    bench.trade("Sell", 99.5, 1)
+    bench.wait(300)
+    found = [(fill.purpose, round(fill.position)) for fill in bench.table("fills")]
+    assert found == [("signal", 10), ("stop", 0), ("signal", -10)]

@@ -46,6 +46,17 @@ def test_an_open_beyond_liquidation_loses_the_balance_and_no_more(hourly, plan):
     assert (fills[-1], hourly.account.equity) == (("liquidation", 70), 0)
 
 
+def test_a_stop_whose_overshoot_passes_liquidation_is_too_late(hourly):
+    fills = hourly.run([FLAT, FLAT, (100, 100, 20, 30)], [LONG | {"stop_price": 89}], LEVERAGED + NO_HALTS)
+    assert (fills[-1][0], hourly.account.equity) == ("liquidation", 0)
+
+
+def test_the_stop_wins_in_the_short_leg_of_a_long_account_too(hourly):
+    plans = {"ETHUSDT": [LONG], "SOLUSDT": [{"exposure": -0.5, "stop_price": 102, "take_profit_price": 98}]}
+    fills = hourly.run({"ETHUSDT": [FLAT] * 2, "SOLUSDT": [FLAT, (100, 102, 97, 100)]}, plans)
+    assert fills[2:] == [("stop", 102)]
+
+
 def test_a_halt_closes_inside_the_candle_though_an_order_was_resting(hourly):
     candles = [FLAT, (100, 100, 99.9, 100), (100, 100, 80, 100), FLAT]
     fills = hourly.run(candles, [LONG, {"exposure": 0}], LEVERAGED + "execution.style = 'post_only'")
