@@ -89,6 +89,8 @@ def test_the_tick_is_the_grid_of_recent_prices():
     assert list(changes) == pytest.approx([0, 600 + 500, 1500 + 500], abs=2)
 
 
-@pytest.mark.parametrize("prices", [np.exp(walk("Gaussian", 4_000, 10)), np.arange(100.0, 180)])
-def test_prices_that_were_never_rounded_or_a_few_round_ones_show_no_tick(prices):
+@pytest.mark.parametrize(
+    "prices", [np.exp(walk("Gaussian", 4_000, 10)), np.arange(100.0, 180), np.arange(100.0, 4_100) * 10]
+)
+def test_prices_that_were_never_rounded_or_are_few_or_very_round_show_no_tick(prices):
     assert tick_changes(bars_of(prices, 4), D("0.1")) == {}

@@ -102,7 +102,7 @@ class Roster:
                 feed.notify("error", "delisted", "open positions are settled at the last mark")
             elif known and (known.tick_size, known.lot_size) != (instrument.tick_size, instrument.lot_size):
                 grid = f"tick {instrument.tick_size}, lot {instrument.lot_size}"
-                feed.notify("warning", "instrument_changed", grid)
+                feed.notify("warning" if feed.market.has_book else "info", "instrument_changed", grid)
             for gate in feed.gates.values():
                 gate.show_instrument(instrument)
             for trader in feed.traders:

@@ -9,7 +9,8 @@ from tickpaper.data.candles.rolling import recent_sums
 
 WINDOW = 500  # candles
 MOST_DIGITS = 8  # prices with more were never rounded to a tick
-# A few round prices are no proof of a coarser tick, so that needs a full window, and has a bound.
+# A few prices are no proof of a coarser tick, and very round ones were typed rather than traded.
+CANDLES_THAT_PROVE = 100
 MOST_TIMES_COARSER = 10
 
 
@@ -19,7 +20,8 @@ def tick_changes(bars: Array, contract_tick: Decimal) -> dict[int, Decimal]:
     opens, ticks = prices[0], [contract_tick, *_round_steps(contract_tick, prices.min())]
     chosen = np.zeros(len(bars), int)
     unsettled = ~_all_on_grid(prices, contract_tick)
-    proven = ~unsettled & (recent_sums(bars["high"] > bars["low"], 2 * WINDOW) >= WINDOW)
+    proven = ~unsettled & (recent_sums(bars["high"] > bars["low"], WINDOW) >= CANDLES_THAT_PROVE)
+    proven &= ~_all_on_grid(prices, 5 * MOST_TIMES_COARSER * contract_tick)
     for index, tick in enumerate(ticks[1:], 1):
         candidates = proven if tick > contract_tick else unsettled & (opens <= float(tick) * 10**MOST_DIGITS)
         if candidates.any():
