@@ -1,9 +1,18 @@
 """A contract's trading rules."""
 
+import re
 from decimal import Decimal
 
 from tickpaper.records import Record
 from tickpaper.units import ZERO
+
+_SYMBOL = re.compile(r"(10{2,})?(.+?)(10{2,})?(?:USD[TC]?|USTD|PERP)?")
+
+
+def coin_and_multiple(symbol: str) -> tuple[str, int]:
+    """PEPE and 1000 from 1000PEPEUSDT, whose price is that of 1000 coins."""
+    parts = _SYMBOL.fullmatch(symbol.upper())
+    return (parts[2], int(parts[1] or parts[3] or 1)) if parts else (symbol, 1)
 
 
 class RiskTier(Record, frozen=True):
@@ -30,6 +39,10 @@ class Instrument(Record, frozen=True):
     trading: bool = True
     tiers: tuple[RiskTier, ...] = ()
     funding_interval_min: int = 480
+    funding_cap: Decimal | None = None
+    may_be_gone: bool = (
+        False  # in a replay: it is not listed today, so candles that end early are its delisting
+    )
 
     def round_qty(self, qty: Decimal) -> Decimal:
         """Round toward zero, so that rounding never adds risk."""

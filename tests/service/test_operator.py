@@ -59,7 +59,7 @@ def test_a_start_refused_for_a_mistyped_symbol_costs_no_position_and_nothing_lea
     rig.stop()
     fills, symbols = rig.export("fills"), rig.tables["feed"]["symbols"]
     rig.configure(feed={"symbols": ["BTCCUSDT"]})
-    assert "did you mean BTCUSDT" in rig.tell("run", status=2).stderr
+    assert "BTCCUSDT is not among" in rig.tell("run", status=2).stderr
     rig.configure(feed={"symbols": symbols}).start(trading=False)
     rig.until(lambda: rig.status()["frames"] > 100)
     rig.stop()

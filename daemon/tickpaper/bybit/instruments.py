@@ -1,7 +1,6 @@
 """Bybit's contract listings and risk tiers, as instruments."""
 
 from decimal import Decimal
-from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +8,7 @@ import msgspec
 from msgspec import Struct, field, structs
 
 from tickpaper.errors import InputError
-from tickpaper.instruments import Instrument, RiskTier
+from tickpaper.instruments import Instrument, RiskTier, coin_and_multiple
 from tickpaper.units import ZERO
 
 # Maker and taker rates of an account without VIP status.
@@ -51,6 +50,7 @@ class _Contract(Struct, rename="camel"):
     symbol_type: str = ""
     is_pre_listing: bool = False
     funding_interval: int = 480
+    upper_funding_rate: str = ""
 
 
 class _Tier(Struct, rename="camel"):
@@ -93,6 +93,7 @@ def _instrument(contract: _Contract) -> Instrument:
         *(PRE_MARKET_FEES if contract.is_pre_listing else fees),
         trading=contract.status == "Trading",
         funding_interval_min=contract.funding_interval,
+        funding_cap=msgspec.convert(contract.upper_funding_rate or None, Decimal | None),
     )
 
 
@@ -117,10 +118,14 @@ class Catalogue:
     def why_missing(self, symbol: str) -> str:
         if symbol in self._problems:
             return f"{symbol} {self._problems[symbol]}"
-        nearest = "".join(
-            f"; did you mean {name}?" for name in get_close_matches(symbol, self.instruments, 1)
-        )
-        return f"{symbol} is not among the USDT perpetuals listed by {self._source}{nearest}"
+        missing = f"{symbol} is not among the USDT perpetuals listed by {self._source}"
+        coin, multiple = coin_and_multiple(symbol)
+        for name in self.instruments:  # a name that is only alike is another coin
+            listed_coin, listed_multiple = coin_and_multiple(name)
+            if listed_coin == coin:
+                unit = f", whose price is that of {listed_multiple} {coin}" * (listed_multiple != multiple)
+                return f"{missing}; did you mean {name}{unit}?"
+        return missing
 
     def require(self, symbol: str) -> Instrument:
         if symbol not in self.instruments:

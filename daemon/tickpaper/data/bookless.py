@@ -24,6 +24,7 @@ from tickpaper.events import (
     BarHistory,
     BookUpdate,
     Candle,
+    CandleBreak,
     CandleCloses,
     CandleOpen,
     Event,
@@ -168,6 +169,10 @@ def _rare_events(
         for row, tick in ticks.items():
             changed = structs.replace(contract, tick_size=tick)
             rare.append((2 * row, Instruments(int(bars["open_ns"][row]), (changed,))))
+        for place, end in list(rare) if contract.may_be_gone else ():
+            if isinstance(end, CandleBreak) and end.kind == "ended_early":
+                delisted = Instruments(end.time_ns, (structs.replace(contract, trading=False),))
+                rare = [each for each in rare if each[0] < place] + [(place, end), (place, delisted)]
     return deque(sorted(rare, key=lambda each: (each[0], each[1].time_ns)))
 
 

@@ -9,13 +9,13 @@ import msgspec
 from msgspec import Struct, structs
 
 from tickpaper.bars.bar import INTERVALS_NS
-from tickpaper.bybit.instruments import Catalogue, read_catalogue
 from tickpaper.config.load import check_symbols
 from tickpaper.config.schema import Config
 from tickpaper.data.inputs import Inputs
 from tickpaper.data.readers import Progress, Warn
 from tickpaper.engine.summary import summarise_accounts
 from tickpaper.errors import InputError
+from tickpaper.replay.contracts import find_contracts
 from tickpaper.replay.coverage import check_coverage
 from tickpaper.replay.doubts import DoubtTally
 from tickpaper.replay.run import Recipe, Run
@@ -55,9 +55,9 @@ def replay(
     if inputs.simulated:
         warn("the input is of a SIMULATED market, and says nothing about Bybit")
     with _new_folder(state_dir) as folder, Journal(folder.journal, writable=True) as journal:
-        catalogue = _find_catalogue(inputs, settings, config, instruments_file)
-        # A contract that has closed since was trading when it was recorded.
-        instruments = [structs.replace(found, trading=True) for found in catalogue.instruments.values()]
+        catalogue, instruments = find_contracts(
+            inputs, settings, config.feed.rest_url, instruments_file, warn
+        )
         files = [str(file.absolute()) for file in inputs.files]
         recipe = Recipe(
             files, pin_files(settings, folder), instruments, versions(), inputs.symbol, inputs.span
@@ -143,31 +143,3 @@ def _fit_to_inputs(settings: Settings, inputs: Inputs, asked: Sequence[str], war
     every_s = max(settings.equity_every_s, CANDLE_EQUITY_EVERY_S if inputs.candles else 0)
     bookless = bool(inputs.candles) or inputs.trades_only
     return structs.replace(settings, symbols=symbols, equity_every_s=every_s, bookless=bookless)
-
-
-def _find_catalogue(
-    inputs: Inputs, settings: Settings, config: Config, instruments_file: Path | None
-) -> Catalogue:
-    """What the tape itself carries comes later, as an event, and so takes precedence."""
-    if instruments_file:
-        catalogue = read_catalogue(instruments_file)
-    elif inputs.carried_instruments or not inputs.symbols or not settings.strategies:
-        return Catalogue([], "the tape")
-    else:
-        from tickpaper.bybit.rest import BybitRest, RestError  # pybit is slow to import
-
-        try:
-            catalogue = BybitRest(config.feed.rest_url).catalogue()
-        except RestError as error:
-            mend = "pass --instruments with a saved `instruments-info` reply"
-            raise InputError(f"the input has no instruments, and Bybit gave none ({error}); {mend}") from None
-    for candles in inputs.candles:
-        if candles.symbol not in catalogue.instruments:
-            raise InputError(
-                f"{catalogue.why_missing(candles.symbol)} (--symbol says which contract candles are of)"
-            )
-    for symbol in sorted(
-        inputs.book_symbols.intersection(settings.symbols or ()) - inputs.carried_instruments
-    ):
-        catalogue.require(symbol)
-    return catalogue

@@ -30,6 +30,18 @@ def tick_changes(bars: Array, contract_tick: Decimal) -> dict[int, Decimal]:
     return {int(row): ticks[chosen[row]] for row in np.flatnonzero(np.diff(chosen, prepend=0))}
 
 
+def first_tick(bars: Array) -> Decimal:
+    """For a contract whose terms are not known: the coarsest step that its first prices keep to."""
+    first = bars[:CANDLES_THAT_PROVE]
+    prices = np.stack([first[name] for name in ("open", "high", "low", "close")])
+    magnitude = Decimal(1).scaleb(int(np.floor(np.log10(prices[0, 0]))))
+    finest = magnitude.scaleb(-6)
+    if (first["high"] > first["low"]).sum() < CANDLES_THAT_PROVE / 2:
+        return finest
+    steps = (magnitude.scaleb(-digits) * digit for digits in range(3, MOST_DIGITS) for digit in (10, 5))
+    return next((step.normalize() for step in steps if _all_on_grid(prices, step).all()), finest)
+
+
 def _round_steps(contract_tick: Decimal, lowest_price: float) -> list[Decimal]:
     """Such as 0.5, 0.1, 0.05 and 0.01, coarsest first."""
     exponents = range(contract_tick.adjusted() + 1, int(np.log10(lowest_price)) - MOST_DIGITS - 2, -1)
