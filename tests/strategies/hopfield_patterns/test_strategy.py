@@ -99,7 +99,11 @@ def test_the_engine_closes_at_the_target_or_the_stop_and_stays_out(planted, trad
     closes = planted(HEAD, [move] * 14)
     ((first, entry), (second, left)), journal = traded(closes, CONFIG + 'patterns = ["head_and_shoulders"]')
     assert (first, second) == ("sell", "buy")
-    assert left == pytest.approx(entry - gain if gain else 105.25, abs=0.15)
+    # These candles have no wicks, so each is one step, and an exit fills at the first close beyond its level.
+    level = entry - gain if gain else 105.25
+    assert left == pytest.approx(
+        next(close for close in closes[-14:] if move * (close - level) > 0), abs=0.05
+    )
     assert len(journal) == len(closes)
 
 
