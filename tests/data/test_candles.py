@@ -73,6 +73,7 @@ SAVED_AS = {
     "time-as-index.csv": lambda f: f.set_index("time").rename_axis(None).to_csv(),
     "thousands.csv": lambda f: csv(grouped(f)),
     "headerless.csv": lambda f: csv(epoch(f, 10**6), header=False),
+    "numbered.csv": lambda f: epoch(f, 10**6).set_axis(range(6), axis=1).to_csv(),
     "yfinance.csv": yfinance,
     **{f"epoch-{unit}.csv": lambda f, unit=unit: csv(epoch(f, 10**unit)) for unit in (0, 3, 6, 9)},
     "serial.csv": lambda f: csv(f.assign(time=(f.time.astype("i8") / DAY + 25569).round(8))),

@@ -11,6 +11,7 @@ import zstandard
 from tickpaper.errors import InputError
 
 PARQUET, FEATHER, ZIP = b"PAR1", b"ARROW1", b"PK\x03\x04"
+TARDIS = b"exchange,symbol,timestamp,local_timestamp,"
 UNREADABLE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, zstandard.ZstdError)
 
 

@@ -8,28 +8,16 @@ from pathlib import Path
 
 from tickpaper.data.bookless import candle_events
 from tickpaper.data.candles import is_candle_file, read_candles
+from tickpaper.data.folders import find_files
 from tickpaper.data.readers import Progress, Warn, read_recording
 from tickpaper.errors import InputError
 from tickpaper.events import BookUpdate, Carryover, Event, Instruments, TapeHeader, Ticker, Trades
 from tickpaper.instruments import Instrument
-from tickpaper.storage.folder import StateFolder
 from tickpaper.storage.tape import list_segments
 from tickpaper.units import NEVER
 
 GLANCE_EVENTS = 300
 ALWAYS = (0, NEVER)
-
-
-def _files(path: Path) -> list[Path]:
-    """A state folder, or its tape folder, stands for its tape."""
-    if not path.exists():
-        raise InputError(f"{path} does not exist")
-    if not path.is_dir():
-        return [path]
-    segments = list_segments(path) or list_segments(StateFolder(path).tape)
-    if not segments:
-        raise InputError(f"{path} is a folder with no tape in it; name the files to read")
-    return [segment.path for segment in segments]
 
 
 class Inputs:
@@ -46,7 +34,7 @@ class Inputs:
         symbol: str | None = None,
         span: tuple[int, int] | None = None,
     ) -> None:
-        self.files = [file for path in paths for file in _files(path)]
+        self.files = find_files(paths, warn)
         self.total_bytes = sum(file.stat().st_size for file in self.files)
         self.symbol, self.span = symbol, span or ALWAYS
         self.symbols: set[str] = set()  # seen in that glance

@@ -1,4 +1,4 @@
-"""One recording as events: a tape, bare JSON Lines, or one of Bybit's archives."""
+"""One recording as events: a tape, bare JSON Lines, one of Bybit's archives, or a file from Tardis."""
 
 import codecs
 from collections.abc import Callable, Iterator
@@ -9,6 +9,7 @@ import msgspec
 
 from tickpaper.bybit.frames import DECODERS_BY_START, START_BYTES, sent_ms
 from tickpaper.bybit.trade_archive import read_trade_archive
+from tickpaper.data.content import TARDIS
 from tickpaper.errors import InputError
 from tickpaper.events import Event
 from tickpaper.storage.lines import CutShortError, read_blocks
@@ -25,10 +26,19 @@ STEP_BACK_NS = 10 * SECOND  # bare frames of different topics are up to 3 s out 
 
 def read_recording(path: Path, warn: Warn, on_progress: Progress | None = None) -> Iterator[Event]:
     """Events in order. A time that goes back is raised to the one before it."""
-    lines = chain.from_iterable(_blocks(path, warn, on_progress))
-    if ".csv" in (suffix.lower() for suffix in path.suffixes[-2:]):
-        return read_trade_archive(lines, str(path), warn)
-    return _read_frames(lines, path, warn)
+    blocks = _blocks(path, warn, on_progress)
+    if not is_csv(path):
+        return _read_frames(chain.from_iterable(blocks), path, warn)
+    first = next(filter(None, blocks), [b""])
+    if TARDIS in first[0]:
+        from tickpaper.data.tardis import read_tardis  # Arrow is slow to import
+
+        return read_tardis(first[0], chain([first[1:]], blocks), path, warn)
+    return read_trade_archive(chain(first, chain.from_iterable(blocks)), str(path), warn)
+
+
+def is_csv(path: Path) -> bool:
+    return ".csv" in (suffix.lower() for suffix in path.suffixes[-2:])
 
 
 def _blocks(path: Path, warn: Warn, on_progress: Progress | None) -> Iterator[list[bytes]]:

@@ -11,13 +11,19 @@ from tickpaper.plugins.inspection import undeclared_columns
 from tickpaper.replay.run import Run
 
 
-def check_coverage(run: Run, catalogue: Catalogue, warn: Warn) -> list[str]:
+def check_coverage(run: Run, catalogue: Catalogue, book_symbols: set[str], warn: Warn) -> list[str]:
     """Say what could not be traded. Returns the symbols traded."""
     engine, settings = run.engine, run.engine.settings
     priced = sorted(symbol for symbol, feed in engine.feeds.items() if feed.market.mid)
     traded = [symbol for symbol in priced if symbol in engine.instruments]
+    unbuilt = sorted(book_symbols.intersection(engine.feeds) - set(priced))
     if settings.symbols and not engine.feeds:
         warn(f"the input has no data for {', '.join(settings.symbols)}, so nothing was traded")
+    elif unbuilt:
+        warn(
+            f"not traded: the input has changes to the book of {', '.join(unbuilt)}, but no snapshot came. "
+            "One is sent only on connecting, so add the file before this one, such as the day before"
+        )
     elif not priced:
         warn("the input has no order book and no trades, so nothing was traded")
     elif settings.bookless and (keys := run.needing_a_book()):
@@ -27,7 +33,7 @@ def check_coverage(run: Run, catalogue: Catalogue, warn: Warn) -> list[str]:
             if not traded and not settings.bookless:
                 raise InputError(catalogue.why_missing(symbol))
             warn(f"not traded: {catalogue.why_missing(symbol)}")
-    for symbol in sorted(engine.feeds.keys() - priced) if priced else ():
+    for symbol in sorted(engine.feeds.keys() - priced - set(unbuilt)) if priced else ():
         warn(f"not traded: the input has no order book for {symbol}")
     for runner in engine.runners.values() if traded else ():
         for reason in _reasons_for_idling(runner, run):

@@ -66,7 +66,7 @@ def replay(
         engine = run.engine
         with journal.transaction():
             _journal_rows(run, inputs, journal, warn, on_progress)
-            traded = check_coverage(run, catalogue, warn)
+            traded = check_coverage(run, catalogue, inputs.book_symbols, warn)
             overlaps = list(seen_data_notices(run))
             journal.append(overlaps)
             for detail in dict.fromkeys(notice.detail for notice in overlaps):

@@ -9,17 +9,17 @@ from pathlib import Path
 from typing import Any
 
 import zstandard
-from isal import igzip, isal_zlib
+from isal import isal_zlib
 
 from tickpaper.errors import InputError
 from tickpaper.units import NEVER
 
 BLOCK_BYTES = 256 * 1024
+GZIP_FORMAT, GZIP_SIP_BYTES = 31, 32 * 1024
 ZSTD_SIP_BYTES = 1024  # small, because four bytes can stand for 128 KiB
 MAX_LINE_BYTES = 8 * 1024 * 1024
 
 _DAMAGE: tuple[Any, ...] = (
-    igzip.BadGzipFile,
     isal_zlib.error,
     zlib.error,
     zipfile.BadZipFile,
@@ -29,6 +29,30 @@ _DAMAGE: tuple[Any, ...] = (
 
 class CutShortError(InputError):
     """A compressed file ends early, as when its writer was killed. All that it held has been given."""
+
+
+class _GzipStream:
+    """Gives all that precedes a torn end. isal's own reader holds some of it back."""
+
+    def __init__(self, raw: io.BufferedReader) -> None:
+        self._raw = raw
+        self._member = isal_zlib.decompressobj(GZIP_FORMAT)
+
+    def read1(self, size: int) -> bytes:
+        while True:
+            if self._member.eof:
+                packed = self._member.unused_data.lstrip(b"\0") or self._raw.read(GZIP_SIP_BYTES).lstrip(
+                    b"\0"
+                )
+                if not packed:
+                    return b""
+                self._member = isal_zlib.decompressobj(GZIP_FORMAT)
+            else:
+                packed = self._member.unconsumed_tail or self._raw.read(GZIP_SIP_BYTES)
+            if text := self._member.decompress(packed, size):
+                return text
+            if not packed and not self._member.eof:
+                raise EOFError
 
 
 class _ZstdStream:
@@ -71,7 +95,7 @@ class _ZstdStream:
 def _streams(path: Path, raw: io.BufferedReader, stack: ExitStack) -> Iterator[Any]:
     suffix = path.suffix.lower()
     if suffix == ".gz":
-        yield stack.enter_context(igzip.open(raw))  # type: ignore[no-untyped-call]
+        yield _GzipStream(raw)
     elif suffix == ".zst":
         yield _ZstdStream(raw)
     elif suffix == ".zip":

@@ -13,8 +13,9 @@ import zstandard
 
 from tickpaper.data.candles import Candles
 from tickpaper.data.candles.stored import HISTORY_VERSION, METADATA_KEY, HistoryMetadata
+from tickpaper.data.content import TARDIS, read_content
 from tickpaper.data.inputs import Inputs
-from tickpaper.data.readers import stamp_and_payload
+from tickpaper.data.readers import is_csv, stamp_and_payload
 from tickpaper.errors import InputError
 from tickpaper.storage.lines import CutShortError, read_blocks
 
@@ -33,12 +34,19 @@ def copy_until(inputs: Inputs, end_ns: int, folder: Path) -> list[Path]:
     if inputs.candles:
         copies = [_copy_candles(candles, end_ns, folder) for candles in inputs.candles]
     else:
-        copies = [_copy_lines(file, end_ns, folder / f"{n}.tape.zst") for n, file in enumerate(inputs.files)]
+        copies = [
+            _copy_lines(file, end_ns, folder / f"{n}.{'csv' if is_csv(file) else 'tape'}.zst")
+            for n, file in enumerate(inputs.files)
+        ]
     return [copy for copy in copies if copy]
 
 
 def _copy_lines(file: Path, end_ns: int, copy: Path) -> Path | None:
+    from_tardis = is_csv(file) and TARDIS in read_content(file, 2 * len(TARDIS))
+
     def is_past(line: bytes) -> bool:
+        if from_tardis:
+            return TARDIS in line or int(b"".join(line.split(b",")[3:4]) or 0) * 1000 < end_ns
         return (stamp_and_payload(line)[0] or 0) < end_ns
 
     lines = 0

@@ -9,15 +9,17 @@ import pandas as pd
 from tickpaper.arrays import Array
 from tickpaper.data.symbols import as_symbol
 from tickpaper.data.tables import TIMES, Layout, Table, read_numbers, read_times
+from tickpaper.data.tables.table import without_copy_number
 
 PRICES = ("open", "high", "low", "close")
+SETTLEMENT_TIMES = ("calctime", "fundingtime", "fundingratetimestamp")  # as Binance and Bybit title them
 SAMPLE_ROWS = 1_000
 BINANCE_WIDTH = 12
 
 _SPELLINGS = {
     "moment": "opentime openns starttime start unix unixtimestamp unixtime timestamp epoch datetime "
     "(?:open)?(?:timestamp|datetime|time)(?:utc|gmt|ms|s|us|ns) gmttime utctime localtime timeopen "
-    "timeperiodstart opendate ts t",
+    f"timeperiodstart opendate ts t {' '.join(SETTLEMENT_TIMES)}",
     "date": "date dateutc day dtyyyymmdd tradedate",
     "time": "time hour",
     "close_time": "closetime endtime timeclose",
@@ -29,7 +31,7 @@ _SPELLINGS = {
     "volume": "volume vol basevolume realvolume v vol(?:ume)?(?!usd|quote|ma$|sma|atil)[a-z0-9]+ volumeusdt?",
     "tick_volume": "tickvol tickvolume",
     "taker_buy_volume": "takerbuyvolume takerbuybase(?:asset)?(?:vol|volume)?",
-    "funding_rate": "fundingrate funding",
+    "funding_rate": "fundingrate funding lastfundingrate",
     "open_interest": "openinterest oi",
     "long_short_ratio": "longshortratio",
     "long_liquidations": "longliquidations",
@@ -45,11 +47,7 @@ CANDLES = Layout(
 
 def candle_tables(saved: Table, warn: Callable[[str], None]) -> Iterator[tuple[str | None, Table]]:
     """Under our names. Where tickers stand side by side, there is one table for each, with its symbol."""
-    header = list(saved.frame.columns)
-    if [str(title) for title in header if title != ""] == [
-        str(at) for at in range(len(header) - ("" in header))
-    ]:
-        saved.frame = saved.frame.drop(columns="", errors="ignore")  # the row numbers that pandas saves
+    if all(str(title).isdigit() for title in saved.frame.columns):
         yield None, _by_position(saved, warn)
         return
     titles, tickers, frame = _two_rows_of_titles(saved)
@@ -72,13 +70,16 @@ def _two_rows_of_titles(saved: Table) -> tuple[list[str], list[str], pd.DataFram
         names_tickers = tickers[:1] == ["Ticker"] or (repeats and tickers[:1] == [""] == titles[:1])
         if names_tickers and len(tickers) == len(titles):
             start += frame.iloc[start : start + 1, 1:].isna().all(axis=None)  # the index's name
-            return ["date", *titles[1:]], ["", *tickers[1:]], frame.iloc[start:]
+            return ["date", *map(without_copy_number, titles[1:])], ["", *tickers[1:]], frame.iloc[start:]
     return titles, [""] * len(titles), frame
 
 
 def _by_position(saved: Table, warn: Callable[[str], None]) -> Table:
     """A time and four prices come first. The prices themselves show their order."""
     frame = saved.frame.dropna(how="all")
+    first = frame.iloc[0].dropna() if len(frame) else pd.Series()
+    if list(first) == [str(at) for at in range(len(first))]:  # pandas numbers the columns, and maybe the rows
+        frame = frame[first.index][1:]
     width = frame.shape[1]
     times = ["date", "time"] if width > 1 and ":" in str(frame.iloc[:1, 1].tolist()) else ["timestamp"]
 

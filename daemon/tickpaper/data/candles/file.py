@@ -8,9 +8,11 @@ import numpy as np
 
 from tickpaper.arrays import Array
 from tickpaper.bars.bar import OPTIONAL_COLUMNS, PRICE_COLUMNS, empty_bars
+from tickpaper.data.candles.clock_change import refuse_local_time
 from tickpaper.data.candles.columns import CANDLES, PRICES, candle_tables
-from tickpaper.data.candles.detect import holds_frames
-from tickpaper.data.candles.part import Part
+from tickpaper.data.candles.detect import refuse_other_kinds
+from tickpaper.data.candles.part import Part, RateFile
+from tickpaper.data.candles.rates import check_unit, holds_only_rates, read_rate_files
 from tickpaper.data.candles.stored import decode_metadata
 from tickpaper.data.symbols import as_symbol, symbol_in
 from tickpaper.data.tables import TIMES, Table, read_numbers, read_table, read_times
@@ -21,21 +23,28 @@ MOST_STRAYS = 0.3  # as a share of the candles. Columns in the wrong order give 
 Warn = Callable[[str], None]
 
 
-def read_parts(path: Path, warn: Warn) -> Iterator[Part]:
-    if holds_frames(path):
-        raise InputError(f"{path} is a recording, and this needs candles; `tickpaper history` gets them")
+def read_parts(path: Path, warn: Warn) -> Iterator[Part | RateFile]:
+    refuse_other_kinds(path)
     saved = read_table(path, CANDLES)
+    if holds_only_rates(saved):
+        yield from read_rate_files(saved)
+        return
     stored = decode_metadata(path, saved.metadata)
     named = stored.symbol if stored else saved.metadata.get("symbol")
     for ticker, table in candle_tables(saved, warn):
         bars, stamped_at_close = _read_bars(table, warn)
+        if "funding_rate" in table.frame and not stored:
+            check_unit(table, bars["funding_rate"])
         if "symbol" not in table.frame or table.frame["symbol"].isna().all():
             symbol = ticker or (named if isinstance(named, str) else symbol_in(path.name))
+            refuse_local_time(table, bars, table.frame.index)
             yield Part(path, symbol, bars, stamped_at_close, stored)
             continue
         codes, labels = table.frame["symbol"].astype("string").ffill().bfill().str.strip().factorize()
         for code, label in enumerate(labels):
-            yield Part(path, as_symbol(label), bars[codes == code], stamped_at_close, stored)
+            own = codes == code
+            refuse_local_time(table, bars[own], table.frame.index[own])
+            yield Part(path, as_symbol(label), bars[own], stamped_at_close, stored)
 
 
 def _read_bars(table: Table, warn: Warn) -> tuple[Array, bool]:

@@ -17,6 +17,15 @@ STEP_SLACK = 0.08  # covers February, summer time, and stamps a few seconds late
 
 
 @dataclass
+class RateFile:
+    """Settlements that were saved apart from their candles."""
+
+    path: Path
+    symbol: str | None
+    settlements: Array
+
+
+@dataclass
 class Part:
     path: Path
     symbol: str | None

@@ -13,8 +13,10 @@ from tickpaper.bars.aggregate import aggregate, bar_bounds
 from tickpaper.bars.bar import INTERVALS_NS, MONTH, OPTIONAL_COLUMNS, PRICE_COLUMNS
 from tickpaper.data.candles.breaks import jumps
 from tickpaper.data.candles.funding import SETTLEMENT, joined, settled_from_quotes
-from tickpaper.data.candles.part import Part
+from tickpaper.data.candles.part import Part, RateFile
+from tickpaper.data.folders import find_files
 from tickpaper.errors import InputError
+from tickpaper.instruments import coin_and_multiple
 from tickpaper.units import DAY, MINUTE, SECOND, iso_time
 
 Warn = Callable[[str], None]
@@ -51,9 +53,19 @@ def read_candles(
 
     if interval is not None and interval not in INTERVALS_NS:
         raise InputError(f"{interval!r} is not an interval; use one of {', '.join(INTERVALS_NS)}")
-    parts = [part for path in paths for part in read_parts(Path(path), warn)]
+    parts = [part for path in find_files(paths, warn) for part in read_parts(path, warn)]
     groups = _by_symbol(parts, symbol, warn)
-    return [_series(name, groups[name], interval, warn) for name in sorted(groups)]
+    series = []
+    for name, group in sorted(groups.items()):
+        rates = [each.settlements for each in group if isinstance(each, RateFile)]
+        if candles := [each for each in group if isinstance(each, Part)]:
+            found = _series(name, candles, interval, warn)
+            series.append(_with_settlements(found, joined(rates)) if rates else found)
+        elif group:
+            warn(f"{group[0].path} has funding rates for {name}, and no file has its candles")
+    if not series:
+        raise InputError("the input has funding rates only; give the candles too")
+    return series
 
 
 def common_interval(series: Sequence[Candles], option: str = "--set interval=") -> str:
@@ -63,16 +75,20 @@ def common_interval(series: Sequence[Candles], option: str = "--set interval=") 
     return intervals[0]
 
 
-def _by_symbol(parts: list[Part], symbol: str | None, warn: Warn) -> dict[str, list[Part]]:
+def _by_symbol(
+    parts: list[Part | RateFile], symbol: str | None, warn: Warn
+) -> dict[str, list[Part | RateFile]]:
     if symbol is not None:
         symbol = symbol.upper()
         named = {part.symbol for part in parts if part.symbol}
-        if len(named) > 1 and symbol not in named:
+        same_coin = {name for name in named if coin_and_multiple(name)[0] == coin_and_multiple(symbol)[0]}
+        chosen = named & {symbol} or same_coin or named
+        if len(chosen) > 1:
             raise InputError(f"the candles are of {', '.join(sorted(named))}, and none of {symbol}")
-        if symbol not in named and any(name.endswith("USDT") for name in named):
-            warn(f"the candles seem to be of {min(named)}, and are read as {symbol}")
-        return {symbol: [part for part in parts if len(named) < 2 or part.symbol in (symbol, None)]}
-    groups: dict[str, list[Part]] = {}
+        if chosen and coin_and_multiple(min(chosen)) != coin_and_multiple(symbol):
+            warn(f"the candles seem to be of {min(chosen)}, and are read as {symbol}")
+        return {symbol: [part for part in parts if part.symbol is None or part.symbol in chosen]}
+    groups: dict[str, list[Part | RateFile]] = {}
     for part in parts:
         first_word = re.search(r"[A-Z0-9]+", part.path.name.upper())
         groups.setdefault(part.symbol or (first_word[0] if first_word else "CANDLES"), []).append(part)
@@ -127,6 +143,16 @@ def _series(symbol: str, parts: list[Part], interval: str | None, warn: Warn) ->
         if not len(bars):
             raise InputError(f"{name}: its {_spell(step_ns)} candles do not fill one whole {interval} bar")
     return Candles(symbol, interval, bars, close_ns, joined(marked), joined(quoted))
+
+
+def _with_settlements(candles: Candles, settlements: Array) -> Candles:
+    """They replace any rates in the candles' own file. Each bar gets the last one before its close."""
+    bars, times_ns = candles.bars, settlements["time_ns"]
+    latest = np.searchsorted(times_ns, candles.close_ns)
+    is_recent = bars["open_ns"] - np.r_[0, times_ns][latest] < USUAL_FUNDING_NS
+    bars["funding_rate"] = np.where(is_recent, np.r_[np.nan, settlements["rate"]][latest], np.nan)
+    inside = settlements[(times_ns >= bars["open_ns"][0]) & (times_ns <= candles.close_ns[-1])]
+    return Candles(candles.symbol, candles.interval, bars, candles.close_ns, inside)
 
 
 def _without_repeats(bars: Array, name: str, warn: Warn) -> Array:

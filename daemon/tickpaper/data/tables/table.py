@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,11 @@ NEARLY_THE_SAME = 0.8
 def plain_name(title: object) -> str:
     """Without case, spaces, punctuation, zone or unit."""
     return re.sub(r"[\W_]", "", UNIT.sub("", ZONE.sub("", str(title))).lower())
+
+
+def without_copy_number(title: str) -> str:
+    """pandas makes `Close.1` of a second `Close`."""
+    return re.sub(r"\.\d+$", "", title)
 
 
 @dataclass(frozen=True)
@@ -79,9 +85,14 @@ class Table:
                 *(each for each in others if re.fullmatch(layout.never_ignored[name], each)),
             ]:
                 raise InputError(f"{self.path}: is {others[near]} meant as {name}? Rename or delete it")
-        for name, at in found.items():
-            for twin in (twin for twin, title in enumerate(header) if title == header[at] and twin != at):
-                if not self.frame.iloc[:, twin].equals(self.frame.iloc[:, at]):
+        for name in found.keys() & chain(*layout.required, layout.never_ignored):
+            at = found[name]
+            for twin, title in enumerate(map(without_copy_number, header)):
+                if (
+                    twin != at
+                    and title == header[at]
+                    and not self.frame.iloc[:, twin].equals(self.frame.iloc[:, at])
+                ):
                     raise InputError(f"{self.path} has two different columns for {name}; delete one")
         frame = self.frame.iloc[:, list(found.values())].set_axis(list(found), axis=1).dropna(how="all")
         return replace(self, frame=frame, titles={name: header[at] for name, at in found.items()})

@@ -1,5 +1,6 @@
 """Times as people save them, to nanoseconds in UTC. Without a zone in cell or title, they are in UTC."""
 
+import re
 import warnings
 from contextlib import suppress
 from datetime import timedelta, timezone
@@ -43,6 +44,17 @@ def read_time_column(table: Table, name: str) -> dict[int, int]:
     rows = table.frame.index[table.text(name) != ""]
     times = _read(table, table.frame[name][rows], table.titles[name], False).tolist() if len(rows) else []
     return dict(zip(rows, times, strict=True))
+
+
+def names_zone(table: Table) -> bool:
+    """Whether the times are known to be in UTC or some other zone, rather than taken to be."""
+    names = [name for name in TIMES if name in table.frame]
+    titles, cells = " ".join(table.titles[name] for name in names), table.frame[names].iloc[0].astype(str)
+    return bool(
+        ZONE.search(titles)
+        or re.search("utc|gmt", titles.lower())
+        or cells.str.contains(rf"{_OWN_ZONE}|^\s*1\d{{9}}").any()
+    )
 
 
 def _read(table: Table, column: Any, title: str, evenly_spaced: bool) -> Array:
