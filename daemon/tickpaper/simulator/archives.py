@@ -43,12 +43,13 @@ class Archives:
         if content is None:
             return _response(HTTPStatus.NOT_FOUND, b"")
         status, headers = HTTPStatus.OK, {"ETag": f'"{zlib.crc32(content):08x}"'}
-        wanted = re.fullmatch(r"bytes=(\d+)-", request.headers.get("Range", ""))
+        wanted = re.fullmatch(r"bytes=(\d+)-(\d*)", request.headers.get("Range", ""))
         if wanted and request.headers.get("If-Range", headers["ETag"]) == headers["ETag"]:
             if (start := int(wanted[1])) >= len(content):
                 return _response(HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE, b"")
-            headers["Content-Range"] = f"bytes {start}-{len(content) - 1}/{len(content)}"
-            status, content = HTTPStatus.PARTIAL_CONTENT, content[start:]
+            last = min(int(wanted[2] or len(content)), len(content) - 1)
+            headers["Content-Range"] = f"bytes {start}-{last}/{len(content)}"
+            status, content = HTTPStatus.PARTIAL_CONTENT, content[start : last + 1]
         response = _response(status, content, headers)
         if self.cuts:
             self.cuts -= 1

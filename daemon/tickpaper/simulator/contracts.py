@@ -17,6 +17,7 @@ _RISK_TIER_LIMITS_USDT = (300_000, 2_000_000, 10_000_000)
 FUNDING_CAP = "0.005"
 LAUNCH_MS = 1_577_836_800_000  # 2020-01-01
 OPEN_INTEREST_USDT = 1e9  # of BTCUSDT
+PRE_MARKET = "pre-market"
 
 
 def decimals_of(step: str) -> int:
@@ -46,13 +47,14 @@ class Contract:
     def lots_worth(self, usdt: float) -> float:
         return usdt / self.start_price / float(self.qty_step)
 
-    def instrument_row(self, funding_interval_s: int) -> Json:
+    def instrument_row(self, funding_interval_s: int, kind: str = "") -> Json:
+        early = kind == PRE_MARKET
         lot = Decimal(self.qty_step)
         largest_market_order = lot * round(self.lots_worth(10_000_000 * self.liquidity))
         return {
             "symbol": self.symbol,
             "contractType": "LinearPerpetual",
-            "status": "Trading",
+            "status": "PreLaunch" if early else "Trading",
             "baseCoin": self.symbol.removesuffix("USDT"),
             "quoteCoin": "USDT",
             "settleCoin": "USDT",
@@ -78,10 +80,10 @@ class Contract:
             "fundingInterval": max(1, funding_interval_s // 60),
             "upperFundingRate": FUNDING_CAP,
             "lowerFundingRate": f"-{FUNDING_CAP}",
-            "isPreListing": False,
-            "preListingInfo": None,
+            "isPreListing": early,
+            "preListingInfo": {"curAuctionPhase": "ContinuousTrading"} if early else None,
             "riskParameters": {"priceLimitRatioX": "0.01", "priceLimitRatioY": "0.02"},
-            "symbolType": "",
+            "symbolType": "" if early else kind,
         }
 
 

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+import ssl
 import time
 from collections import deque
 from collections.abc import Iterator, Mapping
@@ -42,6 +43,7 @@ class SimulatedExchange:
     `speed` is market seconds per real second; `math.inf` plays a tape as fast as its clients read.
     `extra_contracts` pads the REST listings. A tape starts `settle_s` after the latest subscription.
     A generated market takes its stamps and its pace from `clock`. `history` replaces a symbol's past.
+    Open interest and account ratios are published `sample_delay_s` after the time that they are stamped with.
     """
 
     faults: Faults
@@ -56,13 +58,15 @@ class SimulatedExchange:
         settle_s: float = 0.25,
         clock: Clock = time.time_ns,
         history: Mapping[str, GivenPast] | None = None,
+        sample_delay_s: float = 15,
+        tls: ssl.SSLContext | None = None,
     ) -> None:
         if not speed > 0:
             raise ValueError(f"speed must be above zero, not {speed}")
         self.port = port
         self.counters = Counters()
         self.finished = asyncio.Event()
-        self._speed, self._settle_s = speed, settle_s
+        self._speed, self._settle_s, self._tls = speed, settle_s, tls
         self._playback = market.play(clock)
         # The wall clock may be set back, and a tape has its own time.
         self._pace = time.monotonic_ns if clock is time.time_ns or self._playback.waits_for_clients else clock
@@ -75,23 +79,18 @@ class SimulatedExchange:
         self._archives = Archives(market, self._playback.now_ns, self.counters)
         self._streams = Streams(self._playback, self._klines, self.counters)
         self._rest = RestApi(
-            market.instruments_reply(),
-            extra_contracts,
-            self._streams.tickers,
-            charts,
-            self._playback.now_ns,
-            self.counters,
+            market.instruments_reply(), extra_contracts, self._streams, sample_delay_s, self.counters
         )
         self._refusals: deque[int] = deque()
         self._sockets: WeakSet[ServerConnection] = WeakSet()
 
     @property
     def ws_url(self) -> str:
-        return f"ws://{HOST}:{self.port}{WS_PATH}"
+        return f"{'wss' if self._tls else 'ws'}://{HOST}:{self.port}{WS_PATH}"
 
     @property
     def rest_url(self) -> str:
-        return f"http://{HOST}:{self.port}"
+        return f"{'https' if self._tls else 'http'}://{HOST}:{self.port}"
 
     async def __aenter__(self) -> Self:
         self.faults = Faults(self._streams, self._rest, self._archives, self._refusals)
@@ -103,6 +102,7 @@ class SimulatedExchange:
             compression=None,
             ping_interval=None,
             logger=_logger,
+            ssl=self._tls,
         )
         self.port = next(iter(self._server.sockets)).getsockname()[1]
         self._player = asyncio.create_task(self._play())
@@ -143,6 +143,7 @@ class SimulatedExchange:
             self._started_ns = self._pace()
             while (due_s := playback.next_due_s()) is not None:
                 await self._reach(due_s / self._speed)
+                self.faults.delist_those_due()
                 for topic, frame in playback.advance():
                     self._streams.publish(topic, frame)
                 for topic, frame in self._klines.pushes(playback.now_ns() // 10**6):

@@ -50,6 +50,7 @@ class Faults:
 
     def __init__(self, streams: Streams, rest: RestApi, archives: Archives, refusals: deque[int]) -> None:
         self._streams, self._rest, self._archives, self._refusals = streams, rest, archives, refusals
+        self._delistings_ms: dict[str, int] = {}
         self._loop = asyncio.get_running_loop()
         self._loop_thread = threading.get_ident()
 
@@ -112,6 +113,11 @@ class Faults:
         self._tamper(symbol, lambda topic, frame: [] if _closes_a_kline(topic, frame) else None)
 
     @_on_exchange_loop
+    def delay_kline_closes(self, seconds: float) -> None:
+        """Confirm each bar this long after it closes. REST has it at once."""
+        self._streams.klines.close_delay_ms = round(seconds * 1000)
+
+    @_on_exchange_loop
     def cut_downloads(self, count: int = 1) -> None:
         """End the next archive downloads half-way. A count of zero ends the fault."""
         self._archives.cuts = count
@@ -162,6 +168,47 @@ class Faults:
         now_ms = self._streams.playback.now_ns() // 10**6
         self._instrument(symbol).update(status="Closed", deliveryTime=str(now_ms))
         self._streams.delisted.add(symbol)
+
+    @_on_exchange_loop
+    def announce_delisting(self, symbol: str, time_ms: int) -> None:
+        """REST shows it as the `deliveryTime`, and the symbol trades until then."""
+        self._instrument(symbol)["deliveryTime"] = str(time_ms)
+        self._delistings_ms[symbol] = time_ms
+
+    def delist_those_due(self) -> None:
+        for symbol, time_ms in list(self._delistings_ms.items()):
+            if time_ms * 10**6 <= self._streams.playback.now_ns():
+                self.delist(symbol)
+                self._instrument(symbol)["deliveryTime"] = str(self._delistings_ms.pop(symbol))
+
+    @_on_exchange_loop
+    def quieten(self, symbol: str) -> None:
+        """Nobody trades or quotes until `resume`, so the book has nothing to send."""
+        self._instrument(symbol)
+        self._streams.playback.hold_still(symbol, True)
+
+    @_on_exchange_loop
+    def pause(self, symbol: str) -> None:
+        """Trading and the streams stop until `resume`, and REST lists the symbol as PendingOpen."""
+        self.quieten(symbol)
+        self._instrument(symbol)["status"] = "PendingOpen"
+        self._streams.paused.add(symbol)
+
+    @_on_exchange_loop
+    def resume(self, symbol: str, *, price_ratio: float = 1, split: float = 1) -> None:
+        """Prices come back times `price_ratio`. A `split` divides them, and multiplies the open interest."""
+        self._instrument(symbol)["status"] = "Trading"
+        playback, was_paused = self._streams.playback, symbol in self._streams.paused
+        playback.hold_still(symbol, False)
+        self._streams.paused.discard(symbol)
+        if was_paused or (price_ratio, split) != (1, 1):
+            for topic, frame in playback.reprice(symbol, price_ratio / split, split):
+                self._streams.publish(topic, frame)
+
+    @_on_exchange_loop
+    def alter_replies(self, endpoint: str, alter: Callable[[Json], object]) -> None:
+        """From now on `alter` edits the `result` of each reply of this endpoint, such as "kline"."""
+        self._rest.alterations[endpoint] = alter
 
     @_on_exchange_loop
     def change_tick_size(self, symbol: str, tick_size: str) -> None:

@@ -4,7 +4,7 @@ import copy
 import heapq
 import math
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from . import ticker_topic
@@ -28,6 +28,7 @@ class GeneratedMarket:
     that shows in the book and the trades. At zero there is no such state and the mid is a martingale.
     `volatility_bps` is the standard deviation of one second's unpredictable move.
     `start_ns` and `feed_delay_ms` apply to `frames`; served live, frames carry the real time.
+    `kinds` gives symbols a `symbolType`, such as "stock", or makes them "pre-market".
     """
 
     def __init__(
@@ -40,6 +41,7 @@ class GeneratedMarket:
         funding_interval_s: int = 28_800,
         volatility_bps: float = 0.75,
         feed_delay_ms: int = 5,
+        kinds: Mapping[str, str] | None = None,
     ) -> None:
         if isinstance(symbols, str) or not symbols or len(set(symbols)) != len(symbols):
             raise ValueError(f"symbols must be a list of one or more different names, not {symbols!r}")
@@ -49,6 +51,9 @@ class GeneratedMarket:
                 raise ValueError(f"{name} must be zero or more, not {amount}")
         if funding_interval_s < 1:
             raise ValueError(f"funding_interval_s must be 1 or more, not {funding_interval_s}")
+        self.kinds = dict(kinds or {})
+        if unknown := self.kinds.keys() - set(symbols):
+            raise ValueError(f"kinds names {sorted(unknown)}, which the market lacks")
         self.contracts = [Contract.named(symbol) for symbol in symbols]
         self.seed = seed
         self.edge_bps = edge_bps
@@ -58,7 +63,10 @@ class GeneratedMarket:
         self.feed_delay_ms = feed_delay_ms
 
     def instruments_reply(self) -> Json:
-        rows = [contract.instrument_row(self.funding_interval_s) for contract in self.contracts]
+        rows = [
+            contract.instrument_row(self.funding_interval_s, self.kinds.get(contract.symbol, ""))
+            for contract in self.contracts
+        ]
         return envelope({"category": "linear", "list": rows, "nextPageCursor": ""}, self.start_ns // 10**6)
 
     def frames(self, seconds: float, depth: int = 50) -> Iterator[tuple[int, bytes]]:
@@ -109,6 +117,7 @@ class SymbolFeed:
         )
         self._books: dict[int, BookTopic] = {}
         self._steps = self._changed_ms = 0
+        self.still = False
 
     def book(self, depth: int, now_ms: int) -> BookTopic:
         """A depth costs nothing until it is first asked for; from then on it is published."""
@@ -119,7 +128,7 @@ class SymbolFeed:
     def step(self, now_ms: int) -> list[Push]:
         pushes = []
         seq = self._flow.seq
-        for order in self._flow.step():
+        for order in () if self.still else self._flow.step():
             pushes.append((self._trades.name, self._trades.push(order, self._notation, now_ms)))
             if self._liquidations:
                 self._liquidations.observe(order, self._notation, now_ms)
@@ -139,6 +148,13 @@ class SymbolFeed:
     def change_tick_size(self, tick_size: str, now_ms: int) -> list[Push]:
         mid = self._flow.mid_ticks * self._notation.tick
         self._notation = Notation(replace(self._contract, tick_size=tick_size))
+        return self._reopen(mid, now_ms)
+
+    def reprice(self, price_ratio: float, size_ratio: float, now_ms: int) -> list[Push]:
+        self._ticker.scale_open_interest(size_ratio, self._notation)
+        return self._reopen(self._flow.mid_ticks * self._notation.tick * price_ratio, now_ms)
+
+    def _reopen(self, mid: float, now_ms: int) -> list[Push]:
         self._flow.reopen(int(mid / self._notation.tick))
         for book in self._books.values():
             book.restate(self._notation, now_ms)
@@ -181,3 +197,9 @@ class GeneratedPlayback:
     def change_tick_size(self, symbol: str, tick_size: str) -> list[Push]:
         feed = self._feeds.get(symbol)
         return feed.change_tick_size(tick_size, self._clock() // 10**6) if feed else []
+
+    def hold_still(self, symbol: str, still: bool) -> None:
+        self._feeds[symbol].still = still
+
+    def reprice(self, symbol: str, price_ratio: float, size_ratio: float) -> list[Push]:
+        return self._feeds[symbol].reprice(price_ratio, size_ratio, self._clock() // 10**6)

@@ -18,6 +18,7 @@ class KlineTopics:
 
     def __init__(self, charts: Mapping[str, Chart]) -> None:
         self.charts = charts
+        self.close_delay_ms = 0  # set by a fault
         self._spans: dict[str, tuple[int, int]] = {}  # the open bar of each topic ever subscribed
         self._update_ms, self._updated_s = 0, 0.0
 
@@ -37,10 +38,10 @@ class KlineTopics:
             self._update_ms, self._updated_s = now_ms + _UPDATE_MS, time.monotonic()
         due = []
         for topic, span in self._spans.items():
-            while span[1] <= now_ms:
+            while span[1] + self.close_delay_ms <= now_ms:
                 due.append((topic, span))
                 span = self._spans[topic] = span_of(span[1], topic.split(".")[1])
-            if update:
+            if update and now_ms < span[1]:
                 due.append((topic, span))
         return [(topic, frame) for topic, span in due if (frame := self._frame(topic, span, now_ms))]
 

@@ -32,6 +32,12 @@ class Playback(Protocol):
     def change_tick_size(self, symbol: str, tick_size: str) -> list[Push]:
         """Move the symbol to another price grid, and return the pushes that announce it."""
 
+    def hold_still(self, symbol: str, still: bool) -> None:
+        """While it is still, nothing trades and the book does not change."""
+
+    def reprice(self, symbol: str, price_ratio: float, size_ratio: float) -> list[Push]:
+        """Multiply the symbol's prices and its open interest, and return the pushes that show the book."""
+
 
 class Market(Protocol):
     """A source of instruments, live frames and history for the exchange to serve."""

@@ -122,3 +122,9 @@ class RecordedPlayback:
 
     def change_tick_size(self, symbol: str, tick_size: str) -> list[Push]:
         return []  # a tape's prices stay as they were recorded
+
+    def hold_still(self, symbol: str, still: bool) -> None:
+        raise ValueError("a tape plays as it was recorded")
+
+    def reprice(self, symbol: str, price_ratio: float, size_ratio: float) -> list[Push]:
+        raise ValueError("a tape plays as it was recorded")

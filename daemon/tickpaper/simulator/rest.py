@@ -1,7 +1,8 @@
 """Bybit's public REST endpoints under /v5/market/."""
 
+import copy
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from http import HTTPStatus
 from typing import NamedTuple
 from urllib.parse import parse_qsl, quote, urlsplit
@@ -11,8 +12,9 @@ import msgspec
 from .chart import INTERVAL_MS, Chart
 from .contracts import Contract, risk_tiers
 from .counters import Counters
-from .market import Clock, Json, envelope
+from .market import Json, envelope
 from .past import GivenPast, Samples
+from .streams import Streams
 from .ticker_log import MINUTE_MS, TickerLog
 
 Query = dict[str, str]
@@ -20,6 +22,7 @@ Query = dict[str, str]
 _PREFIX = "/v5/market/"
 _RISK_SYMBOLS_PER_PAGE = 15
 _PERIOD_MINUTES = {"5min": 5, "15min": 15, "30min": 30, "1h": 60, "4h": 240, "1d": 1440}
+_BOOK_DEPTHS = (1, 50, 200, 1000)
 _RET_MESSAGES = {10006: "Too many visits!", 10016: "Server error."}
 
 
@@ -34,15 +37,14 @@ class _BadParameterError(Exception):
 
 
 class RestApi:
-    """The exchange's REST side. It answers from the instruments, ticker logs and charts that it is given."""
+    """The exchange's REST side. It answers from the instruments, and from what the streams have sent."""
 
     def __init__(
         self,
         instruments_reply: Json,
         extra_contracts: int,
-        tickers: Mapping[str, TickerLog],
-        charts: Mapping[str, Chart],
-        clock: Clock,
+        streams: Streams,
+        sample_delay_s: float,
         counters: Counters,
     ) -> None:
         # The padding sorts ahead of real names, so a client that stops after one page misses its symbols.
@@ -50,7 +52,10 @@ class RestApi:
         rows = sorted([*padding, *instruments_reply["result"]["list"]], key=lambda row: row["symbol"])
         self.instruments: dict[str, Json] = {row["symbol"]: row for row in rows}
         self.failures: deque[tuple[int, int] | None] = deque()  # HTTP status and retCode of the next replies
-        self._tickers, self._charts, self._clock, self._counters = tickers, charts, clock, counters
+        self.alterations: dict[str, Callable[[Json], object]] = {}  # by endpoint
+        self._streams, self._tickers, self._charts = streams, streams.tickers, streams.klines.charts
+        self._clock, self._counters = streams.playback.now_ns, counters
+        self._sample_delay_ms = round(sample_delay_s * 1000)
         self._now_ms = 0
         self._endpoints: dict[str, Callable[[Query], Json]] = {
             "time": self._time,
@@ -61,6 +66,7 @@ class RestApi:
             "kline": self._kline,
             "open-interest": self._open_interest,
             "account-ratio": self._account_ratio,
+            "orderbook": self._orderbook,
         }
 
     def get(self, target: str) -> Reply:
@@ -74,9 +80,12 @@ class RestApi:
         if self.failures and (failure := self.failures.popleft()):
             return self._failure(*failure)
         try:
-            return self._json(self._endpoints[name](dict(parse_qsl(url.query))))
+            result = self._endpoints[name](dict(parse_qsl(url.query)))
         except _BadParameterError as error:
             return self._json({}, 10001, f"params error: {error}")
+        if alter := self.alterations.get(name):
+            alter(result := copy.deepcopy(result))
+        return self._json(result)
 
     def _failure(self, status: int, ret_code: int) -> Reply:
         if ret_code:
@@ -137,6 +146,25 @@ class RestApi:
             candles += [candle[:5] for candle in older]
         return {"category": "linear", "symbol": symbol, "list": candles}
 
+    def _orderbook(self, query: Query) -> Json:
+        """From the shallowest stream that has enough levels. A symbol that is not trading has none."""
+        _require_linear(query)
+        symbol, limit, playback = (
+            self._symbol(query),
+            _limit(query, default=25, most=1000),
+            self._streams.playback,
+        )
+        depths = [depth for depth in _BOOK_DEPTHS if playback.serves(f"orderbook.{depth}.{symbol}")]
+        depth = next((depth for depth in depths if depth >= limit), max(depths, default=0))
+        book: Json = {"s": symbol, "b": [], "a": [], "u": 0, "seq": 0}
+        if (
+            depth
+            and symbol not in self._streams.delisted
+            and (frame := self._streams.snapshot(f"orderbook.{depth}.{symbol}"))
+        ):
+            book |= msgspec.json.decode(frame)["data"]
+        return book | {"b": book["b"][:limit], "a": book["a"][:limit], "ts": self._now_ms}
+
     def _kline_query(self, query: Query) -> tuple[str, str, int, int, int]:
         _require_linear({"category": "linear"} | query)
         symbol = self._symbol(query)
@@ -172,7 +200,7 @@ class RestApi:
         _require_linear(query)
         if query.get(period_key) not in _PERIOD_MINUTES:
             raise _BadParameterError(f"{period_key} invalid")
-        end_ms = min(_integer(query, "endTime", 2**63), self._now_ms)
+        end_ms = min(_integer(query, "endTime", 2**63), self._now_ms - self._sample_delay_ms)
         if "cursor" in query:
             end_ms = min(end_ms, _integer(dict(parse_qsl(query["cursor"])), "lasttime", 0) * 1000 - 1)
         limit, period_ms = (

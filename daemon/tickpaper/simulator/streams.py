@@ -31,13 +31,14 @@ class Streams:
     """The exchange's WebSocket side. It owns the clients, and a log of each ticker that it sent."""
 
     def __init__(self, playback: Playback, klines: KlineTopics, counters: Counters) -> None:
-        self._klines = klines
+        self.klines = klines
         self.playback = playback
         self.clients: list[Client] = []
         self.tickers: dict[str, TickerLog] = {}
         self.last_subscription_s: float | None = None  # on the monotonic clock
         # Set by faults.
         self.delisted: set[str] = set()
+        self.paused: set[str] = set()
         self.rejections: Counter[str] = Counter()
         self.tampers: defaultdict[str, deque[Tamper]] = defaultdict(deque)  # by symbol
         self._update_id_shifts: dict[str, int] = {}
@@ -65,14 +66,14 @@ class Streams:
 
     def publish(self, topic: str, frame: bytes) -> None:
         symbol = symbol_of(topic)
-        if symbol in self.delisted:
+        if symbol in self.delisted or symbol in self.paused:
             return
         if topic.startswith("tickers."):
             if symbol not in self.tickers:
                 self.tickers[symbol] = TickerLog()
             self.tickers[symbol].observe(frame)
         elif topic.startswith("publicTrade."):
-            self._klines.charts[symbol].observe(frame)
+            self.klines.charts[symbol].observe(frame)
         # A fault waits for a frame that somebody would have received.
         if any(client.hears(topic) for client in self.clients):
             for sent in self._tampered(topic, self._renumbered(topic, frame)):
@@ -84,11 +85,13 @@ class Streams:
                 client.send(frame)
 
     def snapshot(self, topic: str) -> bytes | None:
+        if symbol_of(topic) in self.paused:
+            return None
         if is_book(topic):
             frame = self.playback.book_snapshot(topic)
             return frame and self._renumbered(topic, frame)
-        if self._klines.serves(topic) and not self.playback.serves(topic):
-            return self._klines.subscribe(topic, self.playback.now_ns() // 10**6)
+        if self.klines.serves(topic) and not self.playback.serves(topic):
+            return self.klines.subscribe(topic, self.playback.now_ns() // 10**6)
         log = self.tickers.get(symbol_of(topic))
         return log.snapshot() if log and topic.startswith("tickers.") else None
 
@@ -145,7 +148,7 @@ class Streams:
 
     def _serves(self, topic: str) -> bool:
         return symbol_of(topic) not in self.delisted and (
-            self.playback.serves(topic) or self._klines.serves(topic)
+            self.playback.serves(topic) or self.klines.serves(topic)
         )
 
     def _refusal(self, client: Client, topics: list[str]) -> str | None:

@@ -26,10 +26,17 @@ class TickerTopic:
         self._interval_ms = funding_interval_s * 1000
         self._sent: dict[str, str] = {}
         self._pushes = self._next_estimate_ms = 0
+        self._news: dict[str, str] = {}
+
+    def scale_open_interest(self, ratio: float, notation: Notation) -> None:
+        """The next push shows it, with a fresh mark."""
+        if size := self._sent.get("openInterest"):
+            self._news, self._pushes = {"openInterest": notation.size_format % (float(size) * ratio)}, 0
 
     def push(self, notation: Notation, now_ms: int) -> bytes | None:
         first = not self._sent
-        fields = self._fixed_fields(notation) if first else {}
+        fields = self._fixed_fields(notation) if first else self._news
+        self._news = {}
         for name, side in (("bid1", self._flow.bids), ("ask1", self._flow.asks)):
             fields[f"{name}Price"] = notation.price(side.keys[0])
             fields[f"{name}Size"] = notation.size(side.lots[0])
