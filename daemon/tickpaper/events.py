@@ -36,6 +36,14 @@ class BookUpdate(Event, frozen=True, tag="book"):
     message: bytes
 
 
+class BookUnchanged(Event, frozen=True, tag="book_unchanged"):
+    """REST showed that a silent book still stood as this update had left it."""
+
+    symbol: str
+    update_id: int
+    exchange_ms: int
+
+
 class Print(NamedTuple):
     """One trade. `size` is positive when the taker bought. An off-book print took no visible order."""
 
@@ -241,6 +249,10 @@ def prints_packer(count: int) -> Callable[..., bytes]:
 @lru_cache(maxsize=4096)
 def _book_packer(level_count: int) -> Callable[..., bytes]:
     return struct.Struct(f"{BOOK_HEADER}q{2 * level_count}d").pack
+
+
+def is_delta(update: BookUpdate) -> bool:
+    return not struct.unpack_from("q", update.message, 8 * IS_SNAPSHOT)[0]
 
 
 def book_levels(update: BookUpdate) -> dict[str, Any]:

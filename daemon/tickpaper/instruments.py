@@ -36,8 +36,11 @@ class Instrument(Record, frozen=True):
     band_cap_ratio: Decimal
     maker_fee_rate: Decimal
     taker_fee_rate: Decimal
-    trading: bool = True
+    trading: bool = True  # False once it is delisted
     tiers: tuple[RiskTier, ...] = ()
+    paused: bool = False  # listed, but not open for now
+    delisting_ms: int = 0  # if one has been announced
+    can_split: bool = False
     funding_interval_min: int = 480
     funding_cap: Decimal | None = None
     may_be_gone: bool = (

@@ -119,9 +119,9 @@ def test_without_klines_bars_are_built_from_trades_and_the_partial_first_one_is_
     (window,) = bench.heard
     columns = ["open", "high", "low", "close", "volume", "taker_buy_volume", "open_interest"]
     assert window[columns].tolist() == [
-        (100, 103, 98, 101, 15, 5, 5),
+        (90, 103, 90, 101, 15, 5, 5),
         (101, 101, 101, 101, 0, 0, 5),
-        (104, 104, 104, 104, 1, 1, 5),
+        (101, 104, 101, 104, 1, 1, 5),
     ]
     (series,) = bench.engine.feeds[SYMBOL].bars.series.values()
     assert series.bars[["long_liquidations", "short_liquidations"]].tolist()[-1] == (3, 1)

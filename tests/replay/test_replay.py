@@ -99,7 +99,7 @@ def test_a_replay_that_fails_leaves_nothing_behind(market, tmp_path):
 def test_without_a_file_instruments_come_from_bybit_all_pages(market, whole, tmp_path):
     with serve_in_thread(GeneratedMarket(["BTCUSDT", "ETHUSDT"]), extra_contracts=2100) as exchange:
         replay(market[0], f'[feed]\nrest_url = "{exchange.rest_url}"\n{config_of()}', tmp_path / "state")
-        assert exchange.counters.rest_calls["instruments-info"] == 3
+        assert exchange.counters.rest_calls["instruments-info"] == 3 + 1  # and the pre-market list
     assert export(tmp_path / "state", "fills") == export(whole, "fills")
     with pytest.raises(InputError, match="--instruments"):
         replay(market[0], f'[feed]\nrest_url = "{exchange.rest_url}"\n{config_of()}', tmp_path / "offline")

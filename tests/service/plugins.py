@@ -7,6 +7,7 @@ from pathlib import Path
 
 import tickpaper
 from tickpaper import Signal
+from tickpaper.bars import OPTIONAL_COLUMNS
 
 
 class Raises(tickpaper.Strategy):
@@ -70,3 +71,12 @@ class Echo(tickpaper.Strategy):
         return Signal(
             1.0, reason=json.dumps(bars[["open_ns", "open", "high", "low", "close", "volume"]].tolist())
         )
+
+
+class EchoAll(tickpaper.Strategy):
+    """Gives every column of the latest bar as its reason."""
+
+    bars = tickpaper.BarNeed("1m", 1, OPTIONAL_COLUMNS)
+
+    def on_bar(self, market, bars):
+        return Signal(0.0, reason=json.dumps(dict(zip(bars.dtype.names, bars[-1].tolist(), strict=True))))

@@ -42,6 +42,36 @@ def test_a_quiet_symbol_goes_stale_and_is_resubscribed_while_others_trade(rig):
     assert rig.counters.connection_attempts == 1
 
 
+def test_a_book_that_does_not_change_stays_tradable_with_no_gap_and_no_new_subscription(rig):
+    rig.configure(feed={"stale_after_s": 2}).start().await_trading()
+    rig.faults.quieten(ETH)
+    rig.until(lambda: sum(record.get("tickpaper") == "book_unchanged" for _, record in records(rig)) >= 3)
+    rig.await_trading(ETH)
+    rig.faults.resume(ETH)
+    rig.await_trading(ETH)
+    rig.finish()
+    assert rig.counters.subscriptions[ETH_BOOK] == 1 and not rig.log("book_silent")
+
+
+def test_a_stock_is_held_through_a_pause_and_a_split_and_settled_at_its_announced_delisting(bare_rig):
+    stock = "TSLAUSDT"
+    rig = bare_rig.serve(GeneratedMarket([stock], kinds={stock: "stock"}), [stock])
+    rig.configure({"hold": HOLD}, feed={"instruments_every_s": 1, "stale_after_s": 0.5}).start()
+    rig.faults.pause(stock)
+    rig.await_log("trading_paused")
+    rig.await_log("resubscribing")
+    rig.faults.resume(stock, split=4)
+    rig.await_log("split")
+    rig.faults.announce_delisting(stock, due_ms := time.time_ns() // 10**6 + 2500)
+    rig.await_log("delisted")
+    rig.finish()
+    bought, *_, settled = rig.rows("fills")
+    assert Decimal(settled["qty"]) == 4 * Decimal(rig.rows("fills", purpose="signal")[-1]["position"])
+    assert (settled["purpose"], settled["time_ns"]) == ("delisting", due_ms * 10**6)
+    assert float(settled["price"]) == pytest.approx(float(bought["price"]) / 4, rel=0.01)
+    assert abs(float(rig.export("accounts")[0]["net_pnl"])) < 10
+
+
 def test_after_a_drop_every_topic_is_resubscribed_and_nothing_trades_before_a_snapshot(rig):
     rig.start()
     rig.faults.refuse_connections(1)

@@ -38,7 +38,7 @@ class BarBuilder(Struct):
     def add_trades(self, trades: Trades) -> None:
         for trade_ms, _, price, size, _ in trades.prints():
             bar = self.advance(int(trade_ms) * MILLISECOND)
-            if not bar.volume:
+            if math.isnan(bar.open):
                 bar.open = bar.high = bar.low = price
             bar.high, bar.low, bar.close = max(bar.high, price), min(bar.low, price), price
             bar.volume += abs(size)
@@ -55,13 +55,13 @@ class BarBuilder(Struct):
         return finished
 
     def forget_all_but_latest(self) -> None:
-        del self.finished[:-1]
+        del self.finished[:-2]  # a minute's kline may come a minute late
 
     def interrupt(self) -> None:
         self.current = None
 
     def advance(self, exchange_ns: int) -> Tally:
-        """Finish the bars that end by this time. One without trades stays at the last price."""
+        """Finish the bars that end by this time. As on Bybit, each opens at the close before it."""
         if self.current is None:
             open_ns = bar_open_ns(exchange_ns, self.interval)
             self.current = Tally(open_ns, bar_close_ns(open_ns, self.interval), whole=exchange_ns == open_ns)

@@ -99,6 +99,8 @@ class BarSeries(Struct):
             return bool(len(self.waiting))  # a repeat
         if len(self.waiting) or self.rest_columns or (len(self.bars) and close_ns != self.next_close_ns):
             self.waiting = np.concatenate([self.waiting, bar])[-self.keep :]
+            for name in self.rest_columns:
+                self.waiting[name] = math.nan  # the ticker's value is not the one that history will hold
             self.wants_history = True
             return True
         return False

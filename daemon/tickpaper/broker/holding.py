@@ -1,5 +1,7 @@
 """What one account has at stake in one symbol, and what that is worth."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from decimal import Decimal
 from typing import NamedTuple
 
@@ -69,6 +71,12 @@ class Holding:
         self.settings = settings.broker
         self.fee_rates = fee_rates(settings.broker, instrument)
         self.leverage = min(exact(settings.leverage), instrument.max_leverage)
+
+    @contextmanager
+    def free_of_fees(self) -> Iterator[None]:
+        rates, self.fee_rates = self.fee_rates, dict.fromkeys(self.fee_rates, ZERO)
+        yield
+        self.fee_rates = rates
 
     def recount(self, order: Order) -> None:
         """Call it after any change to the order."""

@@ -4,11 +4,13 @@ from bisect import insort
 from collections import deque
 from collections.abc import Callable
 from decimal import Decimal
+from fractions import Fraction
 from operator import attrgetter
 from typing import Protocol
 
 from msgspec import Struct, field, structs
 
+from tickpaper.account.account import CASH_STEP
 from tickpaper.broker import triggers
 from tickpaper.broker.bookkeeping import book_fill, journal_order, journal_update
 from tickpaper.broker.cross_margin import CrossMargin
@@ -116,12 +118,18 @@ class SymbolOrders:
     def close_at_mark(self, purpose: str) -> None:
         """The exchange itself takes the position over, in a liquidation or a delisting."""
         self.cancel_now(purpose)
-        if position := self.holding.position:
-            order = Order(side_of(-position), abs(position), reduce_only=True, purpose=purpose)
-            order.owner = "exchange"
-            self._register(order)
-            self._fill(order, exact(self.holding.mark), order.qty, "taker")
-            self._end(order, "filled")
+        self._take_over(-self.holding.position, exact(self.holding.mark), purpose)
+
+    def split(self, price_before: float, ratio: Fraction) -> None:
+        """As Bybit does, close the position and open it again in the new shares. That costs no fee."""
+        holding, price = self.holding, exact(price_before)
+        qty = holding.instrument.round_qty(holding.position * ratio.numerator / ratio.denominator)
+        self.cancel_now("split")
+        with holding.free_of_fees():
+            self._take_over(-holding.position, price, "split")
+            self._take_over(qty, (price * ratio.denominator / ratio.numerator).quantize(CASH_STEP), "split")
+        self._margin.changed(holding)
+        self._fill_queue.deliver()
 
     def restate(self, orders: list[Order]) -> None:
         """These are the orders from now on. The journal already has their rows, and none of any other."""
@@ -175,6 +183,14 @@ class SymbolOrders:
             self._end(order, "cancelled", "the position was closed")
         else:
             self._report(order, "open")
+
+    def _take_over(self, qty: Decimal, price: Decimal, purpose: str) -> None:
+        if qty:
+            order = Order(side_of(qty), abs(qty), reduce_only=bool(self.holding.position), purpose=purpose)
+            order.owner = "exchange"
+            self._register(order)
+            self._fill(order, price, order.qty, "taker")
+            self._end(order, "filled")
 
     def _register(self, order: Order) -> None:
         order.id, order.epoch = self._account.next_order_id(), self._account.state.epoch

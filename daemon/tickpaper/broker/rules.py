@@ -5,10 +5,12 @@ from decimal import Decimal
 from tickpaper.broker.orders import BUY, Order, Refusal
 from tickpaper.instruments import Instrument
 from tickpaper.market.market import Market
-from tickpaper.units import ZERO, exact, plain
+from tickpaper.units import DAY, MILLISECOND, ZERO, exact, iso_time, plain
 
 MAX_ACTIVE_ORDERS = 500
 MAX_CONDITIONAL_ORDERS = 10
+# Bybit does not say how long before a delisting it refuses new positions. Its notices give about two days.
+CLOSING_ONLY_NS = 2 * DAY
 
 
 def band_edge(instrument: Instrument, side: int, mark: Decimal, index: Decimal, premium: Decimal) -> Decimal:
@@ -51,6 +53,14 @@ def check_terms(instrument: Instrument, order: Order, mid: float) -> Refusal | N
     if qty > cap:
         return Refusal("size_cap", f"quantity {plain(qty)} is above the cap of {plain(cap)}")
     return check_minimum(instrument, qty, order.price or exact(mid))
+
+
+def check_opening(instrument: Instrument, now_ns: int) -> Refusal | None:
+    if instrument.paused:
+        return Refusal("not_trading", f"trading in {instrument.symbol} is paused")
+    if 0 < (delisting_ns := instrument.delisting_ms * MILLISECOND) <= now_ns + CLOSING_ONLY_NS:
+        return Refusal("delisting", f"{instrument.symbol} will be delisted at {iso_time(delisting_ns)}")
+    return None
 
 
 def check_minimum(instrument: Instrument, qty: Decimal, price: Decimal) -> Refusal | None:

@@ -10,7 +10,10 @@ from tickpaper.bars.aggregate import bar_bounds
 from tickpaper.bars.bar import INTERVALS_NS, PRICE_COLUMNS, bar_close_ns, bar_open_ns, empty_bars
 from tickpaper.bybit.intervals import SAMPLE_PERIODS_NS
 from tickpaper.bybit.rest import BybitRest, Kline
-from tickpaper.units import DAY, MILLISECOND
+from tickpaper.units import DAY, MILLISECOND, MINUTE
+
+# A third party measured 10 to 20 s from a sample's stamp to its publication, and at times more.
+SAMPLE_PATIENCE_NS = 3 * MINUTE
 
 
 def closed_bars(
@@ -18,9 +21,10 @@ def closed_bars(
 ) -> Array:
     """Bars that open at or after `since_ns` and have closed by `until_ns` and by Bybit's clock, oldest first.
 
-    Funding, open interest and the ratio are filled as known at each close, if `columns` names them.
+    Funding, open interest and the ratio are filled as known at each close, if `columns` names them. A bar
+    whose sample Bybit has yet to publish is left out, with those after it.
     """
-    bars = _prices(rest, symbol, interval, since_ns, until_ns)
+    bars, now_ns = _prices(rest, symbol, interval, since_ns, until_ns)
     if not len(bars):
         return bars
     close_ns = bar_bounds(bars["open_ns"], interval)[1]
@@ -31,14 +35,19 @@ def closed_bars(
     ]
     period = fitting[-1] if fitting else next(iter(SAMPLE_PERIODS_NS))
     period_ns = SAMPLE_PERIODS_NS[period]
-    span_ms = int(close_ns[0] - period_ns) // MILLISECOND, int(close_ns[-1]) // MILLISECOND
+    due_ns = close_ns - close_ns % period_ns
+    span_ms = int(due_ns[0] - period_ns) // MILLISECOND, int(close_ns[-1]) // MILLISECOND
+    awaited = np.zeros(len(bars), bool)
     for column, fetch in (
         ("open_interest", rest.open_interest),
         ("long_short_ratio", rest.long_short_ratios),
     ):
         if column in columns:
-            bars[column] = _latest(fetch(symbol, period, *span_ms), close_ns, period_ns)
-    return bars
+            samples = fetch(symbol, period, *span_ms)
+            bars[column] = _latest(samples, close_ns, period_ns)
+            if samples:
+                awaited |= (due_ns > max(samples) * MILLISECOND) & (now_ns - due_ns < SAMPLE_PATIENCE_NS)
+    return bars[: awaited.argmax()] if awaited.any() else bars
 
 
 def add_funding(rest: BybitRest, symbol: str, interval: str, bars: Array) -> list[tuple[int, float]]:
@@ -49,11 +58,12 @@ def add_funding(rest: BybitRest, symbol: str, interval: str, bars: Array) -> lis
     return [(ms * MILLISECOND, float(rate)) for ms, rate in rates.items() if ms * MILLISECOND >= first_ns]
 
 
-def _prices(rest: BybitRest, symbol: str, interval: str, since_ns: int, until_ns: int) -> Array:
-    """A span that holds more than a page gives its newest rows, so the pages go backwards."""
+def _prices(rest: BybitRest, symbol: str, interval: str, since_ns: int, until_ns: int) -> tuple[Array, int]:
+    """With Bybit's time. A span of more than a page gives its newest rows, so the pages go backwards."""
     first_ms = max(0, bar_close_ns(bar_open_ns(since_ns - 1, interval), interval) // MILLISECOND)
     end_ms = bar_open_ns(until_ns, interval) // MILLISECOND - 1
     found: dict[int, Kline] = {}
+    now_ms = 0
     while end_ms >= first_ms:
         rows, now_ms = rest.klines(symbol, interval, first_ms, end_ms)
         if not rows:
@@ -66,7 +76,7 @@ def _prices(rest: BybitRest, symbol: str, interval: str, since_ns: int, until_ns
     bars["open_ns"] = table[:, 0].astype("i8") * MILLISECOND
     for name, values in zip(PRICE_COLUMNS, table.T[1:], strict=True):
         bars[name] = values
-    return bars
+    return bars, now_ms * MILLISECOND
 
 
 def _latest(samples: Mapping[int, SupportsFloat], times_ns: Array, oldest_ns: int) -> Array:

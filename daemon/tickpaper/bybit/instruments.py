@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct, field, structs
 
+from tickpaper.bybit.frames import Milliseconds
 from tickpaper.errors import InputError
 from tickpaper.instruments import Instrument, RiskTier, coin_and_multiple
 from tickpaper.units import ZERO
@@ -15,6 +16,18 @@ from tickpaper.units import ZERO
 STANDARD_FEES = (Decimal("0.0002"), Decimal("0.00055"))
 INNOVATION_FEES = (Decimal("0.0004"), Decimal("0.0011"))
 PRE_MARKET_FEES = (Decimal("0.0004"), Decimal("0.001"))
+TRADFI_FEES = (Decimal(0), Decimal("0.000275"))  # Bybit documents the group; the rates are second-hand
+FEES_BY_TYPE = {
+    "": STANDARD_FEES,
+    "innovation": INNOVATION_FEES,
+    "stock": TRADFI_FEES,
+    "ETF": TRADFI_FEES,  # once listed as stocks
+    "commodity": TRADFI_FEES,
+    "forex": STANDARD_FEES,  # no source gives its rates, so it gets the dearer ones
+}
+SPLITTING_TYPES = ("stock", "ETF")
+STATUSES = ("Trading", "PreLaunch", "Closed", "Delivering", "PendingOpen")
+CONTRACT_TYPES = ("LinearPerpetual", "LinearFutures")
 
 
 class _PriceFilter(Struct, rename="camel"):
@@ -40,6 +53,10 @@ class _RiskParameters(Struct, rename="camel"):
     price_limit_ratio_y: Decimal = Decimal("0.1")
 
 
+class _PreListing(Struct, rename="camel"):
+    cur_auction_phase: str = ""
+
+
 class _Contract(Struct, rename="camel"):
     symbol: str
     status: str
@@ -49,6 +66,8 @@ class _Contract(Struct, rename="camel"):
     risk_parameters: _RiskParameters = field(default_factory=_RiskParameters)
     symbol_type: str = ""
     is_pre_listing: bool = False
+    pre_listing_info: _PreListing | None = None
+    delivery_time: int | str = 0
     funding_interval: int = 480
     upper_funding_rate: str = ""
 
@@ -72,7 +91,9 @@ class _Reply(Struct):
 
 def _instrument(contract: _Contract) -> Instrument:
     lots, band = contract.lot_size_filter, contract.risk_parameters
-    fees = INNOVATION_FEES if contract.symbol_type == "innovation" else STANDARD_FEES
+    fees = FEES_BY_TYPE.get(contract.symbol_type, STANDARD_FEES)
+    phase = contract.pre_listing_info.cur_auction_phase if contract.pre_listing_info else ""
+    is_open = contract.status == "Trading" or (contract.status, phase) == ("PreLaunch", "ContinuousTrading")
     steps = (contract.price_filter.tick_size, lots.qty_step, contract.leverage_filter.max_leverage)
     bounds = (*structs.astuple(lots), *structs.astuple(band))
     if not all(bound is None or bound.is_finite() for bound in bounds):
@@ -91,7 +112,10 @@ def _instrument(contract: _Contract) -> Instrument:
         band.price_limit_ratio_x,
         band.price_limit_ratio_y,
         *(PRE_MARKET_FEES if contract.is_pre_listing else fees),
-        trading=contract.status == "Trading",
+        trading=contract.status != "Closed",
+        paused=not is_open and contract.status != "Closed",
+        delisting_ms=msgspec.convert(contract.delivery_time or 0, Milliseconds, strict=False),
+        can_split=contract.symbol_type in SPLITTING_TYPES,
         funding_interval_min=contract.funding_interval,
         funding_cap=msgspec.convert(contract.upper_funding_rate or None, Decimal | None),
     )
@@ -101,6 +125,7 @@ class Catalogue:
     """The USDT perpetuals among some `instruments-info` rows, and why each other row is not one."""
 
     def __init__(self, rows: list[dict[str, Any]], source: str) -> None:
+        self.rows = rows
         self.instruments: dict[str, Instrument] = {}
         self._source = source
         self._problems: dict[str, str] = {}

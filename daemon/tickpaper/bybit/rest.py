@@ -1,9 +1,10 @@
 """Bybit's public REST API, over pybit. Every call blocks, so the daemon makes them off its loop."""
 
 import logging
+import threading
 import time
 from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from decimal import Decimal
 from http import HTTPStatus
 from typing import Any, NamedTuple
@@ -13,14 +14,15 @@ from pybit.exceptions import FailedRequestError, InvalidRequestError
 from pybit.unified_trading import HTTP
 
 from tickpaper.bybit.backoff import BAN_WAIT_S, FORBIDDEN
-from tickpaper.bybit.instruments import Catalogue, parse_tiers
+from tickpaper.bybit.instruments import STATUSES, Catalogue, parse_tiers
 from tickpaper.bybit.intervals import BYBIT_INTERVALS
 from tickpaper.errors import TickpaperError
-from tickpaper.events import Settlement
+from tickpaper.events import Level, Settlement
 from tickpaper.instruments import RiskTier
 
 TIMEOUT_S = 10
-PAUSE_S = 0.02  # between calls: under half of Bybit's 600 in 5 seconds
+PAUSE_S = 0.02  # between the starts of calls: under half of Bybit's 600 in 5 seconds
+CALLS_AT_ONCE = 10  # enough to keep that pace when each takes 200 ms
 RATE_LIMIT_WAIT_S = 5.0
 BAD_PARAMETER = 10001
 TOO_MANY_REQUESTS = 10006
@@ -41,6 +43,13 @@ class Kline(NamedTuple):
     volume: float
 
 
+class Book(NamedTuple):
+    bids: list[Level]
+    asks: list[Level]
+    sequence: int
+    time_ms: int
+
+
 class RestError(TickpaperError):
     def __init__(self, problem: str, wait_s: float = 0.0) -> None:
         super().__init__(problem)
@@ -52,6 +61,8 @@ class BadParameterError(RestError):
 
 
 def no_connection(error: requests.RequestException) -> RestError:
+    if isinstance(error, requests.exceptions.SSLError):
+        return RestError("TLS failed; if a proxy signs certificates, name its own in REQUESTS_CA_BUNDLE")
     # The error's text may hold a proxy's password.
     return RestError(f"no connection ({type(error).__name__}); check the network and any proxy")
 
@@ -76,20 +87,41 @@ def _explained() -> Iterator[None]:
 
 
 class BybitRest:
-    """Asks Bybit for instruments and history, and returns them in our own types. It owns the HTTP session."""
+    """Asks Bybit for instruments and history, and returns them in our own types.
+
+    It owns the HTTP session, and one pace for all the threads that call it.
+    """
 
     def __init__(self, url: str) -> None:
         # A retry code that never comes: pybit's own retries sleep, and lose the real error.
         self._http = HTTP(timeout=TIMEOUT_S, max_retries=1, retry_codes={-999})
         self._http.endpoint = url.rstrip("/")
         self._http.logger.setLevel(logging.CRITICAL)
+        # pybit sends past the step in which requests reads REQUESTS_CA_BUNDLE.
+        session = self._http.client
+        session.verify = session.merge_environment_settings(url, {}, None, None, None)["verify"]
+        self._turn = threading.Lock()
 
-    def catalogue(self) -> Catalogue:
+    def catalogue(
+        self, symbols: Collection[str] = (), statuses: Collection[str] = ("PreLaunch",)
+    ) -> Catalogue:
+        """The contracts that are trading or have one of `statuses`, and `symbols` whatever their status."""
         with _explained():
             rows = self._pages(self._http.get_instruments_info, limit=1000)
-            if not rows:
-                raise RestError("the list of instruments is empty")
-            return Catalogue(rows, "Bybit")
+            for status in statuses:
+                rows += self._pages(self._http.get_instruments_info, status=status, limit=1000)
+            listed = {row["symbol"] for row in rows}
+        for symbol in sorted(set(symbols) - listed):
+            rows += self._unlisted(symbol)
+        if not rows:
+            raise RestError("the list of instruments is empty")
+        return Catalogue(rows, "Bybit")
+
+    def book(self, symbol: str, levels: int) -> Book:
+        with _explained():
+            book = self._get(self._http.get_orderbook, symbol=symbol, limit=levels)
+            bids, asks = ([(float(price), float(size)) for price, size in book[side]] for side in "ba")
+            return Book(bids, asks, int(book["seq"]), int(book["ts"]))
 
     def risk_tiers(self, symbols: Collection[str]) -> dict[str, tuple[RiskTier, ...]]:
         with _explained():
@@ -150,6 +182,13 @@ class BybitRest:
         with _explained():
             return tuple(Settlement(ms, rate, self._mark_at(symbol, ms)) for ms, rate in rates.items())
 
+    def _unlisted(self, symbol: str) -> list[Json]:
+        with suppress(BadParameterError), _explained():
+            for status in (None, *STATUSES[1:]):
+                if rows := self._pages(self._http.get_instruments_info, symbol=symbol, status=status):
+                    return rows
+        return []
+
     def _mark_at(self, symbol: str, time_ms: int) -> Decimal:
         """The open of the minute's mark-price candle."""
         start_ms = time_ms // MINUTE_MS * MINUTE_MS
@@ -160,7 +199,8 @@ class BybitRest:
         raise RestError(f"there is no mark price for {symbol} at {time_ms}")
 
     def _reply(self, call: Callable[..., Json], **query: object) -> Json:
-        time.sleep(PAUSE_S)
+        with self._turn:
+            time.sleep(PAUSE_S)
         return call(category="linear", **query)
 
     def _get(self, call: Callable[..., Json], **query: object) -> Json:

@@ -144,6 +144,8 @@ class Engine:
                     feed.on_carryover(event)
             case events.FundingHistory() if event.symbol in self.feeds:
                 self.feeds[event.symbol].on_funding_history(event)
+            case events.BookUnchanged() if event.symbol in self.feeds:
+                self.feeds[event.symbol].on_unchanged_book(event)
             case events.TapeHeader():
                 self._own_tape = True
             case Started() if self.feeds:

@@ -14,8 +14,10 @@ from tickpaper.bars.bar import BAR
 from tickpaper.bars.series import BarSeries
 from tickpaper.clock import Clock
 from tickpaper.engine.bar_feed import BarFeed
+from tickpaper.engine.splits import SplitState, SplitWatch
 from tickpaper.engine.trader import Trader
 from tickpaper.events import (
+    BookUnchanged,
     BookUpdate,
     Candle,
     CandleBreak,
@@ -25,7 +27,9 @@ from tickpaper.events import (
     Settlement,
     Ticker,
     Trades,
+    is_delta,
 )
+from tickpaper.instruments import Instrument
 from tickpaper.market.book import APPLIED, CROSSED, GAP, IGNORED
 from tickpaper.market.history import FULL_BYTES
 from tickpaper.market.market import Market
@@ -38,6 +42,7 @@ from tickpaper.units import HOUR, MILLISECOND, MINUTE, SECOND, exact, iso_time
 RESYNC_CAUSES = {GAP: "an update id was skipped", CROSSED: "the book crossed"}
 BOOK_HOLE_NS = MINUTE
 TRADES_HOLE_NS = HOUR
+LATE_NS = 2 * SECOND
 pack_mid = struct.Struct("<qd").pack
 pack_extremes_and_close = struct.Struct("<qdqdqd").pack
 
@@ -47,6 +52,13 @@ class FeedState(Struct):
     funding: FundingSchedule = field(default_factory=FundingSchedule)
     resyncs: int = 0
     mids: bytearray = field(default_factory=bytearray)  # not journalled yet
+    split: SplitState = field(default_factory=SplitState)
+
+
+def _was_quiet(update: BookUpdate, last_ns: int) -> bool:
+    """Bybit sends only changes. A delta that follows on from the last, and is not late, has missed none."""
+    is_fresh = abs(update.time_ns - update.exchange_ms * MILLISECOND) < LATE_NS
+    return is_delta(update) and is_fresh and update.time_ns - last_ns <= BOOK_HOLE_NS
 
 
 class SymbolFeed:
@@ -64,6 +76,7 @@ class SymbolFeed:
         self._mids = state.mids
         self._clock = clock
         self._rows = rows
+        self._splits: SplitWatch | None = None
 
     def add_trader(self, trader: Trader) -> None:
         # By name, so that the order does not depend on when each strategy was added.
@@ -73,6 +86,12 @@ class SymbolFeed:
         on_failure = partial(self._on_gate_failure, name)
         self.gates[name] = GateHost(name, settings, views.Market(self.market), on_failure)
         return self.gates[name]
+
+    def show_instrument(self, instrument: Instrument) -> None:
+        watch = SplitWatch(self.market, self.state.split, self.traders, self._clock, self.notify)
+        self._splits = watch if instrument.can_split else None
+        for gate in self.gates.values():
+            gate.show_instrument(instrument)
 
     def serve(self, gates: dict[str, GateHost]) -> None:
         """Call it once these gates, and the traders' plug-ins, have started."""
@@ -90,7 +109,11 @@ class SymbolFeed:
         if outcome != APPLIED:
             self._on_unusable_book(outcome, was_valid)
             return
-        if not was_valid or update.time_ns - last_ns > market.stale_after_ns:
+        if self._splits and self._splits.holds_book():
+            return
+        if not was_valid or (
+            update.time_ns - last_ns > market.stale_after_ns and not _was_quiet(update, last_ns)
+        ):
             self._on_book_back(last_ns if was_valid else None)
         elif market.mid != last_mid:
             self._mids += pack_mid(update.time_ns, market.mid)
@@ -102,9 +125,14 @@ class SymbolFeed:
         for trader in self.traders:
             trader.on_book()
 
+    def on_unchanged_book(self, proof: BookUnchanged) -> None:
+        market = self.market
+        if market.tradable(proof.time_ns) and market.update_id == proof.update_id:
+            self.on_book(market.no_change(proof.time_ns, proof.exchange_ms))
+
     def on_trades(self, trades: Trades) -> None:
         new = self.market.apply_trades(trades)
-        if new is not None:
+        if new is not None and not (self._splits and self._splits.holds_trades()):
             for trader in self.traders:
                 if trader.hears_trades or trader.exchange.by_id:
                     trader.on_trades(new)
@@ -120,6 +148,8 @@ class SymbolFeed:
         self.market.apply_ticker(ticker)
         merged = self.market.ticker
         self._funding.announce(ticker.exchange_ms, merged.next_funding_ms, merged.funding_rate)
+        if self._splits and self._splits.holds_ticker(ticker.mark):
+            return
         if ticker.mark:
             for trader in self.traders:
                 trader.on_quote()
@@ -203,6 +233,8 @@ class SymbolFeed:
         if market.valid:
             self._mids += pack_mid(market.time_ns + 1, math.nan)
         market.invalidate()
+        if self._splits:
+            self._splits.interrupt()
         self.bars.interrupt()
         self._tell_of_gap()
 

@@ -2,8 +2,11 @@
 
 from functools import partial
 
+from msgspec import structs
+
 from tickpaper.bars.series import BarSeries
 from tickpaper.clock import Clock
+from tickpaper.engine.contract_news import contract_news
 from tickpaper.engine.feed import FeedState, SymbolFeed
 from tickpaper.engine.restatement import Restate
 from tickpaper.engine.runner import RunnerState, StrategyRunner, fresh_state
@@ -17,6 +20,7 @@ from tickpaper.plugins.guard import Plugins
 from tickpaper.plugins.state import SavedState
 from tickpaper.rows import Row
 from tickpaper.settings import Settings, Terms
+from tickpaper.units import MILLISECOND
 
 
 class Roster:
@@ -36,11 +40,13 @@ class Roster:
     def restore(self, settings: Settings, instruments: list[Instrument], brakes: list[str]) -> None:
         """The feeds and runners are then added one by one."""
         self.settings = settings
-        self.instruments.update({instrument.symbol: instrument for instrument in instruments})
+        self.instruments.update({each.symbol: self._as_of_now(each) for each in instruments})
         self.brakes.update(brakes)
 
     def add_feed(self, market: Market, state: FeedState, series: dict[str, BarSeries]) -> SymbolFeed:
         self.feeds[market.symbol] = SymbolFeed(market, state, series, self._clock, self._rows)
+        if market.symbol in self.instruments:
+            self.feeds[market.symbol].show_instrument(self.instruments[market.symbol])
         return self.feeds[market.symbol]
 
     def add_runner(self, name: str, state: RunnerState) -> StrategyRunner:
@@ -61,6 +67,8 @@ class Roster:
         if not self._in_scope(symbol):
             return None
         feed = self.add_feed(Market(symbol, self.settings), FeedState(history_follows), {})
+        for news in contract_news(None, self.instruments[symbol]) if symbol in self.instruments else ():
+            feed.notify(*news)
         self._staff(feed)
         return feed
 
@@ -93,18 +101,14 @@ class Roster:
     def update_instruments(self, instruments: tuple[Instrument, ...]) -> None:
         self.changes += 1
         for instrument in instruments:
-            symbol = instrument.symbol
+            symbol, instrument = instrument.symbol, self._as_of_now(instrument)
             known, self.instruments[symbol] = self.instruments.get(symbol), instrument
             feed = self.feeds.get(symbol)
             if feed is None or known == instrument:
                 continue
-            if known and known.trading and not instrument.trading:
-                feed.notify("error", "delisted", "open positions are settled at the last mark")
-            elif known and (known.tick_size, known.lot_size) != (instrument.tick_size, instrument.lot_size):
-                grid = f"tick {instrument.tick_size}, lot {instrument.lot_size}"
-                feed.notify("warning" if feed.market.has_book else "info", "instrument_changed", grid)
-            for gate in feed.gates.values():
-                gate.show_instrument(instrument)
+            for news in contract_news(known, instrument, self.settings.bookless):
+                feed.notify(*news)
+            feed.show_instrument(instrument)
             for trader in feed.traders:
                 self.runners[trader.account.name].set_instrument(instrument)
             self._staff(feed)
@@ -127,6 +131,17 @@ class Roster:
             for symbol in sorted(restated.symbols.keys() - runner.traders.keys()):
                 self.add_trader(runner, symbol, TraderState())
             runner.restate(restated)
+
+    def _as_of_now(self, instrument: Instrument) -> Instrument:
+        """An announced delisting takes place on time, however late REST tells of it."""
+        due_ns = instrument.delisting_ms * MILLISECOND
+        if instrument.trading and due_ns > self._clock.now_ns:
+            self._clock.call_at(due_ns, instrument.symbol, partial(self._delist_if_due, instrument.symbol))
+        return structs.replace(instrument, trading=False) if 0 < due_ns <= self._clock.now_ns else instrument
+
+    def _delist_if_due(self, symbol: str) -> None:
+        if (known := self.instruments.get(symbol)) and known.delisting_ms * MILLISECOND == self._clock.now_ns:
+            self.update_instruments((known,))
 
     def _in_scope(self, symbol: str) -> bool:
         return self.settings.symbols is None or symbol in self.settings.symbols

@@ -5,7 +5,7 @@ import numpy as np
 from msgspec import Struct
 
 from tickpaper.arrays import Array
-from tickpaper.events import BookUpdate, CandleOpen, Ticker, Trades, book_update
+from tickpaper.events import BookUpdate, CandleOpen, Ticker, Trades, book_levels, book_update
 from tickpaper.kernels import bind
 from tickpaper.market.book import APPLIED, ASKS, BIDS, IGNORED, ONE_SIDED, empty_levels
 from tickpaper.market.history import BookHistory
@@ -124,6 +124,10 @@ class Market:
         return stamp
 
     @property
+    def update_id(self) -> int:
+        return int(self._book["update_id"])
+
+    @property
     def book_period_ns(self) -> int:
         """How often the exchange publishes a book of this depth."""
         depth = self._book["depth"].item()
@@ -193,6 +197,17 @@ class Market:
         """Messages may have been missed: trust nothing until the next snapshot."""
         self.valid = False
         self._book["in_sync"] = self._book["depth"] = 0
+
+    def no_change(self, time_ns: int, exchange_ms: int) -> BookUpdate:
+        """A message that leaves the book as it is."""
+        held = book_levels(self.snapshot(time_ns))
+        held["exchange_ms"] = exchange_ms
+        return book_update(time_ns, self.symbol, snapshot=True, **held)
+
+    def pin_price(self, price: float, time_ns: int) -> None:
+        """Value positions at this price, as of this time, whatever the latest message said."""
+        self.mid = self.mark = self.ticker.mark = price
+        self.time_ns = time_ns
 
     def snapshot(self, time_ns: int) -> BookUpdate:
         _, exchange_ms, sequence = self.book_stamp

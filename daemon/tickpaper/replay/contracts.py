@@ -34,7 +34,7 @@ def find_contracts(
         catalogue.require(symbol)
     # A contract that has closed since was trading when it was recorded.
     contracts = {
-        symbol: structs.replace(found, trading=True, may_be_gone=not found.trading)
+        symbol: structs.replace(found, trading=True, paused=False, may_be_gone=not found.trading)
         for symbol, found in catalogue.instruments.items()
     }
     unlisted = []
@@ -59,7 +59,7 @@ def _ask_bybit(inputs: Inputs, settings: Settings, rest_url: str, warn: Warn) ->
     from tickpaper.bybit.rest import BybitRest, RestError  # pybit is slow to import
 
     try:
-        return BybitRest(rest_url).catalogue()
+        return BybitRest(rest_url).catalogue(inputs.symbols)
     except RestError as error:
         if not inputs.candles:
             mend = "pass --instruments with a saved `instruments-info` reply"

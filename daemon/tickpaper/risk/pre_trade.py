@@ -8,7 +8,7 @@ from msgspec import Struct, field
 from tickpaper.account.margin import order_cost
 from tickpaper.broker.lifecycle import SymbolOrders
 from tickpaper.broker.orders import BUY, NO_BOOK, Order, Refusal
-from tickpaper.broker.rules import check_minimum
+from tickpaper.broker.rules import check_minimum, check_opening
 from tickpaper.risk.monitor import RiskMonitor
 from tickpaper.units import MINUTE, ZERO, exact, plain
 
@@ -112,6 +112,8 @@ class PreTradeCheck:
     def _market_refusal(self) -> Refusal | None:
         """Why this is no moment to add exposure."""
         market, limits, now_ns = self._holding.market, self._monitor.limits, self._clock.now_ns
+        if refusal := check_opening(self._holding.instrument, now_ns):
+            return refusal
         if not market.tradable(now_ns):
             return NO_BOOK
         spread_bps = (market.ask - market.bid) / market.mid * 10_000

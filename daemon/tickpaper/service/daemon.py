@@ -24,6 +24,7 @@ from tickpaper.config.schema import DEFAULT_SYMBOLS, Config
 from tickpaper.engine.engine import Engine
 from tickpaper.market.market import Market
 from tickpaper.service import control
+from tickpaper.service.backfill import Backfill
 from tickpaper.service.book_watch import BookWatch
 from tickpaper.service.bus import Bus, ReceiveClock
 from tickpaper.service.intake import LATENCY_BOUNDS_NS, Intake
@@ -184,9 +185,9 @@ class Daemon:
         async with asyncio.TaskGroup() as tasks:
             self._stream = stream = Stream(self.config.feed.ws_url, self.bus, tasks)
             self._intake.on_reply = stream.on_reply
-            tasks.create_task(self._tick(stream))
+            tasks.create_task(self._tick(stream, BookWatch(engine, stream, rest_sync, self.bus, tasks)))
             tasks.create_task(rest_sync.catch_up_on_funding())
-            tasks.create_task(rest_sync.backfill_bars())
+            tasks.create_task(Backfill(rest_sync, engine, self.bus).run())
             with blamed_on(f"{self.config.path}: feed.symbols"):
                 await rest_sync.refresh_instruments(
                     lambda: (self._unchecked.symbols or ()) if self._unchecked else engine.wanted_symbols()
@@ -195,8 +196,8 @@ class Daemon:
                 self._configure(self._unchecked)
             await rest_sync.keep_instruments_fresh(lambda: self.config.feed.instruments_every_s)
 
-    async def _tick(self, stream: Stream) -> None:
-        engine, bus, watch = self.engine, self.bus, BookWatch(self.engine, stream)
+    async def _tick(self, stream: Stream, watch: BookWatch) -> None:
+        engine, bus = self.engine, self.bus
         changes_seen = -1
         for tick in itertools.count():
             if step_ns := self._clock.follow_wall():
@@ -208,9 +209,7 @@ class Daemon:
             if engine.roster.changes != changes_seen or tick % FOLLOW_EVERY_TICKS == 0:
                 changes_seen = engine.roster.changes
                 stream.follow(self._wanted_topics(), self.config.feed.timeout_s)
-            # With frames waiting, a book may only look silent.
-            if watch.check(now_ns - bus.backlog_ns()):
-                self.rest_sync.suspicion.set()
+            watch.check()
             await asyncio.sleep(TICK_S)
 
     def _wanted_topics(self) -> dict[str, tuple[str, ...]]:

@@ -1,4 +1,4 @@
-"""What the daemon asks of Bybit's REST API: instruments, and the funding and bars that it missed."""
+"""What the daemon asks of Bybit's REST API: instruments, and the funding that it missed."""
 
 import asyncio
 import contextlib
@@ -12,22 +12,18 @@ from msgspec import structs
 
 from tickpaper import events
 from tickpaper.account.funding import MissedFunding
-from tickpaper.bars.bar import INTERVALS_NS, bar_close_ns, bar_open_ns
-from tickpaper.bars.series import BarSeries
 from tickpaper.bybit import backoff
-from tickpaper.bybit.history import closed_bars
-from tickpaper.bybit.rest import BybitRest, RestError
+from tickpaper.bybit.rest import CALLS_AT_ONCE, BybitRest, RestError
 from tickpaper.engine.engine import Engine
 from tickpaper.errors import InputError
 from tickpaper.instruments import Instrument
 from tickpaper.service.background import in_background
 from tickpaper.service.bus import Bus
-from tickpaper.units import MILLISECOND, SECOND
+from tickpaper.units import MILLISECOND
 
 LEAST_REFRESH_S = 5.0
+PAUSED_REFRESH_S = 30.0
 ASK_EVERY_S = 0.5
-KLINE_PATIENCE_NS = 10 * SECOND
-BAR_PATIENCE_NS = 30 * SECOND
 HISTORY_PATIENCE_MS = 15 * 60_000  # a settlement that is still not listed by then did not happen
 
 Request = Callable[[], Awaitable[None]]
@@ -43,31 +39,32 @@ class RestSync:
         self.suspicion = asyncio.Event()  # set when the stream hints that a contract has changed
         self._rest = BybitRest(url)
         self._engine, self._bus = engine, bus
-        self._one_at_a_time = asyncio.Lock()
+        self._places = asyncio.Semaphore(CALLS_AT_ONCE)
         self._quiet_until = 0.0
         self._last_problem = ""
-        self._backfilled_ns: dict[tuple[str, str], int] = {}
 
     async def call(self, request: Callable[[BybitRest], Result]) -> Result:
         """Raises RestError, without asking, while Bybit wants us to stay away."""
-        async with self._one_at_a_time:
+        async with self._places:
             if (wait_s := self._quiet_until - time.monotonic()) > 0:
                 raise RestError(self._last_problem, wait_s)
             try:
                 return await in_background(partial(request, self._rest))
             except RestError as error:
                 self.errors += 1
-                self._quiet_until, self._last_problem = time.monotonic() + error.wait_s, str(error)
+                if (until := time.monotonic() + error.wait_s) > self._quiet_until:
+                    self._quiet_until, self._last_problem = until, str(error)
                 raise
 
     async def fetch_instruments(self, symbols: Collection[str]) -> tuple[Instrument, ...]:
-        """A symbol that we knew and Bybit no longer lists is delisted. An unknown one is refused."""
-        catalogue = await self.call(BybitRest.catalogue)
+        """A symbol that we knew and Bybit lists under no status is delisted. An unknown one is refused."""
         known = self._engine.instruments
+        sought = [symbol for symbol in symbols if symbol not in known or known[symbol].trading]
+        catalogue = await self.call(lambda rest: rest.catalogue(sought))
         listed = [symbol for symbol in sorted(symbols) if symbol in catalogue.instruments]
         for symbol in sorted(set(symbols) - known.keys()):
             if not catalogue.require(symbol).trading:
-                raise InputError(f"{symbol} is listed, but not trading")
+                raise InputError(f"{symbol} has been delisted")
         try:
             tiers = await self.call(lambda rest: rest.risk_tiers(listed))
         except RestError as error:
@@ -98,8 +95,11 @@ class RestSync:
         while True:
             least_s = min(LEAST_REFRESH_S, every_s())
             await asyncio.sleep(least_s)
+            known, wanted = self._engine.instruments, self._engine.wanted_symbols()
+            paused = any(known[symbol].paused and known[symbol].trading for symbol in wanted & known.keys())
+            most_s = min(every_s(), PAUSED_REFRESH_S) if paused else every_s()
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self.suspicion.wait(), every_s() - least_s)
+                await asyncio.wait_for(self.suspicion.wait(), most_s - least_s)
             self.suspicion.clear()
             await self.refresh_instruments(self._engine.wanted_symbols)
 
@@ -110,38 +110,7 @@ class RestSync:
                 partial(self._fetch_funding, s, gap) for s, each in feeds for gap in each.state.funding.missed
             ]
 
-        await _keep_asking(requests, "cannot_fetch_funding")
-
-    async def backfill_bars(self) -> None:
-        def requests() -> list[Request]:
-            now_ns = self._bus.now_ns()
-            return [
-                partial(self._fetch_bars, symbol, name, series)
-                for symbol, feed in self._engine.feeds.items()
-                for name, series in feed.bars.series.items()
-                if self._engine.instruments[symbol].trading and self._lacks_bars(symbol, name, series, now_ns)
-            ]
-
-        await _keep_asking(requests, "cannot_fetch_bars")
-
-    def _lacks_bars(self, symbol: str, name: str, series: BarSeries, now_ns: int) -> bool:
-        """Also when a bar has closed and its kline has not come, as after a gap."""
-        closed_ns = bar_open_ns(now_ns - KLINE_PATIENCE_NS, series.builder.interval)
-        overdue = series.next_close_ns <= closed_ns and self._backfilled_ns.get((symbol, name), 0) < closed_ns
-        return series.wants_history or overdue
-
-    async def _fetch_bars(self, symbol: str, name: str, series: BarSeries) -> None:
-        interval, columns = series.builder.interval, series.rest_columns
-        # A waiting live bar has closed, even if our own clock says otherwise.
-        waiting = [bar_close_ns(at, interval) for at in series.waiting["open_ns"].tolist()]
-        until_ns = max([bar_open_ns(self._bus.now_ns(), interval), *waiting])
-        since_ns = max(until_ns - (series.keep + 1) * INTERVALS_NS[interval] * 31 // 30, 0)
-        bars = await self.call(lambda rest: closed_bars(rest, symbol, interval, since_ns, until_ns, columns))
-        if len(bars) and bar_close_ns(int(bars["open_ns"][-1]), interval) >= until_ns:
-            self._backfilled_ns[symbol, name] = until_ns
-        elif self._bus.now_ns() - until_ns > BAR_PATIENCE_NS:
-            self._backfilled_ns[symbol, name] = until_ns  # Bybit has no such bar
-        self._bus.publish(events.BarHistory, symbol, interval, until_ns, bars.tobytes(), name)
+        await keep_asking(requests, "cannot_fetch_funding")
 
     async def _fetch_funding(self, symbol: str, gap: MissedFunding) -> None:
         settlements = await self.call(lambda rest: rest.settlements(symbol, gap.after_ms, gap.until_ms))
@@ -151,19 +120,25 @@ class RestSync:
         self._bus.publish(events.FundingHistory, symbol, gap.after_ms, gap.until_ms, settlements)
 
 
-async def _keep_asking(requests: Callable[[], list[Request]], failure_event: str) -> None:
+async def keep_asking(requests: Callable[[], list[Request]], failure_event: str) -> None:
     """The engine's own state says what is still missing, so nothing is forgotten in a restart."""
     waits = backoff.waits()
+    failures: list[RestError] = []
+
+    async def attempt(request: Request) -> None:
+        try:
+            await request()
+        except RestError as error:
+            failures.append(error)
+
     while True:
         await asyncio.sleep(ASK_EVERY_S)
-        failure = None
-        for request in requests():
-            try:
-                await request()
-            except RestError as error:
-                failure = error
-        if failure:
-            await _after_failure(failure_event, failure, next(waits))
+        failures.clear()
+        async with asyncio.TaskGroup() as tasks:
+            for request in requests():
+                tasks.create_task(attempt(request))
+        if failures:
+            await _after_failure(failure_event, max(failures, key=lambda error: error.wait_s), next(waits))
         else:
             waits = backoff.waits()
 

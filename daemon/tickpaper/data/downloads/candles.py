@@ -32,8 +32,9 @@ class CandleDownload:
 
     def run(self, advance: Callable[[int], None]) -> None:
         try:
-            for span in self._later:
-                self._page(*span)
+            for _, until_ns in self._later:
+                # From the file's end, since the page before may have held back its last candles.
+                self._page(bar_close_ns(self._file.last_open_ns, self._file.interval), until_ns)
                 advance(1)
             for span in self._earlier:
                 if not self._page(*span) and not self._has_candles_before(span[0]):

@@ -16,6 +16,14 @@ _V1_CACHES = {
     "places": "1.babeb483",
     "taken": "1.78a43f44",
 }
+_NO_SPLIT = {
+    "price": 0.0,
+    "mid": 0.0,
+    "moved_ns": 0,
+    "open_interest": 0.0,
+    "suspect_price": 0.0,
+    "decide_ns": 0,
+}
 
 
 def _pick(fields: Fields, *names: str, **renamed: str) -> Fields:
@@ -37,7 +45,7 @@ def _v1_feed(listing: Fields) -> Fields:
     pipeline = unpack_loosely(pack_state(market["pipeline"]))
     prices = _pick(market, "time_ns", "mark", "valid") | {"mid": float(pipeline[0]["trend"]["mid"])}
     return {
-        "state": _pick(state, "history_follows", "funding", "resyncs", "mids"),
+        "state": _pick(state, "history_follows", "funding", "resyncs", "mids") | {"split": _NO_SPLIT},
         "prices": prices
         | {"in_candle": False, "bid_below": 0.0, "ask_above": 0.0, "bounce": 0.0, "traded": True},
         "gates": {name: _v1_plugin(content) for name, content in listing["gates"].items()},

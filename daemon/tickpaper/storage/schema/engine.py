@@ -202,11 +202,21 @@ class StoredFunding(Record, frozen=True):
     missed: list[StoredMissedFunding]
 
 
+class StoredSplit(Record, frozen=True):
+    price: float
+    mid: float
+    moved_ns: int
+    open_interest: float
+    suspect_price: float
+    decide_ns: int
+
+
 class StoredFeedState(Record, frozen=True):
     history_follows: bool
     funding: StoredFunding
     resyncs: int
     mids: bytes  # as in the journal's table
+    split: StoredSplit
 
 
 class StoredPrices(Record, frozen=True):

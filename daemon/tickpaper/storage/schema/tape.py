@@ -152,6 +152,7 @@ Translated = StoredBars | StoredMarket | StoredRestatement | V1Bars | V1Market |
 OwnRecord = (
     Translated
     | events.Timer
+    | events.BookUnchanged
     | events.Started
     | events.Stopped
     | events.FeedDelay
