@@ -29,6 +29,7 @@ def swept(tmp_path_factory):
         scripted([1], "halted_early", "notional = 10000\nlimits = { max_daily_loss_pct = 90 }"),
         scripted([-1], "halted_late", "notional = 15000"),
         scripted([1], "loser"),
+        "[strategies.control]\nkind = 'hold'\nnotional = 10000\n[limits]\nmax_drawdown_pct = 25\n",
     ]
     (folder / "config.toml").write_text("".join(strategies))
     options = ["-c", folder / "config.toml", "--instruments", instruments, "-o", folder / "out", "--jobs=1"]
@@ -41,7 +42,8 @@ def test_the_stopped_and_the_idle_rank_below_a_loser_that_ran(swept):
     assert next(iter(found)) == "loser" and list(found)[-1] == "idle"
     assert found["loser"]["net_pnl"] < found["halted_early"]["net_pnl"] == 0
     causes = {name: [stop["cause"] for stop in one["stops"]] for name, one in found.items()}
-    assert causes == {"loser": [], "halted_late": ["daily_loss"], "halted_early": ["drawdown"], "idle": []}
+    assert (causes.pop("halted_late"), causes.pop("halted_early")) == (["daily_loss"], ["drawdown"])
+    assert causes == {"loser": [], "control": [], "idle": []}  # shared limits do not halt a control
     assert found["halted_early"]["stops"][0]["time_ns"] < ranking["start_ns"]
     assert "stopped" in found["halted_early"]["reason"]
     # Its halt lay in the future each time that a leader was picked.
