@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from tickpaper.arrays import Array
     from tickpaper.kernels import bind, kernel
     from tickpaper.market.features import FEATURE_NAMES, FEATURE_VERSION, STANDARD_FEATURE_COUNT
+    from tickpaper.plugins.features import BookFeatures, InputNeed, ModelStrategy
+    from tickpaper.plugins.tables import BarFeatures, TableStrategy
 
 __all__ = [
     "FEATURE_NAMES",
@@ -23,12 +25,16 @@ __all__ = [
     "NEVER",
     "STANDARD_FEATURE_COUNT",
     "Array",
+    "BarFeatures",
     "BarNeed",
+    "BookFeatures",
     "Fill",
     "Gate",
     "InputError",
+    "InputNeed",
     "Instrument",
     "Market",
+    "ModelStrategy",
     "Params",
     "Position",
     "Print",
@@ -36,6 +42,7 @@ __all__ = [
     "Signal",
     "State",
     "Strategy",
+    "TableStrategy",
     "Trades",
     "WorkingOrder",
     "bind",
@@ -47,6 +54,11 @@ __all__ = [
 # These load numpy and numba, which `tickpaper --help` and `status` should not wait for.
 _ON_FIRST_USE = {
     "Array": "tickpaper.arrays",
+    "BarFeatures": "tickpaper.plugins.tables",
+    "TableStrategy": "tickpaper.plugins.tables",
+    "BookFeatures": "tickpaper.plugins.features",
+    "InputNeed": "tickpaper.plugins.features",
+    "ModelStrategy": "tickpaper.plugins.features",
     "bind": "tickpaper.kernels",
     "kernel": "tickpaper.kernels",
     "FEATURE_NAMES": "tickpaper.market.features",

@@ -15,8 +15,8 @@ import pyarrow as pa
 from tickpaper.config.in_memory import config_from
 from tickpaper.config.load import load_config
 from tickpaper.data.inputs import Inputs
-from tickpaper.datasets.rows import open_recordings
-from tickpaper.datasets.table import Dataset, Recipe
+from tickpaper.datasets.opening import make_dataset, open_for
+from tickpaper.datasets.table import Recipe
 from tickpaper.replay import replay as replays
 from tickpaper.storage.export import MONEY_COLUMNS, QUERIES
 from tickpaper.storage.folder import StateFolder
@@ -100,8 +100,23 @@ def features(
     horizons_s: Sequence[float] = (),
     threshold_bps: float | None = None,
     symbols: str | Sequence[str] = (),
+    config: AnyPath | None = None,
+    interval: str | None = None,
+    levels: int = 0,
+    named: Sequence[str] = (),
 ) -> pd.DataFrame:
     """`tickpaper features`, in memory."""
-    recipe = Recipe(normalised, book, horizons_s, threshold_bps, _names(symbols))
-    dataset = Dataset(open_recordings(_paths(inputs), warnings.warn), recipe, warnings.warn)
+    recipe = Recipe(
+        normalised,
+        book,
+        horizons_s,
+        threshold_bps,
+        _names(symbols),
+        Recipe.fee_bps,
+        interval,
+        levels,
+        _names(named),
+    )
+    opened = open_for(_paths(inputs), recipe, _paths(config)[0] if config else None, warnings.warn)
+    dataset = make_dataset(*opened, warnings.warn)
     return pa.concat_tables([dataset.schema.empty_table(), *dataset.tables()]).to_pandas()

@@ -69,6 +69,29 @@ class PluginSettings(Record, frozen=True):
     params: dict[str, Any] = field(default_factory=dict)
 
 
+class FeatureSettings(PluginSettings, frozen=True):
+    """A feature plug-in, and what it said of itself when the config was loaded."""
+
+    sha256: str = ""  # of its file, class and parameters
+    columns: tuple[str, ...] = ()
+    interval: str | None = None  # None: it is of the book
+    warm_up: int = 0
+    bar_columns: tuple[str, ...] = ()
+
+
+class ModelInputs(Record, frozen=True):
+    """What a model is fed: these columns of a dataset, and the plug-ins that they name."""
+
+    names: tuple[str, ...]
+    interval: str | None = None  # None: a row for each book message
+    window: int = 1
+    features: dict[str, FeatureSettings] = field(default_factory=dict)
+
+    @property
+    def definitions(self) -> dict[str, str]:
+        return {name: feature.sha256 for name, feature in self.features.items()}
+
+
 class StrategySettings(PluginSettings, frozen=True):
     balance: Usdt = 10_000
     notional: Usdt = 1_000
@@ -80,6 +103,7 @@ class StrategySettings(PluginSettings, frozen=True):
     execution: Execution = Execution()
     limits: Limits = Limits()
     broker: BrokerSettings = field(default_factory=BrokerSettings)
+    model_inputs: ModelInputs | None = None  # no config key: it follows from the plug-in and [features]
 
 
 class Settings(Record, frozen=True):

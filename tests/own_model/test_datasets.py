@@ -15,7 +15,7 @@ from support import START_NS, tickpaper, write_market
 from tickpaper import FEATURE_NAMES, InputError, notebook
 from tickpaper.data.inputs import Inputs
 from tickpaper.datasets import BOOK_COLUMNS, read_rows, rows
-from tickpaper.datasets.table import Dataset, Recipe
+from tickpaper.datasets.table import BookDataset, Recipe
 from tickpaper.simulator import GeneratedMarket, serve_in_thread
 
 SPY = """
@@ -146,12 +146,12 @@ def test_memory_does_not_grow_with_the_input(tmp_path, monkeypatch):
 def test_the_profile_finds_sick_features_and_prices_a_round_trip(tmp_path):
     # One level a side, so the depth ratio is the imbalance again; no trades; a mid that only rises.
     books = [(s, [(1000 + s, 1 + s % 5)], [(1001 + s, 2)]) for s in range(200)]
-    dataset = Dataset(Inputs([tape_of(tmp_path / "a.tape", books)], print), Recipe(horizons_s=[2]), print)
+    dataset = BookDataset(Inputs([tape_of(tmp_path / "a.tape", books)], print), Recipe(horizons_s=[2]), print)
     dataset.write(tmp_path / "a.parquet")
-    health = {found.feature: found.findings for found in dataset.profile.health()}
+    health = {found.feature: found.findings for found in dataset.health()}
     assert (health["imbalance"], health["depth_ratio"]) == ("ok", "duplicates imbalance")
     assert (health["vpin"], health["rsi"]) == ("constant", "saturated")
-    [moves], mids = dataset.profile.moves(), 1000.5 + np.arange(200)
+    [moves], mids = dataset.moves(), 1000.5 + np.arange(200)
     assert moves.labelled == 198
     assert moves.mean_move_bps == pytest.approx(np.mean(2e4 / mids[:-2]))
     assert moves.round_trip_bps == pytest.approx(11 + np.mean(1e4 / mids))

@@ -7,6 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 from own_models import OFFLINE
@@ -61,3 +62,10 @@ def test_writing_a_strategy_and_a_gate(tmp_path, planted, monkeypatch):
     assert export(tmp_path / "trial", "fills")
     tables = scope["tables"]
     assert tables.fills.fee.sum() == pytest.approx(tables.accounts.fees.sum()) and len(tables.fills)
+
+
+def test_writing_features(tmp_path, planted, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    follow("features.md", tmp_path, planted)
+    assert pd.read_parquet("book.parquet")["pressure.move_bps"].std() > 0
+    assert pd.read_parquet("bars.parquet")["stretch.from_mean"].count() > 5

@@ -11,7 +11,7 @@ from tickpaper.config.in_memory import config_from
 from tickpaper.datasets import CLASSES
 from tickpaper.serving import Contract, load_model
 from tickpaper.serving.contract import decode_contract
-from tickpaper_strategies.onnx_classifier.classifier import Classifier
+from tickpaper_strategies.onnx_classifier.predictor import Predictor
 
 Z_COLUMNS = [f"z_{name}" for name in FEATURE_NAMES[:12]]
 CONTRACT = Contract(kind="mlp", features=FEATURE_NAMES[:12], scaling="running", classes=CLASSES)
@@ -62,7 +62,7 @@ def test_signals_are_the_formula_of_the_model(tmp_path, short, model, keys):
         ({"contract": structs.replace(CONTRACT, classes=CLASSES[::-1])}, {}, "found BUY, HOLD, SELL"),
         ({"contract": structs.replace(CONTRACT, features=FEATURE_NAMES[1:])}, {}, "a contract for spread"),
         ({"contract": CONTRACT}, {"scaling": "none"}, 'expected scaling = "running"'),
-        ({"contract": '{"format": 2}'}, {}, "upgrade tickpaper"),
+        ({"contract": '{"format": 3}'}, {}, "upgrade tickpaper"),
         ({"contract": '{"kind": '}, {}, "damaged contract"),
     ],
 )
@@ -190,9 +190,9 @@ def test_named_classes_are_never_read_backwards(tmp_path, names, zipmap):
     from_sklearn(tmp_path / "m.onnx", rows, np.array(names)[np.digitize(rows[:, 0], [-0.5, 0.5])], zipmap)
     if "up" in names:
         with pytest.raises(InputError, match="SELL, HOLD and BUY"):
-            Classifier(load_model(tmp_path / "m.onnx"))
+            Predictor(load_model(tmp_path / "m.onnx"))
         return
-    classifier = Classifier(load_model(tmp_path / "m.onnx"))
+    classifier = Predictor(load_model(tmp_path / "m.onnx"))
     row, predict = classifier.bind()
     row[0] = 3
     assert predict()[2] > 0.9

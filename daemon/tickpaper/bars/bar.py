@@ -22,6 +22,7 @@ OPTIONAL_COLUMNS = (
 REST_COLUMNS = frozenset({"funding_rate", "open_interest", "long_short_ratio"})
 BAR = np.dtype([("open_ns", "i8")] + [(name, "f8") for name in PRICE_COLUMNS + OPTIONAL_COLUMNS])
 
+MAX_WARM_UP = 20_000
 MONTH = "1M"
 INTERVALS_NS = {
     **{f"{minutes}m": minutes * MINUTE for minutes in (1, 3, 5, 15, 30)},

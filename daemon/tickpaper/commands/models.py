@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import msgspec
 from typer import Argument, Option
 
-from tickpaper.commands.options import AsJson, ModelName, Symbol
+from tickpaper.commands.options import AsJson, FeaturesConfig, ModelName, Symbol
 from tickpaper.commands.terminal import print_json, print_table, say, warn
 from tickpaper.errors import InputError
 from tickpaper.units import iso_time
@@ -48,6 +48,7 @@ def evaluate(
     settings: Annotated[
         list[str] | None, Option("--set", metavar="KEY=VALUE", help="Such as horizon_s=5. Repeatable.")
     ] = None,
+    config: FeaturesConfig = None,
 ) -> None:
     """Score a model beside its baselines."""
     from tickpaper.storage.outputs import check_output, write_csv
@@ -55,7 +56,7 @@ def evaluate(
 
     if rows:
         check_output(rows, [*inputs, Path(model)])
-    job = Job(inputs, symbol=symbol, say=say, warn=warn)
+    job = Job(inputs, symbol=symbol, say=say, warn=warn, config=config)
     evaluation = workflow.evaluate(model, job, workflow.read_settings(settings or ()))
     if rows:
         write_csv(rows, evaluation.rows)

@@ -22,3 +22,6 @@ InstrumentsFile = Annotated[
 ModelName = Annotated[str, Argument(metavar="MODEL", help="A model file, or a kind for its starter model.")]
 Symbol = Annotated[str | None, Option(help="Use only this symbol; names candles that carry none.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
+FeaturesConfig = Annotated[
+    Path | None, Option("--config", "-c", help="A config with features, and the inputs of its models.")
+]

@@ -1,5 +1,6 @@
 """The TOML file itself. Light enough for commands that only need to find the daemon."""
 
+import re
 import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,6 +11,9 @@ from tickpaper.validation import Table, read_value
 
 MAX_CONFIG_BYTES = 1024 * 1024
 MAX_MODEL_BYTES = 512 * 1024 * 1024
+_WEIGHTS_FILE = re.compile(
+    rb"\x0a\x08location\x12([\x01-\x7f])"
+)  # in ONNX's protobuf, up to the name's length
 
 
 @contextmanager
@@ -21,8 +25,15 @@ def blamed_on(culprit: object) -> Iterator[None]:
 
 
 def model_files(path: Path) -> list[Path]:
-    """A model or plug-in file and the weights that torch's exporter puts beside it, if any."""
-    files = [path, *filter(Path.is_file, [Path(f"{path}.data")])]
+    """A model or plug-in file and the files of weights beside it that its graph names."""
+    names = [f"{path.name}.data"]
+    if path.suffix != ".py" and path.stat().st_size <= MAX_MODEL_BYTES:
+        graph = path.read_bytes()
+        listed = {graph[at.end() : at.end() + at[1][0]] for at in _WEIGHTS_FILE.finditer(graph)}
+        names += sorted(name.decode(errors="replace") for name in listed if b"\0" not in name)
+    # onnxruntime reads none from outside the model's folder.
+    inside = [Path(name) for name in names if not Path(name).is_absolute() and ".." not in Path(name).parts]
+    files = list(dict.fromkeys([path, *filter(Path.is_file, (path.parent / name for name in inside))]))
     if sum(file.stat().st_size for file in files) > MAX_MODEL_BYTES:
         raise InputError(f"{path} is larger than the limit of {MAX_MODEL_BYTES >> 20} MiB")
     return files

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from tickpaper.config.load import build_config
 from tickpaper.config.schema import Config
 from tickpaper.plugins.api import Gate, Strategy
+from tickpaper.plugins.features import Features
 from tickpaper.plugins.loading import installed
 
 NAME = Path("config")  # for errors; relative paths start from the working folder
@@ -32,7 +33,9 @@ def config_from(document: Mapping[str, Any]) -> Iterator[Config]:
         if isinstance(value, Mapping):
             return {key: as_toml(item) for key, item in value.items()}
         if isinstance(value, type):
-            kinds: dict[str, Any] = installed(Gate if issubclass(value, Gate) else Strategy)
+            kinds: dict[str, Any] = installed(
+                next((base for base in (Gate, Features) if issubclass(value, base)), Strategy)
+            )
             kind = f"{value.__module__}:{value.__qualname__}"
             while kind in kinds:  # a notebook can hold two versions of one class
                 kind += "'"

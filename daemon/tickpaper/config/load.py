@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from datetime import UTC, date, datetime
 from decimal import Decimal
 from pathlib import Path
@@ -11,21 +11,42 @@ from urllib.parse import urlsplit
 
 from msgspec import structs
 
-from tickpaper.bars.bar import INTERVALS_NS, OPTIONAL_COLUMNS, PRICE_COLUMNS
+from tickpaper.bars.bar import INTERVALS_NS, MAX_WARM_UP, OPTIONAL_COLUMNS, PRICE_COLUMNS
+from tickpaper.config.features import check_feature_name, completed
 from tickpaper.config.file import blamed_on, read_toml, state_dir_of
 from tickpaper.config.schema import Config, Feed, Log, Metrics, Storage
 from tickpaper.errors import InputError
 from tickpaper.instruments import Instrument
-from tickpaper.plugins.api import Gate, Plugin, Strategy
+from tickpaper.plugins.api import BarNeed, Gate, Plugin, Strategy
+from tickpaper.plugins.features import Features, SymbolOnly
 from tickpaper.plugins.guard import FAULTS, describe
+from tickpaper.plugins.inputs import sources_of
 from tickpaper.plugins.loading import Kind, find_class, params_as_builtins, split_file_kind
-from tickpaper.settings import BrokerSettings, Limits, PluginSettings, Settings, StrategySettings
+from tickpaper.settings import (
+    BrokerSettings,
+    FeatureSettings,
+    Limits,
+    PluginSettings,
+    Settings,
+    StrategySettings,
+)
 from tickpaper.validation import Table, as_table, keys_of, read_table, read_value, refuse_unknown, suggest
 
-TOP_LEVEL = ("state_dir", "feed", "metrics", "log", "storage", "broker", "limits", "gates", "strategies")
+TOP_LEVEL = (
+    "state_dir",
+    "feed",
+    "metrics",
+    "log",
+    "storage",
+    "broker",
+    "limits",
+    "features",
+    "gates",
+    "strategies",
+)
+DERIVED_KEYS = ("params", "model_inputs")
 MAX_NAME_LENGTH = 64
 MAX_PLUGINS = 1000
-MAX_WARM_UP = 20_000
 NO_LOSS_HALTS = {"max_daily_loss_pct": 100, "max_drawdown_pct": 100}
 
 # Plug-ins are started once on this, so that a bad model is found at load and not at the first frame.
@@ -63,6 +84,7 @@ def build_config(document: Table, path: Path) -> Config:
         check_symbols(feed.symbols or (), "feed.symbols")
         _check_followed(broker.symbols, feed, "broker.symbols")
 
+        features = _read_features(document, folder)
         gates = {
             name: _read_plugin(table, Gate, PluginSettings, f"gates.{name}", folder)
             for name, table in _named_tables(document, "gates").items()
@@ -71,7 +93,7 @@ def build_config(document: Table, path: Path) -> Config:
         strategies = {}
         for name, table in _named_tables(document, "strategies").items():
             key = f"strategies.{name}"
-            strategy = _read_strategy(table, document, key, folder)
+            strategy = _read_strategy(table, document, key, folder, features)
             _check_references(strategy, feed, gates, key)
             strategies[name] = strategy
 
@@ -79,6 +101,28 @@ def build_config(document: Table, path: Path) -> Config:
             feed.symbols, feed.depth, feed.stale_after_s, storage.equity_every_s, False, gates, strategies
         )
         return Config(path, state_dir_of(document, path), feed, metrics, log, storage, settings)
+
+
+def load_features(path: Path) -> dict[str, FeatureSettings]:
+    """Only these tables, since a dataset comes before the models that the rest may name."""
+    document = read_toml(path)
+    with blamed_on(path):
+        refuse_unknown(document, TOP_LEVEL, "")
+        return _read_features(document, path.absolute().parent)
+
+
+def load_feed(path: Path) -> Feed:
+    document = read_toml(path)
+    with blamed_on(path):
+        return read_table(document.get("feed", {}), Feed, "feed", path.absolute().parent)
+
+
+def _read_features(document: Table, folder: Path) -> dict[str, FeatureSettings]:
+    features = {}
+    for name, table in _named_tables(document, "features").items():
+        check_feature_name(name)
+        features[name] = _read_plugin(table, Features, FeatureSettings, f"features.{name}", folder)
+    return features
 
 
 def check_symbols(symbols: Iterable[str], key: str) -> None:
@@ -121,6 +165,9 @@ def _check_references(strategy: StrategySettings, feed: Feed, gates: dict[str, A
         raise InputError(f"{key}.symbols is empty; leave it out to trade every symbol")
     _check_followed(strategy.symbols or (), feed, f"{key}.symbols")
     _check_followed(strategy.broker.symbols, feed, f"{key}.broker.symbols")
+    if strategy.model_inputs:
+        others = {source.symbol for source in sources_of(strategy.model_inputs) if source.symbol}
+        _check_followed(sorted(others), feed, f"{key}.inputs")
     for gate in strategy.gates:
         if gate not in gates:
             raise InputError(f"{key}.gates: there is no [gates.{gate}]; {suggest(gate, gates)}")
@@ -142,7 +189,9 @@ def _named_tables(document: Table, key: str) -> dict[str, Table]:
     return tables
 
 
-def _read_strategy(table: Table, document: Table, key: str, folder: Path) -> StrategySettings:
+def _read_strategy(
+    table: Table, document: Table, key: str, folder: Path, features: Mapping[str, FeatureSettings]
+) -> StrategySettings:
     shared = {part: document.get(part, {}) for part in ("limits", "broker")}
     if _class_of(table, Strategy, key, folder).is_control:
         shared["limits"] = shared["limits"] | NO_LOSS_HALTS
@@ -151,7 +200,7 @@ def _read_strategy(table: Table, document: Table, key: str, folder: Path) -> Str
     }
     if "trained_until" in table:
         table["trained_until"] = _as_moment(table["trained_until"], f"{key}.trained_until")
-    return _read_plugin(table, Strategy, StrategySettings, key, folder)
+    return _read_plugin(table, Strategy, StrategySettings, key, folder, features)
 
 
 def _as_moment(raw: object, key: str) -> datetime:
@@ -174,11 +223,18 @@ def _class_of(table: Table, base: type[Kind], key: str, folder: Path) -> type[Ki
 
 
 def _read_plugin(
-    table: Table, base: type[Plugin], settings_type: type[Configured], key: str, folder: Path
+    table: Table,
+    base: type[Plugin],
+    settings_type: type[Configured],
+    key: str,
+    folder: Path,
+    features: Mapping[str, FeatureSettings] | None = None,
 ) -> Configured:
     """The keys that every strategy has share a table with those of its own kind."""
     plugin, kind = _class_of(table, base, key, folder), table["kind"]
-    common_keys = [name for name in keys_of(settings_type) if name != "params"]
+    common_keys = [name for name in keys_of(settings_type) if name not in DERIVED_KEYS]
+    if base is Features:
+        common_keys = ["kind"]
     own_keys = keys_of(plugin.Params)
     if clash := set(common_keys) & set(own_keys):
         raise InputError(f"{key}: {kind} cannot have a parameter named {min(clash)}, which tickpaper uses")
@@ -187,22 +243,29 @@ def _read_plugin(
         {name: table[name] for name in common_keys if name in table}, settings_type, key, folder
     )
     params = read_table({name: table[name] for name in own_keys if name in table}, plugin.Params, key, folder)
-    with blamed_on(key):
-        _try_out(plugin, params)
     if in_file := split_file_kind(kind):
         kind = f"{folder / Path(in_file[0]).expanduser()}:{in_file[1]}"
-    return structs.replace(common, kind=kind, params=params_as_builtins(params, str))
+    settings = structs.replace(common, kind=kind, params=params_as_builtins(params, str))
+    with blamed_on(key):
+        return completed(settings, _try_out(plugin, params), features or {})
 
 
-def _try_out(plugin: type[Plugin], params: object) -> None:
+def _try_out(plugin: type[Plugin], params: object) -> Plugin:
+    instrument: Any = (
+        SymbolOnly(TRIAL_INSTRUMENT.symbol) if issubclass(plugin, Features) else TRIAL_INSTRUMENT
+    )
     try:
-        need = plugin(params, TRIAL_INSTRUMENT).bars
+        instance = plugin(params, instrument)
     except InputError:
         raise
     except FAULTS as error:
         raise InputError(f"it fails to start: {describe(error)}") from None
-    if need is None:
-        return
+    if instance.bars is not None:
+        _check_need(instance.bars)
+    return instance
+
+
+def _check_need(need: BarNeed) -> None:
     if need.interval not in INTERVALS_NS:
         raise InputError(
             f"there is no bar interval {need.interval!r}; {suggest(need.interval, INTERVALS_NS)}"

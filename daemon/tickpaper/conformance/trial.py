@@ -17,7 +17,7 @@ from tickpaper.settings import PluginSettings, Settings, StrategySettings
 from tickpaper.storage.snapshot import restore_engine, save_engine
 
 NAME = "trial"
-_FAULTS = ("strategy_failed", "gate_failed")
+_FAULTS = ("strategy_failed", "gate_failed", "feature_failed")
 
 
 class Answer(NamedTuple):
@@ -41,7 +41,11 @@ class Trial(PluginLoader):
         """`end` and `restore_at` count events."""
         scene, own = self._scene, self._settings
         gates = {NAME: own} if self._base is Gate else {}
-        host = StrategySettings("hold", gates=(NAME,)) if gates else StrategySettings(own.kind, own.params)
+        host = (
+            StrategySettings("hold", gates=(NAME,))
+            if gates
+            else StrategySettings(own.kind, own.params, model_inputs=getattr(own, "model_inputs", None))
+        )
         settings = Settings(symbols, gates=gates, strategies={NAME: host}, bookless=scene.bookless)
         self._engine.handle(events.Instruments(scene.events[0].time_ns, scene.instruments))
         self._engine.handle(events.Configure(scene.events[0].time_ns, settings))

@@ -108,8 +108,7 @@ class Profile:
         for name, findings, *figures in zip(
             FEATURE_NAMES, found, np.asarray(mean), self._lowest, self._highest, strict=True
         ):
-            text = "; ".join(finding + self._where(symbols) for finding, symbols in findings.items())
-            yield FeatureHealth(name, text or "ok", *figures)
+            yield FeatureHealth(name, describe_findings(findings, len(self._symbols)), *figures)
 
     def moves(self) -> Iterator[HorizonMoves]:
         """Horizons at which no row of a symbol has a label are left out."""
@@ -124,7 +123,11 @@ class Profile:
                         symbol, horizon_s, rows, shares, move_bps / rows, cost_bps, above_cost / rows
                     )
 
-    def _where(self, symbols: list[str]) -> str:
-        if len(symbols) == len(self._symbols):
+
+def describe_findings(findings: dict[str, list[str]], symbol_count: int) -> str:
+    def where(symbols: list[str]) -> str:
+        if len(symbols) == symbol_count:
             return ""
         return f" in {', '.join(symbols)}" if len(symbols) <= SYMBOLS_NAMED else f" in {len(symbols)} symbols"
+
+    return "; ".join(finding + where(symbols) for finding, symbols in findings.items()) or "ok"

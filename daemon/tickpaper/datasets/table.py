@@ -1,8 +1,9 @@
 """A dataset as Arrow tables, and as a CSV or Parquet file."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from itertools import chain
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import chain, islice
 from pathlib import Path
 
 import msgspec
@@ -12,12 +13,15 @@ import pyarrow as pa
 from tickpaper.arrays import Array
 from tickpaper.data.inputs import Inputs
 from tickpaper.data.readers import Progress, Warn
-from tickpaper.datasets.book_tensor import BOOK_COLUMNS
 from tickpaper.datasets.labels import CLASSES, NO_LABEL, default_threshold_bps, label_moves
-from tickpaper.datasets.profile import TAKER_FEE_BPS, Profile
-from tickpaper.datasets.rows import Rows, read_rows
+from tickpaper.datasets.profile import TAKER_FEE_BPS, FeatureHealth, HorizonMoves, Profile
+from tickpaper.datasets.rows import read_rows
+from tickpaper.datasets.survey import ColumnSurvey
 from tickpaper.errors import InputError
+from tickpaper.market.book_tensor import BOOK_COLUMNS, LEVEL_COLUMNS, PRICED_LEVELS
 from tickpaper.market.features import FEATURE_NAMES, FEATURE_VERSION
+from tickpaper.plugins.inputs import Z_NAMES, resolve_inputs
+from tickpaper.settings import FeatureSettings, ModelInputs, Settings
 from tickpaper.storage.outputs import replacing
 
 DATASET_FORMAT = 1
@@ -26,7 +30,7 @@ SURVEYED_HORIZONS_S = (1.0, 10.0, 60.0)  # when none is asked for
 
 @dataclass(frozen=True)
 class Recipe:
-    """The columns beyond `time_ns`, `symbol`, `mid` and the raw features."""
+    """The columns beyond `time_ns`, `symbol`, the price and the built-in features."""
 
     normalised: bool = False
     book: bool = False
@@ -34,42 +38,54 @@ class Recipe:
     threshold_bps: float | None = None
     symbols: Sequence[str] = ()
     fee_bps: float = TAKER_FEE_BPS
+    interval: str | None = None
+    levels: int = 0
+    inputs: Sequence[str] = ()
+    features: Mapping[str, FeatureSettings] = field(default_factory=dict)
+    settings: Settings = field(default_factory=Settings)
 
     def __post_init__(self) -> None:
         for name, bps in (("threshold", self.threshold_bps or 0), ("fee", self.fee_bps)):
             if not 0 <= bps <= 10_000:
                 raise InputError(f"the {name} must be from 0 to 10,000 bps, not {bps:g}")
+        if not 0 <= self.levels <= PRICED_LEVELS:
+            raise InputError(f"the levels must be from 0 to {PRICED_LEVELS}, not {self.levels}")
+
+    def named(self, built_in: Sequence[str], interval: str | None) -> ModelInputs | None:
+        """Those columns, then every plug-in's, then the rest that are asked for."""
+        own = [f"{name}.{column}" for name, feature in self.features.items() for column in feature.columns]
+        names = list(dict.fromkeys([*built_in, *own, *self.inputs]))
+        return resolve_inputs(names, interval, 1, self.features) if names else None
 
 
-def _column(values: Array, present: Array | None = None) -> pa.Array:
+def as_column(values: Array, present: Array | None = None) -> pa.Array:
     """By buffers, since `pa.array` imports pandas, which takes longer than a short recording does."""
     valid = None if present is None else pa.py_buffer(np.packbits(present, bitorder="little"))
     data = pa.py_buffer(np.ascontiguousarray(values))
     return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [valid, data])
 
 
-def _texts(names: list[str], positions: Array) -> pa.Array:
+def as_texts(names: list[str], positions: Array) -> pa.Array:
     encoded = [name.encode() for name in names]
     offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
     known = pa.StringArray.from_buffers(len(names), pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded)))
-    return known.take(_column(positions))
+    return known.take(as_column(positions))
 
 
-class Dataset:
-    """Read `tables()` or `write` once. After that, `profile` and `thresholds_bps` are complete."""
+class Dataset(ABC):
+    """Read `tables()` or `write` once. After that, the survey and `thresholds_bps` are complete."""
+
+    feature_version: int
 
     def __init__(
-        self, inputs: Inputs, recipe: Recipe, warn: Warn, on_progress: Progress | None = None
+        self, recipe: Recipe, named: ModelInputs | None, floats: Sequence[str], surveyed_s: Sequence[float]
     ) -> None:
-        self._recipe = recipe
+        self.recipe, self.named = recipe, named
+        self.rows = 0
+        self._span: tuple[int, int] | None = None
         self._labelled_s = sorted(set(recipe.horizons_s))
-        self.horizons_s = self._labelled_s or SURVEYED_HORIZONS_S
-        self.profile = Profile(self.horizons_s, recipe.fee_bps)
+        self.horizons_s = self._labelled_s or surveyed_s
         self.thresholds_bps = dict.fromkeys(self.horizons_s, recipe.threshold_bps)
-        self._blocks = read_rows(inputs, warn, self.horizons_s, recipe.book, recipe.symbols, on_progress)
-        floats = ["mid", *FEATURE_NAMES]
-        floats += [f"z_{name}" for name in FEATURE_NAMES if recipe.normalised]
-        floats += BOOK_COLUMNS if recipe.book else ()
         fields = [
             ("time_ns", pa.int64()),
             ("symbol", pa.string()),
@@ -82,18 +98,15 @@ class Dataset:
             ]
         self.schema = pa.schema(fields)
 
-    def tables(self) -> Iterator[pa.Table]:
-        for block in self._blocks:
-            labels = self._label(block)
-            self.profile.add(block, labels)
-            columns = [_column(block.time_ns), _texts(block.symbols, block.symbol)]
-            columns += map(_column, (block.mid, *block.raw.T))
-            served = chain(block.normalised.T if self._recipe.normalised else (), block.book.T)
-            columns += (_column(values, block.warm) for values in served)
-            for index in range(len(self._labelled_s)):
-                known = labels[:, index] != NO_LABEL
-                columns += [_column(block.moves_bps[:, index], known), _column(labels[:, index], known)]
-            yield pa.Table.from_arrays(columns, schema=self.schema)
+    @abstractmethod
+    def tables(self) -> Iterator[pa.Table]: ...
+
+    @abstractmethod
+    def health(self) -> Iterator[FeatureHealth]: ...
+
+    @abstractmethod
+    def moves(self) -> Iterator[HorizonMoves]:
+        """Horizons at which no row of a symbol has a label are left out."""
 
     def write(self, output: Path) -> None:
         if output.suffix.lower() not in (".csv", ".parquet"):
@@ -114,22 +127,73 @@ class Dataset:
                         writer.write_table(table)
                     writer.add_key_value_metadata({"tickpaper": self._description()})
 
-    def _label(self, block: Rows) -> Array:
+    def label(self, moves_bps: Array) -> Array:
         """A threshold that was not given comes from the first block that has moves, and then stays."""
-        labels = np.empty(block.moves_bps.shape, np.int8)
+        labels = np.empty(moves_bps.shape, np.int8)
         for index, (horizon_s, threshold_bps) in enumerate(self.thresholds_bps.items()):
-            moves_bps = block.moves_bps[:, index]
-            if threshold_bps is None and not np.isnan(moves_bps).all():
-                threshold_bps = self.thresholds_bps[horizon_s] = default_threshold_bps(moves_bps)
-            labels[:, index] = label_moves(moves_bps, threshold_bps or 0.0)
+            column = moves_bps[:, index]
+            if threshold_bps is None and not np.isnan(column).all():
+                threshold_bps = self.thresholds_bps[horizon_s] = default_threshold_bps(column)
+            labels[:, index] = label_moves(column, threshold_bps or 0.0)
         return labels
+
+    def finish(self, time_ns: Array, columns: list[pa.Array], moves_bps: Array, labels: Array) -> pa.Table:
+        self.rows += len(time_ns)
+        self._span = (self._span[0] if self._span else int(time_ns[0]), int(time_ns[-1]))
+        for index in range(len(self._labelled_s)):
+            known = labels[:, index] != NO_LABEL
+            columns += [as_column(moves_bps[:, index], known), as_column(labels[:, index], known)]
+        return pa.Table.from_arrays(columns, schema=self.schema)
 
     def _description(self) -> bytes:
         return msgspec.json.encode(
             {
                 "format": DATASET_FORMAT,
-                "feature_version": FEATURE_VERSION,
+                "feature_version": self.feature_version,
                 "classes": CLASSES,
                 "thresholds_bps": {f"{s:.15g}s": self.thresholds_bps[s] for s in self._labelled_s},
+                "interval": self.recipe.interval,
+                "definitions": self.named.definitions if self.named else {},
+                "span_ns": self._span,
             }
         )
+
+
+class BookDataset(Dataset):
+    feature_version = FEATURE_VERSION
+
+    def __init__(
+        self, inputs: Inputs, recipe: Recipe, warn: Warn, on_progress: Progress | None = None
+    ) -> None:
+        floats = ["mid", *FEATURE_NAMES, *(Z_NAMES if recipe.normalised else ())]
+        floats += BOOK_COLUMNS if recipe.book else ()
+        levels = LEVEL_COLUMNS[: 4 * recipe.levels]
+        others = [name for name in recipe.inputs if name not in floats]
+        named = replace(recipe, inputs=others).named(levels, None)
+        names = named.names if named else ()
+        super().__init__(recipe, named, [*floats, *names], SURVEYED_HORIZONS_S)
+        self._profile = Profile(self.horizons_s, recipe.fee_bps)
+        self._surveyed = [place for place, name in enumerate(names) if name not in LEVEL_COLUMNS]
+        self._survey = ColumnSurvey([*FEATURE_NAMES, *(names[place] for place in self._surveyed)])
+        self._blocks = read_rows(
+            inputs, warn, self.horizons_s, recipe.book, recipe.symbols, on_progress, named, recipe.settings
+        )
+
+    def health(self) -> Iterator[FeatureHealth]:
+        return chain(self._profile.health(), islice(self._survey.health(), len(FEATURE_NAMES), None))
+
+    def moves(self) -> Iterator[HorizonMoves]:
+        return self._profile.moves()
+
+    def tables(self) -> Iterator[pa.Table]:
+        for block in self._blocks:
+            labels = self.label(block.moves_bps)
+            self._profile.add(block, labels)
+            for symbol, rows in block.by_symbol() if self._surveyed else ():
+                self._survey.add(symbol, np.hstack([block.raw[rows], block.named[rows][:, self._surveyed]]))
+            columns = [as_column(block.time_ns), as_texts(block.symbols, block.symbol)]
+            columns += map(as_column, (block.mid, *block.raw.T))
+            served = chain(block.normalised.T if self.recipe.normalised else (), block.book.T)
+            columns += (as_column(values, block.warm) for values in served)
+            columns += (as_column(values, np.isfinite(values)) for values in block.named.T)
+            yield self.finish(block.time_ns, columns, block.moves_bps, labels)

@@ -14,6 +14,7 @@ from tickpaper.bars.bar import BAR
 from tickpaper.bars.series import BarSeries
 from tickpaper.clock import Clock
 from tickpaper.engine.bar_feed import BarFeed
+from tickpaper.engine.features import BookFeatureHost, SymbolFeatures
 from tickpaper.engine.splits import SplitState, SplitWatch
 from tickpaper.engine.trader import Trader
 from tickpaper.events import (
@@ -72,6 +73,8 @@ class SymbolFeed:
         self.traders: list[Trader] = []
         self.gates: dict[str, GateHost] = {}
         self.bars = BarFeed(market, state.funding, series, state.history_follows)
+        self.features = SymbolFeatures(market, self.bars, self.notify)
+        self._before_traders: list[BookFeatureHost | GateHost] = []
         self._funding = state.funding
         self._mids = state.mids
         self._clock = clock
@@ -96,7 +99,8 @@ class SymbolFeed:
     def serve(self, gates: dict[str, GateHost]) -> None:
         """Call it once these gates, and the traders' plug-ins, have started."""
         self.gates = gates
-        self.bars.serve(list(gates.values()), self.traders)
+        self._before_traders = [*self.features.on_books.values(), *gates.values()]
+        self.bars.serve(list(gates.values()), [*self.traders, *self.features.bar_readers])
 
     def on_book(self, update: BookUpdate) -> None:
         market = self.market
@@ -119,9 +123,9 @@ class SymbolFeed:
             self._mids += pack_mid(update.time_ns, market.mid)
         if update.exchange_ms >= self.bars.due_ms:
             self.bars.on_time(update.exchange_ms)
-        if self.gates:
-            for gate in self.gates.values():
-                gate.on_book()
+        if self._before_traders:
+            for host in self._before_traders:
+                host.on_book()
         for trader in self.traders:
             trader.on_book()
 
@@ -280,6 +284,7 @@ class SymbolFeed:
             self._tell_of_gap()
 
     def _tell_of_gap(self) -> None:
+        self.features.on_gap()
         for gate in self.gates.values():
             gate.on_gap()
         for trader in self.traders:

@@ -7,6 +7,7 @@ from msgspec import structs
 from tickpaper.bars.series import BarSeries
 from tickpaper.clock import Clock
 from tickpaper.engine.contract_news import contract_news
+from tickpaper.engine.feature_roster import FeatureRoster
 from tickpaper.engine.feed import FeedState, SymbolFeed
 from tickpaper.engine.restatement import Restate
 from tickpaper.engine.runner import RunnerState, StrategyRunner, fresh_state
@@ -34,6 +35,7 @@ class Roster:
         self.brakes: set[str] = set()
         self.changes = 0  # rises whenever the topics that are wanted may have grown
         self.plugins = plugins
+        self.features = FeatureRoster(self.runners, plugins, clock)
         self._clock = clock
         self._rows = rows
 
@@ -151,6 +153,8 @@ class Roster:
         self.changes += 1
         symbol = feed.market.symbol
         if symbol not in self.instruments:
+            self.features.staff(feed, revive_gates)
+            feed.serve(feed.gates)
             return
         is_traded = self._in_scope(symbol) and self.instruments[symbol].trading
         gates: dict[str, GateHost] = {}
@@ -168,6 +172,7 @@ class Roster:
         if not revive_gates:
             # A failed gate is remembered even while nobody uses it, or `resume` would bring it back.
             gates |= {name: gate for name, gate in feed.gates.items() if gate.plugin is None}
+        self.features.staff(feed, revive_gates)
         feed.serve(gates)
 
     def _gate(self, name: str, feed: SymbolFeed, revive: bool) -> GateHost:

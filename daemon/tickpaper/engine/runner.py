@@ -82,7 +82,7 @@ class StrategyRunner:
     def configure(self, terms: Terms) -> None:
         """This also revives a strategy that had failed or been removed."""
         state, old, new = self.state, self.settings, terms.strategy
-        if (old.kind, old.params) != (new.kind, new.params):
+        if (old.kind, old.params, old.model_inputs) != (new.kind, new.params, new.model_inputs):
             cause = "model changed"
             self._stop("model_changed")
         elif state.retired:

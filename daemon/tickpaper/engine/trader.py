@@ -9,6 +9,7 @@ from tickpaper.broker.broker import Broker
 from tickpaper.broker.candle_orders import is_reached
 from tickpaper.broker.lifecycle import OrdersState
 from tickpaper.broker.orders import Order, Refusal, side_name
+from tickpaper.engine.model_feed import ModelFeed
 from tickpaper.engine.restatement import RestatedSymbol
 from tickpaper.events import Candle, Trades
 from tickpaper.execution.executor import Executor, WishState
@@ -55,6 +56,7 @@ class Trader:
         self.check = PreTradeCheck(self.exchange, monitor, state.check)
         self.executor = Executor(self.exchange, self.check, broker.margin, settings, state.wish)
         self.guard = Guard[Strategy](on_failure)
+        self.inputs: ModelFeed | None = None
         self.hears_trades = self._hears_book = False
         self._view = views.Market(market)
         self._wish = state.wish
@@ -79,6 +81,8 @@ class Trader:
     def start(self, plugins: Plugins, settings: StrategySettings, saved: SavedState | None) -> None:
         self.guard.start(lambda: plugins.create(Strategy, settings, self.instrument, saved, self))
         if strategy := self.guard.plugin:
+            if self.inputs:
+                self.inputs.connect(strategy)
             can_see = self.market.has_book or strategy.price_only
             self._hears_book = can_see and type(strategy).on_book is not Strategy.on_book
             self.hears_trades = type(strategy).on_trades is not Strategy.on_trades
@@ -86,6 +90,7 @@ class Trader:
     def stop(self, purpose: str, at_once: bool = True) -> None:
         """Drop the plug-in, and close what it held."""
         self.guard.stop()
+        self.inputs = None
         self._hears_book = self.hears_trades = False
         self.executor.flatten(purpose, at_once)
 
@@ -170,13 +175,16 @@ class Trader:
         self._fill_queue.deliver()
 
     def on_bar(self, bars: Array) -> None:
+        if self.inputs and not self.inputs.is_ready(bars):
+            return
         if (strategy := self.guard.plugin) is not None:
             signal = self.guard.call(strategy.on_bar, self._view, bars)
             if self.guard.plugin is not None:
-                self.executor.hear_at_bar(signal)
+                self.executor.hear_at_bar(signal, strategy.journals_every_bar)
 
     def on_unusable_bars(self, reason: str) -> None:
-        self.executor.hear_at_bar(Signal(0.0, reason=reason))
+        if (strategy := self.guard.plugin) is not None:
+            self.executor.hear_at_bar(Signal(0.0, reason=reason), strategy.journals_every_bar)
 
     # What its orders tell it.
 

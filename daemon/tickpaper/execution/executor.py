@@ -16,7 +16,7 @@ from tickpaper.plugins.api import Signal
 from tickpaper.plugins.gates import GateHost, joint_verdict
 from tickpaper.risk.pre_trade import PreTradeCheck
 from tickpaper.risk.sizing import CannotSizeError, wanted_qty
-from tickpaper.rows import Fill, SignalRow
+from tickpaper.rows import WARMING_UP, Fill, SignalRow
 from tickpaper.settings import StrategySettings
 from tickpaper.units import NEVER, SECOND, ZERO, exact
 
@@ -110,16 +110,24 @@ class Executor:
             return True
         return False
 
-    def hear_at_bar(self, given: Signal | None) -> None:
-        """Every bar gets a row in the journal, new signal or not."""
+    def hear_at_bar(self, given: Signal | None, every_bar: bool = True) -> None:
+        """With `every_bar`, each gets a row in the journal, new signal or not."""
         state = self.state
         if given is None and state.given_by == "on_bar":
             self.hear_nothing()
         if given is None and self._clock.now_ns >= state.expires_ns:
             self.work()
-        elif given is None or not self.hear(given, "on_bar"):
+        elif (given is None or not self.hear(given, "on_bar")) and (every_bar or self._ends_warm_up(given)):
             held_back_by = REPEAT if given is not None and state.exited_by else ""
             self._journal(checked(given) or state.signal, len(self._account.rows), held_back_by)
+
+    def _ends_warm_up(self, repeated: Signal | None) -> bool:
+        """A first answer counts as a change even if it is flat, since a report starts from it."""
+        signal = checked(repeated)
+        if signal is None or (signal.reason == WARMING_UP) == (self.state.signal.reason == WARMING_UP):
+            return False
+        self.state.signal = signal
+        return signal.reason != WARMING_UP
 
     def work(self) -> None:
         state, now_ns = self.state, self._clock.now_ns

@@ -138,6 +138,7 @@ class Strategy(Plugin):
     """Override the hooks you need. Returning None leaves the last signal standing."""
 
     is_control = False  # a yardstick, which a loss halt would cut short
+    journals_every_bar = True  # or only when its signal changes
 
     position = _Shown[Position]()  # in this symbol
     equity = _Shown[float]()  # of the whole account

@@ -14,13 +14,20 @@ import msgspec
 from tickpaper.errors import InputError
 from tickpaper.instruments import Instrument
 from tickpaper.plugins.api import Context, Gate, Plugin, Strategy
+from tickpaper.plugins.features import BookFeatures, Features, ModelStrategy
 from tickpaper.plugins.guard import FAULTS
+from tickpaper.plugins.inputs import check_need, own_bars
 from tickpaper.plugins.state import SavedState, restore_state
-from tickpaper.settings import PluginSettings
+from tickpaper.plugins.tables import BarFeatures
+from tickpaper.settings import PluginSettings, StrategySettings
 from tickpaper.validation import read_table, suggest
 
 Kind = TypeVar("Kind", bound=Plugin)
-GROUPS = {Strategy: "tickpaper.strategies", Gate: "tickpaper.gates"}
+GROUPS: dict[type[Plugin], str] = {
+    Strategy: "tickpaper.strategies",
+    Gate: "tickpaper.gates",
+    **dict.fromkeys((Features, BookFeatures, BarFeatures), "tickpaper.features"),
+}
 
 
 @cache
@@ -60,7 +67,8 @@ def find_class(kind: str, base: type[Kind], folder: Path) -> type[Kind]:
     except FAULTS as error:
         raise InputError(f"cannot load {kind}: {type(error).__name__}: {error}") from None
     if not (isinstance(found, type) and issubclass(found, base)):
-        raise InputError(f"{kind} does not name a subclass of tickpaper.{base.__name__}")
+        wanted = "BookFeatures or tickpaper.BarFeatures" if base is Features else base.__name__
+        raise InputError(f"{kind} does not name a subclass of tickpaper.{wanted}")
     return found
 
 
@@ -93,4 +101,9 @@ class PluginLoader:
         context: Context | None = None,
     ) -> Kind:
         found, params = self.prepare(base, settings)
-        return found(params, instrument, saved and restore_state(found, saved), context)
+        plugin = found(params, instrument, saved and restore_state(found, saved), context)
+        if isinstance(plugin, ModelStrategy) and isinstance(settings, StrategySettings):
+            check_need(plugin.input_need, settings.model_inputs)
+            if settings.model_inputs:
+                plugin.bars = own_bars(settings.model_inputs)
+        return plugin

@@ -7,6 +7,7 @@ from tickpaper.bybit.instruments import Catalogue
 from tickpaper.data.readers import Warn
 from tickpaper.engine.runner import StrategyRunner
 from tickpaper.errors import InputError
+from tickpaper.plugins.inputs import sources_of
 from tickpaper.plugins.inspection import undeclared_columns
 from tickpaper.replay.run import Run
 
@@ -48,6 +49,10 @@ def _reasons_for_idling(runner: StrategyRunner, run: Run) -> Iterator[str]:
     """A result of nothing must not be taken for a strategy that chose to stay out."""
     if not runner.traders:
         yield f"the input has none of the symbols of strategies.{runner.name}"
+    wanted = runner.settings.model_inputs
+    for symbol in dict.fromkeys(source.symbol for source in sources_of(wanted)) if wanted else ():
+        if symbol and symbol not in run.engine.feeds:
+            yield f"{runner.name} could not decide: its inputs need {symbol}, which the replay lacks"
     need, has_book = run.plugins[f"strategies.{runner.name}"].bars, not run.engine.settings.bookless
     for symbol in runner.traders:
         feed = run.engine.feeds[symbol]

@@ -19,6 +19,7 @@ from tickpaper.instruments import Instrument
 from tickpaper.plugins.api import Gate, Plugin, Strategy
 from tickpaper.plugins.inspection import Reach, is_built_in, loaded_file, watching
 from tickpaper.plugins.loading import PluginLoader, split_file_kind
+from tickpaper.replay.tables import TableLoader, input_needs
 from tickpaper.rows import Row
 from tickpaper.settings import PluginSettings, Settings
 from tickpaper.storage.folder import StateFolder
@@ -44,7 +45,8 @@ class Run:
     """Owns the engine of one replay, and feeds it as the recipe says."""
 
     def __init__(self, recipe: Recipe, folder: StateFolder) -> None:
-        loader, settings = PluginLoader(folder.path), recipe.settings
+        loader, settings = TableLoader(folder.path), recipe.settings
+        self._loader = loader
         self.engine = Engine(loader)
         self.events = self.first_ns = 0
         self._recipe = recipe
@@ -77,9 +79,12 @@ class Run:
             )
             raise InputError(f"candles have no order book, and {', '.join(keys)} cannot do without; {mend}")
         needs = {key: plugin.bars for key, plugin in self.plugins.items() if plugin.bars}
+        settings = self._recipe.settings
+        of_inputs = input_needs(settings, inputs.symbols)
         for candles in inputs.candles:
-            check_candles(candles, needs)
-        intervals = sorted({need.interval for need in needs.values()})
+            check_candles(candles, needs | of_inputs[candles.symbol])
+        intervals = sorted({need.interval for each in (needs, *of_inputs.values()) for need in each.values()})
+        self._loader.precompute(settings, inputs.candles, self._recipe.instruments, inputs.span[1])
         return self.batches(inputs.candle_events(intervals, self._recipe.instruments, on_progress))
 
     def batches(self, stream: Iterator[Event]) -> Iterator[list[Row]]:

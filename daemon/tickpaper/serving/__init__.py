@@ -11,8 +11,19 @@ Each decision then fills `self.call.inputs[0][...]`, calls `self.call.run()` and
 It does so through `try_inference`, so that a run that fails is reported and the strategy goes on.
 """
 
-from tickpaper.serving.contract import Card, Contract, Metrics, Scores
+from tickpaper.serving.contract import Card, Contract, Metrics, Predicts, Scores
 from tickpaper.serving.inference import try_inference
 from tickpaper.serving.model import Call, Model, Port, load_model
 
-__all__ = ["Call", "Card", "Contract", "Metrics", "Model", "Port", "Scores", "load_model", "try_inference"]
+__all__ = [
+    "Call",
+    "Card",
+    "Contract",
+    "Metrics",
+    "Model",
+    "Port",
+    "Predicts",
+    "Scores",
+    "load_model",
+    "try_inference",
+]

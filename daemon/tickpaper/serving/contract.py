@@ -10,8 +10,9 @@ from tickpaper.errors import InputError
 from tickpaper.storage.folder import NewerFormatError
 
 METADATA_KEY = "tickpaper"
-CONTRACT_FORMAT = 1
+CONTRACT_FORMAT = 2  # which added `predicts`, `window` and `definitions`
 
+Predicts = Literal["classes", "up_probability", "return_bps"]
 Metrics = dict[str, float | None]  # None where the data gives a metric no value
 
 
@@ -68,6 +69,9 @@ class Contract(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     classes: tuple[str, ...] = ()
     trained_on: tuple[int, int] | None = None  # ns; all that fitting or choosing saw, labels included
     symbols: tuple[str, ...] = ()
+    predicts: Predicts | None = None  # if set, `features` are a dataset's columns, for the `onnx` strategy
+    window: int = 1
+    definitions: dict[str, str] = {}  # the hash of each feature plug-in, by its name in the config
     extras: dict[str, Any] = {}  # the kind's own, as JSON values: see `Model.extras`
     card: Card = Card()
 

@@ -16,6 +16,7 @@ from tickpaper.arrays import Array
 from tickpaper.config.file import model_files
 from tickpaper.errors import InputError
 from tickpaper.serving.contract import METADATA_KEY, Contract, decode_contract
+from tickpaper.serving.graph_text import class_names
 
 Extras = TypeVar("Extras")
 
@@ -92,6 +93,7 @@ class Model:
         except Exception as error:  # onnxruntime's errors have no common base
             raise InputError(f"{self.name} is not an ONNX model that can be run: {reason(error)}") from None
         self.inputs, self.outputs = _ports(self.session.get_inputs()), _ports(self.session.get_outputs())
+        self.class_names = class_names(source.read_bytes() if isinstance(source, Path) else source)
         text = self.session.get_modelmeta().custom_metadata_map.get(METADATA_KEY)
         self.contract = None if text is None else decode_contract(text, self.name)
 

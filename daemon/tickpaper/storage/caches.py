@@ -11,6 +11,8 @@ from tickpaper.bars.bar import BAR
 from tickpaper.bars.series import BarSeries
 from tickpaper.broker.fills.book import PlacesCache
 from tickpaper.broker.fills.taker import TakenLiquidity
+from tickpaper.engine.features import SavedFeature
+from tickpaper.engine.input_rows import RowsCache
 from tickpaper.events import Print
 from tickpaper.market.book import BOOK
 from tickpaper.market.features import FEATURE_NAMES, FEATURE_VERSION
@@ -23,6 +25,10 @@ Content = TypeVar("Content")
 
 class BarsCache(Struct):
     series: dict[str, BarSeries]
+
+
+class PluginFeaturesCache(Struct):
+    by_definition: dict[str, SavedFeature]
 
 
 def _field_names(kind: object) -> object:
@@ -59,5 +65,7 @@ class CacheFormat(Generic[Content]):
 BOOK_CACHE = CacheFormat("book", 1, BookCache, BOOK.descr, Print._fields)
 FEATURE_CACHE = CacheFormat("features", FEATURE_VERSION, FeatureCache, PIPELINE.descr, FEATURE_NAMES)
 BARS_CACHE = CacheFormat("bars", 1, BarsCache, BAR.descr)
+PLUGIN_FEATURES_CACHE = CacheFormat("plugin_features", 1, PluginFeaturesCache)
+ROWS_CACHE = CacheFormat("rows", 1, RowsCache)
 PLACES_CACHE = CacheFormat("places", 1, PlacesCache)
 TAKEN_CACHE = CacheFormat("taken", 1, TakenLiquidity)

@@ -12,8 +12,9 @@ from msgspec import structs
 from tickpaper.config.file import model_files
 from tickpaper.errors import InputError
 from tickpaper.plugins.api import Gate, Plugin, Strategy
+from tickpaper.plugins.features import Features
 from tickpaper.plugins.loading import PluginLoader, params_as_builtins, split_file_kind
-from tickpaper.settings import PluginSettings, Settings
+from tickpaper.settings import PluginSettings, Settings, StrategySettings
 from tickpaper.storage.folder import StateFolder, sync, write_atomically
 
 Configured = TypeVar("Configured", bound=PluginSettings)
@@ -35,6 +36,12 @@ def _texts(value: object) -> Iterator[str]:
 def check_pinned(settings: Settings, folder: StateFolder) -> None:
     """Refuse a copy that is not what its folder's name says, before any of it is run."""
     plugins = [*settings.gates.values(), *settings.strategies.values()]
+    plugins += [
+        each
+        for one in settings.strategies.values()
+        if one.model_inputs
+        for each in one.model_inputs.features.values()
+    ]
     names = {text for plugin in plugins for text in _texts([plugin.kind.rpartition(":")[0], plugin.params])}
     for pinned in filter(None, map(_PINNED.fullmatch, sorted(names))):
         path = folder.path / pinned[0]
@@ -48,7 +55,7 @@ def pin_files(settings: Settings, folder: StateFolder) -> Settings:
     loader = PluginLoader(Path())
 
     def keep(path: Path) -> str:
-        contents = {file.name: file.read_bytes() for file in model_files(path)}
+        contents = {file.relative_to(path.parent): file.read_bytes() for file in model_files(path)}
         home = folder.models / _digest(contents.values())
         for name, content in contents.items():
             if not (home / name).is_file() or (home / name).read_bytes() != content:
@@ -62,9 +69,15 @@ def pin_files(settings: Settings, folder: StateFolder) -> Settings:
         kind = f"{keep(Path(in_file[0]))}:{in_file[1]}" if in_file else plugin.kind
         return structs.replace(plugin, kind=kind, params=params)
 
+    def pin_strategy(strategy: StrategySettings) -> StrategySettings:
+        if wanted := strategy.model_inputs:
+            features = {name: pin(Features, feature) for name, feature in wanted.features.items()}
+            strategy = structs.replace(strategy, model_inputs=structs.replace(wanted, features=features))
+        return pin(Strategy, strategy)
+
     pinned = structs.replace(
         settings,
         gates={name: pin(Gate, gate) for name, gate in settings.gates.items()},
-        strategies={name: pin(Strategy, strategy) for name, strategy in settings.strategies.items()},
+        strategies={name: pin_strategy(strategy) for name, strategy in settings.strategies.items()},
     )
     return msgspec.json.decode(msgspec.json.encode(pinned), type=Settings)

@@ -14,8 +14,11 @@ from tickpaper.storage.caches import (
     BOOK_CACHE,
     FEATURE_CACHE,
     PLACES_CACHE,
+    PLUGIN_FEATURES_CACHE,
+    ROWS_CACHE,
     TAKEN_CACHE,
     BarsCache,
+    PluginFeaturesCache,
 )
 from tickpaper.storage.schema.engine import StoredEngine, StoredFeed, StoredRunner, recast
 
@@ -37,11 +40,14 @@ def _feed_parts(feed: SymbolFeed) -> dict[str, object]:
     feed.flush_history()
     prices, book, features = feed.market.save()
     bars = BarsCache(feed.bars.series)
+    caches = BOOK_CACHE.pack(book) | FEATURE_CACHE.pack(features) | BARS_CACHE.pack(bars)
+    if own_features := feed.features.save():
+        caches |= PLUGIN_FEATURES_CACHE.pack(PluginFeaturesCache(own_features))
     return {
         "state": feed.state,
         "prices": prices,
         "gates": {name: gate.save() for name, gate in feed.gates.items()},
-        "caches": BOOK_CACHE.pack(book) | FEATURE_CACHE.pack(features) | BARS_CACHE.pack(bars),
+        "caches": caches,
     }
 
 
@@ -50,6 +56,8 @@ def _trader_parts(trader: Trader) -> dict[str, object]:
     if isinstance(fills := trader.exchange.fills, BookFills):
         places, taken = fills.save()
         caches = PLACES_CACHE.pack(places) | TAKEN_CACHE.pack(taken)
+    if trader.inputs:
+        caches |= ROWS_CACHE.pack(trader.inputs.save())
     return {"state": trader.state, "strategy": trader.guard.save(), "caches": caches}
 
 
@@ -61,6 +69,7 @@ def restore_engine(stored: StoredEngine, plugins: Plugins) -> Engine:
     for name, stored_runner in stored.runners.items():
         _restore_runner(roster, name, stored_runner)
     for feed in engine.feeds.values():
+        _restore_features(roster, feed, stored)
         feed.serve(feed.gates)
     return engine
 
@@ -75,6 +84,17 @@ def _restore_feed(roster: Roster, symbol: str, stored: StoredFeed) -> None:
         gate = feed.add_gate(name, roster.settings.gates[name])
         if saved:
             roster.start_gate(gate, symbol, recast(saved, SavedState))
+
+
+def _restore_features(roster: Roster, feed: SymbolFeed, stored: StoredEngine) -> None:
+    symbol = feed.market.symbol
+    saved = PLUGIN_FEATURES_CACHE.unpack(stored.feeds[symbol].caches)
+    roster.features.staff(feed, saved=saved.by_definition if saved else None)
+    for trader in feed.traders:
+        if trader.inputs and (
+            rows := ROWS_CACHE.unpack(stored.runners[trader.account.name].traders[symbol].caches)
+        ):
+            trader.inputs.restore(rows)
 
 
 def _restore_runner(roster: Roster, name: str, stored: StoredRunner) -> None:

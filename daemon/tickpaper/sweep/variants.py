@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct, structs
 
-from tickpaper.config.file import blamed_on, read_toml
+from tickpaper.config.file import blamed_on, model_files, read_toml
 from tickpaper.config.load import MAX_NAME_LENGTH, TOP_LEVEL, build_config
 from tickpaper.config.schema import Config
 from tickpaper.errors import InputError
@@ -147,8 +147,8 @@ def _variant(
 def _file_digests(plugin: PluginSettings) -> list[str]:
     """Of its source, its model and the weights beside that, whose paths are absolute by now."""
     texts = [plugin.kind.rpartition(":")[0], *(v for v in plugin.params.values() if isinstance(v, str))]
-    files = [Path(text + suffix) for text in texts if text.startswith("/") for suffix in ("", ".data")]
-    return [sha256(file.read_bytes()).hexdigest() for file in files if file.is_file()]
+    files = [Path(text) for text in texts if text.startswith("/") and Path(text).is_file()]
+    return [sha256(part.read_bytes()).hexdigest() for file in files for part in model_files(file)]
 
 
 def _check_trainable(kind: str, training: Table, strategy: str, plugins: list[PluginSettings]) -> None:

@@ -13,6 +13,7 @@ from tickpaper.training.metrics import (
     log_loss,
 )
 from tickpaper.training.splits import Split, split_by_time
+from tickpaper.training.stamping import stamp
 from tickpaper.training.trainer import Evaluation, Job, Starter, Trained, Trainer, TrainParams
 from tickpaper.training.workflow import find_model, require_train_extra
 
@@ -32,4 +33,5 @@ __all__ = [
     "log_loss",
     "require_train_extra",
     "split_by_time",
+    "stamp",
 ]

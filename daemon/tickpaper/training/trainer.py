@@ -49,6 +49,7 @@ class Job:
     device: str = "cpu"
     say: Callable[[str], None] = _ignore  # progress
     warn: Callable[[str], None] = _ignore
+    config: Path | None = None  # -c: whose [features] the inputs may name
 
 
 @dataclass(frozen=True)

@@ -10,13 +10,14 @@ from typing import Any
 import numpy as np
 from msgspec import structs
 
+from tickpaper.config.file import read_toml
 from tickpaper.errors import InputError
 from tickpaper.plugins.loading import params_as_builtins, registered
 from tickpaper.serving import Contract, Model, load_model
 from tickpaper.storage.outputs import check_output, replacing
 from tickpaper.training.trainer import Evaluation, Job, Trainer
 from tickpaper.units import iso_time
-from tickpaper.validation import read_table, suggest
+from tickpaper.validation import as_table, keys_of, read_table, suggest
 
 GROUP = "tickpaper.trainers"
 # The `onnx` strategy serves several kinds. This one has its starter, and scores models with no contract.
@@ -96,12 +97,24 @@ def find_model(name: str, inputs: Sequence[Path] = ()) -> Model:
     return load_model(Path(name))
 
 
+def _keys_in_config(config: Path, model: Path, keys: Sequence[str]) -> dict[str, Any]:
+    """As the first strategy that serves this file has them."""
+    for name, table in as_table(read_toml(config).get("strategies", {}), "strategies").items():
+        file = as_table(table, f"strategies.{name}").get("model")
+        if isinstance(file, str) and (config.parent / Path(file).expanduser()).resolve() == model.resolve():
+            return {key: table[key] for key in keys if key in table}
+    return {}
+
+
 def evaluate(name: str, job: Job, settings: dict[str, Any] | None = None) -> Evaluation:
     _check_inputs(job)
     model = find_model(name, job.inputs)
     contract = model.contract
-    trainer = find_trainer(contract.kind if contract else PLAIN_KIND)
-    params = read_table(settings or {}, trainer.EvaluateParams, "evaluate", Path())
+    trainer = find_trainer(contract.kind if contract and not contract.predicts else PLAIN_KIND)
+    configured = (
+        _keys_in_config(job.config, Path(name), keys_of(trainer.EvaluateParams)) if job.config else {}
+    )
+    params = read_table(configured | (settings or {}), trainer.EvaluateParams, "evaluate", Path())
     evaluation = trainer.evaluate(model, replace(job, params=params))
     if contract and contract.trained_on:
         (first_ns, last_ns), times = contract.trained_on, evaluation.rows["time_ns"]

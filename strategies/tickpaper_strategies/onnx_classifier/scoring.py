@@ -39,6 +39,14 @@ def directions(probabilities: Array, min_confidence: float) -> Array:
     )
 
 
+def trading_metrics(signals: Array, moves_bps: Array) -> Metrics:
+    earned_bps = (signals * moves_bps)[signals != 0]
+    return {
+        "signal_share": len(earned_bps) / len(signals),
+        "gross_bps_per_signal": float(earned_bps.mean()) if len(earned_bps) else None,
+    }
+
+
 def score(
     probabilities: Array,
     labels: Array,
@@ -50,11 +58,7 @@ def score(
     def metrics(predicted: Array) -> Metrics:
         predicted = np.broadcast_to(predicted, probabilities.shape)
         signals = directions(predicted, min_confidence)
-        earned_bps = (signals * moves_bps)[signals != 0]
-        return classification_metrics(predicted, labels) | {
-            "signal_share": len(earned_bps) / len(labels),
-            "gross_bps_per_signal": float(earned_bps.mean()) if len(earned_bps) else None,
-        }
+        return classification_metrics(predicted, labels) | trading_metrics(signals, moves_bps)
 
     others = {
         "class_prior": np.array(baselines.class_prior),

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, NamedTuple
 
 import msgspec
 import numpy as np
-from msgspec import Meta, Struct
+from msgspec import Meta
 
 from tickpaper import FEATURE_NAMES, FEATURE_VERSION, STANDARD_FEATURE_COUNT, Array, InputError, nanoseconds
 from tickpaper.datasets import (
@@ -19,22 +19,18 @@ from tickpaper.datasets import (
 )
 from tickpaper.serving import Card, Contract, Model
 from tickpaper.training import Evaluation, Job, Starter, Trained, Trainer, TrainParams, split_by_time
-from tickpaper_strategies.onnx_classifier.classifier import LAYOUTS, Classifier, Scaling
+from tickpaper_strategies.onnx_classifier.evaluation import COSTS, ScoringParams, ThresholdBps, evaluate
+from tickpaper_strategies.onnx_classifier.layout import STANDARD_LAYOUTS, layout_of
+from tickpaper_strategies.onnx_classifier.predictor import Predictor
 from tickpaper_strategies.onnx_classifier.scoring import Baselines, directions, fit_baselines, score
 from tickpaper_strategies.onnx_classifier.strategy import (
     DEFAULT_CONFIDENCE,
     DEFAULT_HORIZON_S,
     STARTER,
-    Confidence,
 )
 
 Horizon = Annotated[float, Meta(ge=0.01, le=86_400)]
-ThresholdBps = Annotated[float, Meta(ge=0, le=10_000)]
 Width = Annotated[int, Meta(ge=1, le=1024)]
-
-COSTS = (
-    "Gross bps are mid to mid, with no latency. A taker's round trip on Bybit costs 11 bps and the spread."
-)
 
 
 class BookParams(TrainParams, frozen=True, kw_only=True):
@@ -53,17 +49,6 @@ class MlpParams(BookParams, frozen=True, kw_only=True):
 
 class CnnParams(BookParams, frozen=True, kw_only=True):
     channels: Width = 8
-
-
-class ScoringParams(Struct, frozen=True):
-    """The labels default to the contract's. The rest are the strategy's keys."""
-
-    horizon_s: Horizon | None = None
-    threshold_bps: ThresholdBps | None = None
-    min_confidence: Confidence = DEFAULT_CONFIDENCE
-    logits: bool = False
-    scaling: Scaling | None = None
-    output: str | None = None
 
 
 class Samples(NamedTuple):
@@ -125,7 +110,7 @@ class BookTrainer(Trainer):
         source, shape, scaling = _feeding(params)
 
         def as_served(values: Array) -> Array:
-            return values[:, : len(LAYOUTS[shape])].astype(np.float32).reshape(-1, *shape)
+            return values[:, : len(STANDARD_LAYOUTS[shape])].astype(np.float32).reshape(-1, *shape)
 
         job.say("Reading the books.")
         choose = _thinned(horizon_ns // params.samples_per_horizon)
@@ -148,7 +133,7 @@ class BookTrainer(Trainer):
         )
         contract = Contract(
             kind=self.kind,
-            features=LAYOUTS[shape],
+            features=STANDARD_LAYOUTS[shape],
             feature_version=FEATURE_VERSION,
             scaling=scaling,
             horizon_s=params.horizon_s,
@@ -162,13 +147,16 @@ class BookTrainer(Trainer):
 
     def evaluate(self, model: Model, job: Job) -> Evaluation:
         params, contract = job.params, model.contract
-        classifier = Classifier(model, params.logits, params.scaling, params.output)
+        layout = layout_of(model, params)
+        if layout.source is None or layout.predicts != "classes":
+            return evaluate(model, job)
+        classifier = Predictor(model, params)
         trained_s = contract.horizon_s if contract else None
-        horizon_s, width = params.horizon_s or trained_s or DEFAULT_HORIZON_S, len(LAYOUTS[classifier.shape])
+        horizon_s, width = params.horizon_s or trained_s or DEFAULT_HORIZON_S, len(layout.need.names)
         time_ns, symbol, imbalance, move_bps, probabilities = _gather(
             job,
             horizon_s,
-            classifier.source,
+            layout.source,
             lambda block: np.flatnonzero(block.warm),
             lambda values: classifier.predict_rows(values[:, :width]),
         )

@@ -1,0 +1,49 @@
+"""From files and a recipe to the dataset that suits them."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from tickpaper.config.file import read_toml
+from tickpaper.config.load import load_features, load_feed
+from tickpaper.data.candles import common_interval
+from tickpaper.data.inputs import Inputs
+from tickpaper.data.readers import Progress, Warn
+from tickpaper.datasets.bar_table import BarDataset
+from tickpaper.datasets.named import open_inputs
+from tickpaper.datasets.table import BookDataset, Dataset, Recipe
+from tickpaper.plugins.inputs import unfit_for
+from tickpaper.settings import ModelInputs, Settings
+
+
+def open_for(paths: Sequence[Path], recipe: Recipe, config: Path | None, warn: Warn) -> tuple[Inputs, Recipe]:
+    """The recipe comes back with its interval, and with what the config adds."""
+    strategies = read_toml(config).get("strategies") if config else None
+    # Their models may not exist yet, so the strategies are not loaded.
+    tables = (
+        [each for each in strategies.values() if isinstance(each, dict)]
+        if isinstance(strategies, dict)
+        else []
+    )
+    models = [each for each in tables if each.get("kind") == "onnx" and isinstance(each.get("inputs"), list)]
+    every_name = (*recipe.inputs, *(str(name) for table in models for name in table["inputs"]))
+    inputs = open_inputs(paths, warn, ModelInputs(every_name), [symbol.upper() for symbol in recipe.symbols])
+    interval = recipe.interval or (common_interval(inputs.candles, "--interval") if inputs.candles else None)
+    if config is None:
+        return inputs, replace(recipe, interval=interval)
+    features, feed = load_features(config), load_feed(config)
+    for name, feature in list(features.items()):
+        if problem := unfit_for(feature, interval):
+            warn(f"features.{name} is left out: {problem}")
+            del features[name]
+    named = [str(name) for table in models if table.get("interval") == interval for name in table["inputs"]]
+    settings = Settings(None, feed.depth, feed.stale_after_s)
+    return inputs, replace(
+        recipe, interval=interval, features=features, inputs=(*recipe.inputs, *named), settings=settings
+    )
+
+
+def make_dataset(inputs: Inputs, recipe: Recipe, warn: Warn, on_progress: Progress | None = None) -> Dataset:
+    if recipe.interval:
+        return BarDataset(inputs, recipe, recipe.interval, on_progress)
+    return BookDataset(inputs, recipe, warn, on_progress)
