@@ -31,7 +31,18 @@ def cpu_s(action: Callable[[], object], repeats: int = 1) -> float:
 
 
 def plain_read(path: Path) -> object:
-    return pd.read_parquet(path) if path.suffix == ".parquet" else pd.read_csv(path, parse_dates=["time"])
+    return pd.read_parquet(path) if path.suffix == ".parquet" else pd.read_csv(path)
+
+
+def write_a_year(source: Path, folder: Path) -> dict[str, Path]:
+    """The source's prices, repeated to fill a year."""
+    times = pd.date_range("2025", "2026", freq="min", inclusive="left", tz="UTC", unit="ms")
+    frame = pd.read_parquet(source)
+    frame = frame.iloc[np.arange(len(times)) % len(frame)].assign(time=times)
+    frame.to_parquet(parquet := folder / "BTCUSDT.parquet", index=False)
+    frame.to_csv(dated := folder / "BTCUSDT-dates.csv", index=False)
+    frame.assign(time=times.asi8).to_csv(epoch := folder / "BTCUSDT-epoch.csv", index=False)
+    return {"Parquet": parquet, "CSV with dates": dated, "CSV with epoch times": epoch}
 
 
 def talib_four(bars: Array) -> object:
@@ -53,11 +64,9 @@ def main(data: Path) -> None:
     bars = read_candles([source], print)[0].bars
     print("| Task | CPU ms | Beside | Ratio |\n|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:
-        text = Path(folder) / "BTCUSDT.csv"
-        pd.read_parquet(source).to_csv(text, index=False)
-        for path in (source, text):
+        for kind, path in write_a_year(source, Path(folder)).items():
             ours, theirs = cpu_s(partial(read_candles, [path], print)), cpu_s(partial(plain_read, path))
-            report(f"Read and check {len(bars):,} candles, {path.suffix}", ours, "pandas, unchecked", theirs)
+            report(f"Read and check a year of 1m candles, {kind}", ours, "pandas, unchecked", theirs)
     window, four = bars[-warm_up(BAR_FEATURE_NAMES) :], "TA-Lib, four indicators"
     ours = cpu_s(partial(latest_features, window, BAR_FEATURE_NAMES), 2000)
     report("All features of one bar", ours, four, cpu_s(partial(talib_four, window), 2000))

@@ -54,8 +54,17 @@ def test_signals_come_in_order_with_the_fields_given(tmp_path, name):
     assert read_signals(saved(tmp_path, SAVED_AS[name](), name)) == EXPECTED
 
 
-def test_nanoseconds_are_exact(tmp_path):
-    assert read_signals(saved(tmp_path, f"time_ns,symbol,exposure\n{T0 + 1},XUSDT,1"))[0][0] == T0 + 1
+@pytest.mark.parametrize("spelled", [f"{T0 + 1}", f"{T0 + 1}.0", f'"{T0 + 1:,}"'])
+def test_nanoseconds_are_exact(tmp_path, spelled):
+    assert read_signals(saved(tmp_path, f"time_ns,symbol,exposure\n{spelled},XUSDT,1"))[0][0] == T0 + 1
+
+
+@pytest.mark.parametrize(
+    ("reason", "encoding"), [("café", "cp1252"), ("壶茶稠睫", "utf-8"), ("突破", "utf-16")]
+)
+def test_text_stays_text(tmp_path, reason, encoding):
+    found = read_signals(saved(tmp_path, SIGNALS.replace("NA", reason).encode(encoding)))
+    assert found[1][1]["reason"] == reason
 
 
 @pytest.mark.parametrize(
@@ -67,6 +76,12 @@ def test_nanoseconds_are_exact(tmp_path):
         ("0.5,9", "long,9", "line 3: exposure is 'long'"),
         ("0.5,9", ",9", "line 3: the exposure is missing"),
         ("90000.5", "0", "line 3: stop_price is 0"),
+        ("ETHUSDT", "all coins", "line 2: 'all coins' is not a symbol"),
+        (
+            "time,symbol,exposure,stop_price,reason\n",
+            "a\n\ntime,symbol,exposure,stop_price,reason\nx\n",
+            "line 4: 'x'",
+        ),
         ("ETHUSDT", "", "line 2: the symbol is missing"),
         (",NA", ',"NA', "line 2: .*(never closed|more than)"),
         (",NA\n2025-02-01 00:00", ',"two\nlines"\nsoon', "line 4: 'soon' is not a time"),

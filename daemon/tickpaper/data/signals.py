@@ -1,6 +1,7 @@
 """A table of signals that were made elsewhere."""
 
 import math
+import re
 from operator import itemgetter
 from pathlib import Path
 from typing import Any
@@ -67,6 +68,8 @@ def read_signals(path: Path) -> list[tuple[int, dict[str, Any]]]:
         for at in np.flatnonzero((values < least) | (values > most)):
             raise table.fault(rows[at], f"{name} is {values[at]:g}, and must be {allowed}")
     symbols = {label: as_symbol(label) for label in labels.unique()}
+    for label in (label for label, symbol in symbols.items() if not re.fullmatch("[A-Z0-9]+", symbol)):
+        raise table.fault((labels == label).idxmax(), f"{label[:40]!r} is not a symbol, such as BTCUSDT")
     signals: list[dict[str, Any]] = [{"symbol": symbols[label]} for label in labels.tolist()]
     given = {name: values.tolist() for name, values in numbers.items()} | {
         "reason": table.text("reason").tolist()

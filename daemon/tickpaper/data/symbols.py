@@ -1,6 +1,7 @@
 """Contract names as other programs write them."""
 
 import re
+import unicodedata
 
 _PAIR = re.compile(r"(?<![A-Z0-9])([A-Z0-9]*[A-Z][A-Z0-9]*?)[-_/]?(USDT|USDC|USD|PERP)(?![A-Z])")
 _CROSS = re.compile(r"(?<![A-Z0-9])([A-Z0-9]{2,})(BTC|ETH|EUR|JPY|GBP)(?![A-Z])")
@@ -13,4 +14,5 @@ def symbol_in(text: str) -> str | None:
 
 
 def as_symbol(label: str) -> str:
+    label = unicodedata.normalize("NFKC", label)
     return symbol_in(label) or label.upper()

@@ -64,7 +64,7 @@ def _two_rows_of_titles(saved: Table) -> tuple[list[str], list[str], pd.DataFram
     if frame.columns.nlevels == 2:
         pairs = [pair if CANDLES.find(pair[:1]) or not pair[1] else pair[::-1] for pair in titles]
         return [title for title, _ in pairs], [ticker for _, ticker in pairs], frame
-    below = frame.iloc[0].astype("string").fillna("").tolist() if len(frame) else []
+    below = frame.iloc[0].astype("string").fillna("").str.strip().tolist() if len(frame) else []
     repeats = len(set(titles)) < len(titles)
     for tickers, start in ((below, 1), (list(saved.above), 0)):
         names_tickers = tickers[:1] == ["Ticker"] or (repeats and tickers[:1] == [""] == titles[:1])
@@ -76,7 +76,7 @@ def _two_rows_of_titles(saved: Table) -> tuple[list[str], list[str], pd.DataFram
 
 def _by_position(saved: Table, warn: Callable[[str], None]) -> Table:
     """A time and four prices come first. The prices themselves show their order."""
-    frame = saved.frame.dropna(how="all")
+    frame = saved.frame.dropna(how="all") if saved.frame.iloc[:, :1].isna().any(axis=None) else saved.frame
     first = frame.iloc[0].dropna() if len(frame) else pd.Series()
     if list(first) == [str(at) for at in range(len(first))]:  # pandas numbers the columns, and maybe the rows
         frame = frame[first.index][1:]

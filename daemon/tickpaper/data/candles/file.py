@@ -53,7 +53,8 @@ def _read_bars(table: Table, warn: Warn) -> tuple[Array, bool]:
     _drop_edges(table)
     names = [name for name in (*PRICE_COLUMNS, *OPTIONAL_COLUMNS, "tick_volume") if name in table.frame]
     numbers = read_numbers(table, names)
-    if (unpriced := np.isnan([numbers[name] for name in PRICES]).all(axis=0)).any():  # holidays and notes
+    unpriced = np.all([np.isnan(numbers[name]) for name in PRICES], axis=0)  # holidays and notes
+    if unpriced.any():
         table.frame, numbers = table.frame[~unpriced], {name: numbers[name][~unpriced] for name in names}
     if table.frame.empty:
         raise InputError(f"{table.path} has no candles")
@@ -66,7 +67,7 @@ def _read_bars(table: Table, warn: Warn) -> tuple[Array, bool]:
         numbers["volume"] = ticks
     times_ns, stamped_at_close = read_times(table, evenly_spaced=True)
     _check(table, numbers, warn)
-    bars = empty_bars(len(times_ns))
+    bars = empty_bars(1).repeat(len(times_ns))  # in one pass
     for name, values in (numbers | {"open_ns": times_ns}).items():
         bars[name] = values
     return bars, stamped_at_close

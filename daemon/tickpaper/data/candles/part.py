@@ -37,16 +37,18 @@ class Part:
         """The commonest time between rows, or None for a single row."""
         if self.stored and self.stored.interval in INTERVALS_NS:
             return INTERVALS_NS[self.stored.interval]
-        steps = np.diff(np.sort(self.bars["open_ns"]))
+        steps = np.diff(np.sort(self.bars["open_ns"], kind="stable"))
         steps = steps[steps > 0]
-        for length_ns in INTERVALS_NS.values():
-            steps[abs(steps - length_ns) <= STEP_SLACK * length_ns] = length_ns
         lengths, counts = np.unique(steps, return_counts=True)
-        return int(lengths[counts.argmax()]) if len(steps) else None
+        for length_ns in INTERVALS_NS.values():
+            lengths[abs(lengths - length_ns) <= STEP_SLACK * length_ns] = length_ns
+        lengths, group = np.unique(lengths, return_inverse=True)
+        return int(lengths[np.bincount(group, counts).argmax()]) if len(steps) else None
 
     def arrange(self, step_ns: int) -> None:
         """Oldest first, and stamped at the open."""
-        self.bars = self.bars[np.argsort(self.bars["open_ns"], kind="stable")]
+        if (np.diff(self.bars["open_ns"]) < 0).any():
+            self.bars = self.bars.take(np.argsort(self.bars["open_ns"], kind="stable"))
         if self.stamped_at_close:
             closes = -(-self.bars["open_ns"] // SECOND) * SECOND  # 59.999 is the next minute
             monthly = step_ns == INTERVALS_NS[MONTH]
@@ -61,7 +63,8 @@ class Part:
         if self.stored:
             return np.array(self.stored.funding, SETTLEMENT), none
         opens, rates = self.bars["open_ns"], self.bars["funding_rate"]
-        known = ~np.isnan(rates)
+        if not (known := ~np.isnan(rates)).any():
+            return none, none
         marked = known & (rates != 0)  # some exporters fill the rows between with zeros
         if step_ns < USUAL_FUNDING_NS and _marks_settlements(opens, marked):
             settlements = rates_at(opens[marked], rates[marked])

@@ -186,14 +186,15 @@ def _closes(opens: Array, step_ns: int) -> Array:
 
 
 def _warn_of_oddities(bars: Array, close_ns: Array, step_ns: int, name: str, warn: Warn) -> None:
-    opens, interval = bars["open_ns"], _INTERVAL_OF.get(step_ns)
+    opens, volumes = bars["open_ns"].copy(), bars["volume"].copy()  # several times as quick to scan
+    interval = _INTERVAL_OF.get(step_ns)
     grid = bar_bounds(opens, interval)[0] if interval else opens - opens % step_ns
     oddities = {
         "gap(s) between candles": close_ns[:-1][opens[1:] - close_ns[:-1] > step_ns // 2],
         "jump(s) in price, as in a split or a change of units": opens[np.logical_or(*jumps(bars))],
         f"candle(s) off Bybit's {_spell(step_ns)} grid": opens[opens != grid],
-        "candle(s) with zero volume": opens[bars["volume"] == 0],
-        "candle(s) without a volume": opens[np.isnan(bars["volume"])],
+        "candle(s) with zero volume": opens[volumes == 0],
+        "candle(s) without a volume": opens[np.isnan(volumes)],
     }
     for what, times_ns in oddities.items():
         if len(times_ns):

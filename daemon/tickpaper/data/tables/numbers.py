@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from tickpaper.arrays import Array
 from tickpaper.data.tables.table import UNIT, Table
@@ -19,7 +20,7 @@ _PER_WHOLE = {"%": 100, "pct": 100, "percent": 100, "bps": 10_000, "fraction": 1
 
 def _floats(column: Any) -> Array:
     # Arrow's parser rounds correctly and is fast; pandas' own does neither.
-    numbers: Array = column.astype("float64[pyarrow]").to_numpy("f8", na_value=np.nan)
+    numbers: Array = pa.array(column).cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
     return numbers
 
 
@@ -61,7 +62,7 @@ def _as_written(table: Table, names: Sequence[str]) -> dict[str, Array]:
     """One decimal mark holds for the whole file."""
     try:
         return {name: _floats(table.frame[name]) for name in names}
-    except (ValueError, TypeError, NotImplementedError):
+    except (ValueError, TypeError, OverflowError, NotImplementedError):
         spelled = {name: table.text(name) for name in names}
     bare = {name: cells.str.replace(_DECORATION, "", regex=True) for name, cells in spelled.items()}
     mark = _decimal_mark(table, pd.concat(bare.values()))

@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from functools import partial
-from itertools import islice
+from itertools import islice, product
 from pathlib import Path
 from typing import Any
 
@@ -20,11 +20,13 @@ from tickpaper.data.content import FEATHER, PARQUET, ZIP, read_content
 from tickpaper.data.tables.table import Layout, Table, plain_name
 from tickpaper.errors import InputError
 
-TITLE_LINES, TITLE_CHARACTERS = 50, 1 << 16
+TITLE_LINES, TITLE_CHARACTERS, HEAD_BYTES = 50, 1 << 16, 1 << 20
 SEPARATORS = "\t;|, "
 WRAPPERS = ("result", "results", "list", "data", "candles", "klines", "values")
+# Best first. Left to rank them, the library takes some sound UTF-8 for another encoding.
+ENCODINGS = ["utf_8", "utf_16", "cp1252", "latin_1"]
 _TEXT = pd.StringDtype("pyarrow")
-_NUMBER_OR_TIME = re.compile(r"\s*-?\d[-+\d.,:/ eETZ]*")
+_NUMBER_OR_TIME = re.compile(r"\s*-?\d[-+\d.,:/\seETZ]*")
 
 
 def read_table(path: Path, layout: Layout) -> Table:
@@ -38,10 +40,14 @@ def read_table(path: Path, layout: Layout) -> Table:
     try:
         if content.startswith((PARQUET, FEATHER)) or path.suffix.lower() in (".parquet", ".feather"):
             return _from_arrow(path, content)
-        text = str(from_bytes(content).best() or "").lstrip("\ufeff")
-        if not text or text.isspace():
+        whole_lines = content[: max(content.find(b"\n", HEAD_BYTES), 0) or None]
+        readings = from_bytes(whole_lines, threshold=1, cp_isolation=ENCODINGS)
+        head = min(readings, key=lambda reading: ENCODINGS.index(reading.encoding), default=None)
+        if not head or not (start := str(head).lstrip("\ufeff")).strip():
             raise InputError(f"{path} is empty, or is not text")
-        return (_from_json if re.match(r"\s*[\[{]", text) else _from_text)(path, text, layout)
+        if re.match(r"\s*[\[{]", start):
+            return _from_json(path, content.decode(head.encoding).lstrip("\ufeff"), layout)
+        return _from_text(path, content, head.encoding, start, layout)
     except (ValueError, TypeError, OSError, RecursionError, csv.Error, pa.ArrowException) as error:
         raise InputError(f"{path} is damaged: {str(error).strip()}") from None
 
@@ -87,13 +93,12 @@ def _find_start(lines: list[str], layout: Layout) -> tuple[int, str, bool]:
 
     def likeness(at: int, separator: str) -> tuple[int, int, int]:
         cells = _cells(lines[at], separator)
-        names = sum(map(bool, map(known.fullmatch, set(map(plain_name, cells)))))
+        words = {plain_name(cell) for cell in cells if not cell[:1].isdigit()}
+        names = sum(map(bool, map(known.fullmatch, words)))
         numbers = sum(map(bool, map(_NUMBER_OR_TIME.fullmatch, cells)))
         return names * (names > 1), numbers >= len(layout.required), len(cells) > 1
 
-    at, separator = max(
-        ((at, each) for at in range(len(lines)) for each in SEPARATORS), key=lambda c: likeness(*c)
-    )
+    at, separator = max(product(range(len(lines)), SEPARATORS), key=lambda choice: likeness(*choice))
     names, has_numbers, _ = likeness(at, separator)
     if names or not has_numbers:
         return at, separator, True
@@ -101,13 +106,14 @@ def _find_start(lines: list[str], layout: Layout) -> tuple[int, str, bool]:
     return at - under_unknown_titles, separator, under_unknown_titles
 
 
-def _from_text(path: Path, text: str, layout: Layout) -> Table:
-    lines = list(islice(io.StringIO(text[:TITLE_CHARACTERS], newline=""), TITLE_LINES))
+def _from_text(path: Path, content: bytes, encoding: str, start: str, layout: Layout) -> Table:
+    lines = list(islice(io.StringIO(start[:TITLE_CHARACTERS], newline=""), TITLE_LINES))
     at, separator, has_header = _find_start(lines, layout)
     split = partial(_cells, separator=separator)
     header = split(lines[at])
-    frame, uneven = _split_rows(text[sum(map(len, lines[:at])) :], separator, len(header), at + 1)
-    table = Table(path, frame, "line", split(lines[at - 1]) if at else (), torn=text[-1] not in "\r\n")
+    frame, uneven = _split_rows(content, encoding, separator, len(header), at)
+    torn = not content[-2:].strip(b"\0").endswith((b"\r", b"\n"))
+    table = Table(path, frame, "line", split(lines[at - 1]) if at else (), torn=torn)
     if uneven:
         cells = [{at: cell for at, cell in enumerate(split(row)) if cell.strip()} for row in uneven.values()]
         rows = pd.DataFrame(cells, list(uneven))
@@ -117,31 +123,36 @@ def _from_text(path: Path, text: str, layout: Layout) -> Table:
             )
             raise table.fault(line, problem)
         frame = pd.concat([frame, rows.reindex(columns=frame.columns).astype(_TEXT)]).sort_index()
-    if '"' in text:
+    if b'"' in content:
+        # Arrow leaves the quotes on a cell that follows a space. A quoted cell may span lines.
+        frame = frame.apply(lambda column: column.str.replace(r'^ +"(.*)"$', r"\1", regex=True))
         breaks = frame.apply(lambda column: column.str.count("\n")).sum(axis=1)
         frame.index += breaks.cumsum().shift(fill_value=0).to_numpy(int)
-        if breaks.iloc[-1] and text.count('"') % 2:
+        if breaks.iloc[-1] and content.count(b'"') % 2:
             raise table.fault(frame.index[-1], "a quotation mark is never closed")
     if has_header:  # which joined files repeat
         first = frame.iloc[0].dropna()
-        repeats = frame[first.index[0]].eq(first.iloc[0]).fillna(False)
-        frame = (frame[~repeats] if repeats.sum() > 1 else frame.iloc[1:]).set_axis(header, axis=1)
+        alike = frame[frame[first.index[0]].eq(first.iloc[0]).fillna(False)]
+        repeats = alike.index[alike[first.index].fillna("").eq(first).all(axis=1)]
+        frame = (frame.drop(repeats) if len(repeats) > 1 else frame.iloc[1:]).set_axis(header, axis=1)
     table.frame = frame
     return table
 
 
-def _split_rows(text: str, separator: str, width: int, first_line: int) -> tuple[Any, dict[int, str]]:
+def _split_rows(
+    content: bytes, encoding: str, separator: str, width: int, skipped: int
+) -> tuple[Any, dict[int, str]]:
     """The rows that have `width` cells, and the text of the others, both by line."""
     uneven: dict[int, str] = {}
 
     def set_aside(row: Any) -> str:
-        uneven[row.number - 1 + first_line] = row.text
+        uneven[row.number] = row.text
         return "skip"
 
-    names, quoted = [str(at) for at in range(width)], '"' in text
+    names, quoted = [str(at) for at in range(width)], b'"' in content
     arrow = pyarrow.csv.read_csv(
-        pa.BufferReader(text.encode() + b"\n" * (text[-1] not in "\r\n")),
-        pyarrow.csv.ReadOptions(column_names=names, use_threads=False),
+        pa.BufferReader(content),
+        pyarrow.csv.ReadOptions(column_names=names, use_threads=False, skip_rows=skipped, encoding=encoding),
         pyarrow.csv.ParseOptions(
             delimiter=separator,
             newlines_in_values=quoted,
@@ -149,16 +160,12 @@ def _split_rows(text: str, separator: str, width: int, first_line: int) -> tuple
             invalid_row_handler=set_aside,
         ),
         pyarrow.csv.ConvertOptions(
-            check_utf8=False,
             column_types=dict.fromkeys(names, pa.large_string()),
             null_values=["", " "],
             strings_can_be_null=True,
         ),
     )
-    lines = (
-        np.delete(np.arange(len(arrow) + len(uneven)), [line - first_line for line in uneven]) + first_line
-    )
-    frame = arrow.to_pandas(types_mapper=lambda _: _TEXT).set_axis(lines).set_axis(range(width), axis=1)
-    if quoted:  # Arrow leaves the quotes on a cell that follows a space
-        frame = frame.apply(lambda cells: cells.str.replace(r'^ +"(.*)"$', r"\1", regex=True))
-    return frame, uneven
+    lines = np.arange(len(arrow) + len(uneven)) + skipped + 1
+    lines = np.delete(lines, [line - skipped - 1 for line in uneven])
+    frame = arrow.to_pandas(types_mapper=lambda _: _TEXT)
+    return frame.set_axis(lines).set_axis(range(width), axis=1), uneven

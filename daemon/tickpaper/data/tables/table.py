@@ -94,5 +94,6 @@ class Table:
                     and not self.frame.iloc[:, twin].equals(self.frame.iloc[:, at])
                 ):
                     raise InputError(f"{self.path} has two different columns for {name}; delete one")
-        frame = self.frame.iloc[:, list(found.values())].set_axis(list(found), axis=1).dropna(how="all")
+        frame = self.frame.iloc[:, list(found.values())].set_axis(list(found), axis=1)
+        frame = frame.dropna(how="all") if frame.iloc[:, 0].hasnans else frame
         return replace(self, frame=frame, titles={name: header[at] for name, at in found.items()})

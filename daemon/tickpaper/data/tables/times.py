@@ -21,6 +21,7 @@ SPREADSHEET_1970 = 25_569  # spreadsheets count days from the end of 1899
 _CLOCK = r"\d{1,2}[:.]\d\d(?:[:.]\d\d(?:\.\d+)?)?\s*(?:[AaPp][Mm]|Z|UTC|[-+]\d\d:?\d\d)?|\d{1,6}"
 _NUMERIC_DATE = r"\d\d?[-/.]\d\d?[-/.]\d\d"
 _OWN_ZONE = r":\d\d(?:\.\d+)?\s*(?:Z|UTC|GMT|[-+]\d)"
+_GROUPED = "[0-9]{1,3}(?:[,. '\u00a0\u202f][0-9]{3}){3,}"
 _MEND = "write times as 2024-01-31 13:00"
 SAMPLE_ROWS = 200
 
@@ -58,8 +59,8 @@ def names_zone(table: Table) -> bool:
 
 
 def _read(table: Table, column: Any, title: str, evenly_spaced: bool) -> Array:
-    if (empty := column[column.isna()]).size:
-        raise table.fault(empty.index[0], "the time is missing")
+    if column.hasnans:
+        raise table.fault(column.isna().idxmax(), "the time is missing")
     if pd.api.types.is_datetime64_any_dtype(column):
         times = _nanoseconds(table, column, pd.to_datetime(column, utc=True))
         return times if column.dt.tz else _in_zone(table, times, title)
@@ -67,7 +68,7 @@ def _read(table: Table, column: Any, title: str, evenly_spaced: bool) -> Array:
     sample = cells.iloc[:: 1 + len(cells) // SAMPLE_ROWS]
     if sample.str.fullmatch(r"(?:19|20)\d\d[01]\d[0-3]\d(?:\d{4}|\d{6})?").all():
         times = _nanoseconds(table, cells, _parse(cells.str.ljust(14, "0"), "%Y%m%d%H%M%S"))
-    elif sample.str.fullmatch(r"\d+(?:[.,]\d+)?(?:[eE]\+?\d+)?|\d{1,3}(?:[,. ']\d{3}){3,}").mean() > 0.5:
+    elif sample.str.fullmatch(rf"\d+(?:[.,]\d+)?(?:[eE]\+?\d+)?|{_GROUPED}").mean() > 0.5:
         times = _from_number(table, cells)
         if not sample.str.fullmatch(r"\d{5}(?:[.,]\d+)?").all():  # a spreadsheet's days follow its clock
             return times
@@ -104,7 +105,8 @@ def _with_colons(clock: Any) -> Any:
 
 
 def _nanoseconds(table: Table, cells: Any, times: Any) -> Array:
-    if (wrong := cells[~times.between(EARLIEST, LATEST)]).size:
+    if not (fits := times.between(EARLIEST, LATEST)).all():
+        wrong = cells[~fits]
         raise table.fault(wrong.index[0], f"{str(wrong.iloc[0])[:40]!r} is not a time; {_MEND}")
     nanoseconds: Array = times.dt.tz_localize(None).to_numpy("M8[ns]").astype("i8")
     return nanoseconds
@@ -112,19 +114,21 @@ def _nanoseconds(table: Table, cells: Any, times: Any) -> Array:
 
 def _from_number(table: Table, cells: Any) -> Array:
     """The unit goes by size, row by row: Binance changed from milliseconds to microseconds in 2025."""
-    if cells.str.isdigit().all() and cells.str.len().between(9, 19).all():
+    if not cells.str.isdigit().all():
+        grouped = cells.str.fullmatch(_GROUPED)
+        cells = cells.mask(grouped, cells.str.replace(r"\D", "", regex=True)).str.replace(
+            r"[.,]0+$", "", regex=True
+        )
+    if cells.str.isdecimal().all() and cells.str.len().between(9, 19).all():  # exactly, as no float could
         whole = cells.astype("uint64[pyarrow]").to_numpy("u8")
-        if (whole < LATEST.value).all():
-            times: Array = whole.astype("i8") * 1000 ** (3 - np.digitize(whole, [1e11, 1e14, 1e17]))
-            if (times // SECOND >= 10**8).all() and (times < LATEST.value).all():
-                return times
+        unit_ns = np.array([SECOND, MILLISECOND, 1000, 1])[np.digitize(whole, [1e11, 1e14, 1e17])]
+        if whole.min() >= 10**8 and (whole * unit_ns.astype(float)).max() < LATEST.value:
+            return np.asarray(whole.astype("i8") * unit_ns)
     rounded = cells[cells.str.fullmatch(r"\d(?:[.,]\d{1,6})?[eE]\+?\d+")]
     if rounded.size > len(cells) / 2 or rounded.str.contains("1[5-9]$").any():
         problem = f"the time {rounded.iloc[0]} has lost its last digits, as a spreadsheet does on saving"
         raise table.fault(rounded.index[0], f"{problem}; download the file again")
-    grouped = cells.str.contains(r"\d[,. ']\d{3}[,. ']")
-    plain = cells.mask(grouped, cells.str.replace(r"\D", "", regex=True)).str.replace(",", ".")
-    numbers = pd.to_numeric(plain, errors="coerce").to_numpy("f8", na_value=np.nan)
+    numbers = pd.to_numeric(cells.str.replace(",", "."), errors="coerce").to_numpy("f8", na_value=np.nan)
     sizes = [numbers < 1e4, numbers < 1e5, numbers < 1e8, numbers < 1e11, numbers < 1e14, numbers < 1e17]
     spreadsheet_ms = np.round((numbers - SPREADSHEET_1970) * (DAY // SECOND)) * 1e3
     choices = [np.nan, spreadsheet_ms, np.nan, numbers * 1e3, numbers, numbers / 1e3]
@@ -164,9 +168,8 @@ def _both_orders(text: Any) -> tuple[Any, Any]:
 def _from_text(table: Table, cells: Any, evenly_spaced: bool) -> Any:
     with suppress(pa.ArrowInvalid):  # Arrow reads ISO 8601 several times as fast
         zone = "UTC" if cells[:1].str.contains(_OWN_ZONE).any() else None
-        return pd.to_datetime(pa.array(cells).cast(pa.timestamp("ns", zone)).to_pandas(), utc=True).set_axis(
-            cells.index
-        )
+        times = pa.array(cells).cast(pa.timestamp("ns", zone)).cast(pa.timestamp("ns", "UTC"))
+        return times.to_pandas().set_axis(cells.index)
     # "GMT+2" means two hours east in these files, and the opposite to dateutil.
     text = cells.str.replace(r"(?:GMT|UTC)\+", "+", regex=True).str.replace("(?:GMT|UTC)-", "-", regex=True)
     if not text.str.match(_NUMERIC_DATE).any():
