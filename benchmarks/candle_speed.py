@@ -31,7 +31,9 @@ def cpu_s(action: Callable[[], object], repeats: int = 1) -> float:
 
 
 def plain_read(path: Path) -> object:
-    return pd.read_parquet(path) if path.suffix == ".parquet" else pd.read_csv(path)
+    if path.suffix == ".parquet":
+        return pd.read_parquet(path)
+    return pd.read_csv(path, parse_dates=["time"] if "dates" in path.name else None)
 
 
 def write_a_year(source: Path, folder: Path) -> dict[str, Path]:

@@ -145,6 +145,7 @@ def with_cell(column, value):
         (candles().drop(columns="low"), "no column for low"),
         (candles(1), "single candle"),
         (HEADER, "has no candles"),
+        (",,,,\n,,,\n", "no column for time"),
         ('[{"time": 1, "open": 1', "is damaged"),
         (candles().to_parquet()[:-9], "is damaged"),
     ],

@@ -55,13 +55,14 @@ def test_a_freqtrade_folder(tmp_path, suffix):
     for name, frame in files.items():
         path = tmp_path / f"{name}.{suffix}"
         frame.to_feather(path) if suffix == "feather" else in_ms(frame).to_json(path, orient="values")
+    (tmp_path / "futures/ETH_USDT_USDT-1h-funding_rate.json").write_text("[]")
     (tmp_path / "futures/leverage_tiers_USDT.json").write_text("{}")
     btc, eth = Inputs([tmp_path], print).candles
     assert_same(btc, walk())
     assert_funded(btc)
     assert (eth.symbol, eth.interval, len(eth.funding)) == ("ETHUSDT", "4h", 0)
     with pytest.raises(InputError, match="funding rates only"):
-        read_candles(list(tmp_path.glob("*/*funding*")), print)
+        read_candles(list(tmp_path.glob("*/BTC*funding*")), print)
 
 
 def test_binances_zips(tmp_path):
@@ -108,6 +109,13 @@ def test_prices_without_a_header_show_their_order(tmp_path, order):
     rows = in_ms(walk()).assign(mean=walk().low + 0.5)[::-1][["date", *order.split(), "volume"]]
     rows.to_csv(tmp_path / "BTCUSDT.csv", index=False, header=False)
     assert_same(read_candles([tmp_path / "BTCUSDT.csv"], print)[0], walk())
+
+
+def test_a_volume_among_the_prices_is_not_taken_for_the_high(tmp_path):
+    rows = in_ms(walk()).assign(volume=1e6)[["date", "volume", "close", "high", "low", "open"]]
+    rows.to_csv(tmp_path / "BTCUSDT.csv", index=False, header=False)
+    with pytest.raises(InputError, match="check the order of the columns"):
+        read_candles([tmp_path / "BTCUSDT.csv"], print)
 
 
 def local(start, zone):

@@ -42,6 +42,14 @@ def test_an_early_end_is_a_delisting_only_if_the_contract_is_gone(tmp_path, list
     assert [fill for fill in fills if fill[1] == "sell"] == (settled if listed == "SOLUSDT" else [])
 
 
+@pytest.mark.parametrize(("hours", "settled"), [(9, True), (24, True), (33, True), (99, False)])
+def test_an_announced_delisting_is_settled_at_the_last_close(tmp_path, hours, settled):
+    frame = along([20, 20, 20, 20, 20, 20, 15])
+    due_ms = frame.index[-1].value // 10**6 + hours * 3_600_000
+    fills, _ = run(tmp_path, frame, "SOLUSDT", status="Closed", deliveryTime=str(due_ms))
+    assert fills[1:] == [("SOLUSDT", "sell", 15)] * settled
+
+
 def test_only_the_same_coin_is_suggested():
     rows = GeneratedMarket(["MAGICUSDT", "PEPUSDT", "1000PEPEUSDT", "SHIB1000USDT"]).instruments_reply()
     why_missing = Catalogue(rows["result"]["list"], "Bybit").why_missing

@@ -15,7 +15,7 @@ from tickpaper.bars.aggregate import aggregate
 from tickpaper.bars.bar import BAR, INTERVALS_NS
 from tickpaper.data.candles import Candles
 from tickpaper.data.candles.bounce import bounce_spreads
-from tickpaper.data.candles.breaks import breaks, is_dead
+from tickpaper.data.candles.breaks import breaks, is_dead, last_traded
 from tickpaper.data.candles.funding import unknown_settlements
 from tickpaper.data.candles.overshoot import overshoot_shares
 from tickpaper.data.candles.ticks import tick_changes
@@ -34,7 +34,7 @@ from tickpaper.events import (
 )
 from tickpaper.instruments import Instrument
 from tickpaper.plugins.api import BarNeed
-from tickpaper.units import DAY, MINUTE
+from tickpaper.units import DAY, MILLISECOND, MINUTE
 
 CANDLES_AT_ONCE = 20_000
 
@@ -169,10 +169,14 @@ def _rare_events(
         for row, tick in ticks.items():
             changed = structs.replace(contract, tick_size=tick)
             rare.append((2 * row, Instruments(int(bars["open_ns"][row]), (changed,))))
-        for place, end in list(rare) if contract.may_be_gone else ():
-            if isinstance(end, CandleBreak) and end.kind == "ended_early":
-                delisted = Instruments(end.time_ns, (structs.replace(contract, trading=False),))
-                rare = [each for each in rare if each[0] < place] + [(place, end), (place, delisted)]
+        place, end_ns = 2 * (last := last_traded(bars)) + 2, int(close_ns[last])
+        early = [each for each in rare if type(each[1]) is CandleBreak and each[1].kind == "ended_early"]
+        announced = contract.delisting_ms == end_ns // MILLISECOND + 1 and place > 2 * rows.start
+        if announced or (early and contract.may_be_gone):
+            delisted = place, Instruments(end_ns, (structs.replace(contract, trading=False),))
+            # If not announced, the file may only be cut short, so the doubt is noted first.
+            ending = [delisted, *early] if announced else [*early, delisted]
+            rare = [each for each in rare if each[0] < place] + ending
     return deque(sorted(rare, key=lambda each: (each[0], each[1].time_ns)))
 
 

@@ -8,13 +8,14 @@ from msgspec import structs
 
 from tickpaper.bybit.instruments import STANDARD_FEES, Catalogue, read_catalogue
 from tickpaper.data.candles import Candles
+from tickpaper.data.candles.breaks import last_traded
 from tickpaper.data.candles.ticks import first_tick
 from tickpaper.data.inputs import Inputs
 from tickpaper.data.readers import Warn
 from tickpaper.errors import InputError
 from tickpaper.instruments import Instrument, coin_and_multiple
 from tickpaper.settings import Settings
-from tickpaper.units import plain
+from tickpaper.units import MILLISECOND, plain
 
 # A price is 2,000 to a million ticks when Bybit sets the tick, and it allows up to 20 million.
 LEAST_TICKS, LEAST_TICKS_OF_A_MULTIPLE, MOST_TICKS = 10, 150, 2e7
@@ -44,6 +45,7 @@ def find_contracts(
         if contract := contracts.get(candles.symbol):
             _check_prices(candles, contract, warn)
             _check_funding(candles, contract)
+            contracts[candles.symbol] = _delisted_after_last_close(candles, contract)
         else:
             unlisted.append(_worked_out(candles))
             if catalogue.instruments and len(unlisted) <= NAMES_SHOWN:
@@ -66,6 +68,17 @@ def _ask_bybit(inputs: Inputs, settings: Settings, rest_url: str, warn: Warn) ->
             raise InputError(f"the input has no instruments, and Bybit gave none ({error}); {mend}") from None
         warn("there is no --instruments, and Bybit gave no contracts")
         return Catalogue([], "Bybit")
+
+
+def _delisted_after_last_close(candles: Candles, contract: Instrument) -> Instrument:
+    """A delisting in or just after the last candle waits for its close, which holds the last fall."""
+    last = last_traded(candles.bars)
+    open_ms, close_ms = (
+        int(times[last]) // MILLISECOND for times in (candles.bars["open_ns"], candles.close_ns)
+    )
+    if open_ms < contract.delisting_ms <= 2 * close_ms - open_ms:
+        return structs.replace(contract, delisting_ms=close_ms + 1)
+    return contract
 
 
 def _worked_out(candles: Candles) -> Instrument:

@@ -20,6 +20,10 @@ def is_dead(bars: Array) -> Array:
     return dead
 
 
+def last_traded(bars: Array) -> int:
+    return int(np.flatnonzero(~is_dead(bars)).max(initial=0))
+
+
 def jumps(bars: Array) -> tuple[Array, Array]:
     """For each candle, whether the price leapt to its open, and whether it leapt from there to its close."""
     to_open = abs(np.log(bars["open"] / np.r_[bars["open"][:1], bars["close"][:-1]]))
@@ -45,7 +49,7 @@ def breaks(
     for row in np.flatnonzero(to_close).tolist():
         just_before_ns = int(close_ns[row]) - 1
         yield 2 * row + 1, _jump(just_before_ns, symbol, float(opens[row]), float(closes[row]), False)
-    last = int(np.flatnonzero(~is_dead(bars)).max(initial=0))
+    last = last_traded(bars)
     end_ns, price = int(close_ns[last]), float(closes[last])
     if (candles_missed := (input_ends_ns - end_ns) / length_ns[last]) > 1:
         recent = bars[: last + 1][-CANDLES_FOR_VOLATILITY:]

@@ -15,6 +15,7 @@ PRICES = ("open", "high", "low", "close")
 SETTLEMENT_TIMES = ("calctime", "fundingtime", "fundingratetimestamp")  # as Binance and Bybit title them
 SAMPLE_ROWS = 1_000
 BINANCE_WIDTH = 12
+WIDEST_USUAL_RANGE = 1.5  # high over low
 
 _SPELLINGS = {
     "moment": "opentime openns starttime start unix unixtimestamp unixtime timestamp epoch datetime "
@@ -110,6 +111,8 @@ def _shown_order(prices: Array) -> list[str]:
     bottoms = (prices == prices.min(axis=1, keepdims=True)).sum(axis=0)
     high = max((1, 0, 2, 3), key=tops.__getitem__)  # a tie goes to the usual place
     low = max((at for at in (2, 0, 1, 3) if at != high), key=bottoms.__getitem__)
+    if np.nanmedian(prices[:, high] / prices[:, low].clip(1e-30)) > WIDEST_USUAL_RANGE:
+        return list(PRICES)  # one of them is no price, which the checks will say
     first, last = (at for at in range(4) if at not in (high, low))
     straight, swapped = (
         np.nansum(abs(prices[1:, a] - prices[:-1, b])) for a, b in ((first, last), (last, first))

@@ -8,6 +8,7 @@ from tickpaper.errors import InputError
 
 GLANCE_BYTES = 4096
 
+FREQTRADE_RATES = re.compile(r"-funding_rate\.")
 _TAPE = re.compile(rb"^\s*\d+\s+\{", re.MULTILINE)
 _FRAME = re.compile(rb'"(topic|op|success)"\s*:')
 _TRADES = re.compile(rb"\b(side|buy|sell)\b[\"']?\s*[,;\t\n]")
@@ -38,6 +39,6 @@ def is_candle_file(path: Path) -> bool:
     text = head.replace(b"\0", b"").lower()
     if not text.strip() or TARDIS in text or _TAPE.search(text) or _FRAME.search(text):
         return False
-    if _CANDLES.search(text):
+    if _CANDLES.search(text) or FREQTRADE_RATES.search(path.name):
         return True
     return bool(suffixes & {".csv", ".tsv"} or _ROW_OF_NUMBERS.search(text)) and not _TRADES.search(text)

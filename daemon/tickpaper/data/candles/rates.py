@@ -1,6 +1,5 @@
 """Funding rates in a file of their own, and the unit of rates in any file."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -8,6 +7,7 @@ import numpy as np
 
 from tickpaper.arrays import Array
 from tickpaper.data.candles.columns import CANDLES, PRICES, SETTLEMENT_TIMES
+from tickpaper.data.candles.detect import FREQTRADE_RATES
 from tickpaper.data.candles.funding import rates_at
 from tickpaper.data.candles.part import RateFile
 from tickpaper.data.symbols import as_symbol, symbol_in
@@ -19,17 +19,20 @@ from tickpaper.units import HOUR, MINUTE
 RATES = replace(CANDLES, required=(("time", *TIMES), ("funding_rate",)), needs="a time and funding_rate")
 USUAL_RATE_IN_PERCENT = 0.01
 LIKELY_A_PERCENTAGE = 0.004  # as a typical rate. As a fraction it would be over 400% a year
-_FREQTRADE = re.compile(r"-funding_rate\.")
 
 
 def holds_only_rates(saved: Table) -> bool:
     found = CANDLES.find(saved.frame.columns)
-    return bool(_FREQTRADE.search(saved.path.name)) or ("funding_rate" in found and not found.keys() & PRICES)
+    return bool(FREQTRADE_RATES.search(saved.path.name)) or (
+        "funding_rate" in found and not found.keys() & PRICES
+    )
 
 
 def read_rate_files(saved: Table) -> Iterator[RateFile]:
     """One for each symbol."""
-    is_freqtrade = bool(_FREQTRADE.search(saved.path.name))
+    if saved.frame.empty:
+        return
+    is_freqtrade = bool(FREQTRADE_RATES.search(saved.path.name))
     if is_freqtrade:  # it saves each rate as the open of a candle
         saved.frame = saved.frame.rename(columns={0: "date", 1: "funding_rate", "open": "funding_rate"})
     table = saved.select(RATES)

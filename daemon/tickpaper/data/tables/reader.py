@@ -130,7 +130,7 @@ def _from_text(path: Path, content: bytes, encoding: str, start: str, layout: La
         frame.index += breaks.cumsum().shift(fill_value=0).to_numpy(int)
         if breaks.iloc[-1] and content.count(b'"') % 2:
             raise table.fault(frame.index[-1], "a quotation mark is never closed")
-    if has_header:  # which joined files repeat
+    if has_header and frame.iloc[0].count():  # which joined files repeat
         first = frame.iloc[0].dropna()
         alike = frame[frame[first.index[0]].eq(first.iloc[0]).fillna(False)]
         repeats = alike.index[alike[first.index].fillna("").eq(first).all(axis=1)]
