@@ -74,6 +74,7 @@ def test_binances_zips(tmp_path):
         .assign(date=klines.date * 1000)
         .to_csv(index=False, header=False),
         "markPriceKlines/BTCUSDT-1h-2024-02-01": in_ms(walk(level=1001)).to_csv(index=False, header=False),
+        "aggTrades/BTCUSDT-aggTrades-2024-02": "1,100.0,2.0,1,1,1706745600000,true\n",
         "fundingRate/BTCUSDT-fundingRate-2024-02": rates.to_csv(
             index=False, header=["calc_time", "funding_interval_hours", "last_funding_rate"]
         ),

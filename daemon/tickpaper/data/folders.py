@@ -16,6 +16,7 @@ _NOT_REPLAYED = {
     _MARKS: r"-\d+[mhdw]-(mark|index|premiumIndex)\.[^/]*$|/((mark|index)Price|premiumIndex)Klines/",
     "checksums or margin tiers": r"\.CHECKSUM$|leverage_tiers[^/]*$",
     "liquidations or quotes": r"_(liquidations|quotes|book_ticker|book_snapshot_\d+)_\d{4}-[^/]*$",
+    "Binance's trades, quotes or metrics": r"-(aggTrades|trades|book(Ticker|Depth)|metrics)-[\d-]+\.zip$",
     "Freqtrade's trades": r"-trades\.(feather|parquet|json)[^/]*$",
 }
 _INTERVAL = re.compile(r"-(\d+)(s|m|h|d|w|M|[Mm]o)(?=[-.])(?!-funding_rate)")
