@@ -9,7 +9,7 @@ from decimal import Decimal
 
 import msgspec
 
-from tickpaper import Gate, Instrument, Signal, Strategy, events
+from tickpaper import Gate, Instrument, Portfolio, Signal, Strategy, events
 from tickpaper.bybit.frames import decode_frame
 from tickpaper.engine.engine import Engine
 from tickpaper.plugins.state import restore_state
@@ -103,7 +103,14 @@ class Bench:
             stale_after_s=stale_after_s,
             bookless=bookless,
             gates={name: PluginSettings(name) for name in self._gates},
-            strategies={"test": StrategySettings("puppet", gates=tuple(self._gates), **settings)},
+            strategies={
+                "test": StrategySettings(
+                    "puppet",
+                    gates=tuple(self._gates),
+                    is_portfolio=issubclass(strategy, Portfolio),
+                    **settings,
+                )
+            },
         )
         self.settings = msgspec.json.decode(msgspec.json.encode(self.settings), type=Settings)  # as taped
         self.send(events.Configure, self.settings)

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 from tickpaper.errors import InputError
 from tickpaper.events import Print, Trades
 from tickpaper.instruments import Instrument
-from tickpaper.plugins.api import BarNeed, Gate, Params, Signal, State, Strategy
+from tickpaper.plugins.api import BarNeed, Gate, Params, Quotes, Signal, State, Strategy
+from tickpaper.plugins.portfolio import Portfolio
 from tickpaper.plugins.views import Market, Position, WorkingOrder
 from tickpaper.rows import Fill
 from tickpaper.settings import Seconds
@@ -36,8 +37,10 @@ __all__ = [
     "Market",
     "ModelStrategy",
     "Params",
+    "Portfolio",
     "Position",
     "Print",
+    "Quotes",
     "Seconds",
     "Signal",
     "State",

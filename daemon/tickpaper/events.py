@@ -233,6 +233,16 @@ class Configure(Event, frozen=True, tag="configure"):
     settings: Settings
 
 
+MAX_MESSAGE_BYTES = 16 * 1024
+
+
+class Message(Event, frozen=True, tag="message"):
+    """From `tickpaper send`. Kept as JSON text, so that each instance decodes a dict of its own."""
+
+    strategy: str
+    text: str
+
+
 Action = Literal["pause", "resume", "flatten", "reset"]
 
 

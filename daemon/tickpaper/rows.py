@@ -9,6 +9,7 @@ from tickpaper.units import iso_time
 
 WARMING_UP = "warming up"  # the reason of a bar strategy's signals until it has its bars
 
+QUOTES = "quotes"  # the reason of the signal that marks where a strategy began to quote
 
 Level = Literal["info", "warning", "error"]
 Liquidity = Literal["maker", "taker"]

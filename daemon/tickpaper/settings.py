@@ -98,6 +98,7 @@ class StrategySettings(PluginSettings, frozen=True):
     leverage: Annotated[float, Meta(ge=1, le=1000)] = 10
     symbols: tuple[str, ...] | None = None
     gates: tuple[str, ...] = ()
+    is_portfolio: bool = False  # follows from the kind
     trained_until: Annotated[datetime, Meta(tz=True)] | None = None
     sizing: Sizing = Sizing()
     execution: Execution = Execution()

@@ -61,7 +61,7 @@ class Restarting(Bench):
 
     def __init__(self, when, **options):
         self._when, self._count = when, 0
-        super().__init__(*map(instrument, SYMBOLS), strategy=Scripted, **options)
+        super().__init__(*map(instrument, SYMBOLS), **{"strategy": Scripted} | options)
 
     def handle(self, event):
         super().handle(event)

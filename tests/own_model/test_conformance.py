@@ -84,6 +84,49 @@ class OutOfRange(tickpaper.Strategy):
         return Signal(2)
 
 
+class Misspelt(tickpaper.Strategy):
+    def on_book(self, market):
+        return Signal(1)
+
+    def on_trade(self, market, trades):
+        return Signal(0)
+
+
+class HasNoBars(Misspelt):
+    on_trade = None
+
+    def on_bar(self, market, bars):
+        return Signal(0)
+
+
+class HasNoPeriod(Misspelt):
+    on_trade = None
+
+    def on_timer(self, market):
+        return Signal(0)
+
+
+class Silent(tickpaper.Strategy):
+    def on_book(self, market):
+        return None
+
+
+class ForgetfulQuoter(tickpaper.Strategy):
+    every_s, count = 1.0, 0
+
+    def on_timer(self, market):
+        self.count += 1
+        return tickpaper.Quotes(bids=((market.bid, 1 + self.count % 50) for _ in range(1)))
+
+
+class ForgetfulPortfolio(tickpaper.Portfolio):
+    bars, count = BarNeed("1h", 2), 0
+
+    def on_bars(self, bars):
+        self.count += 1
+        return dict.fromkeys(bars, self.count % 50 / 50)
+
+
 @pytest.mark.parametrize(
     ("plugin", "failed", "message"),
     [
@@ -95,11 +138,36 @@ class OutOfRange(tickpaper.Strategy):
         (MixesSymbols, "symbols apart", "class variable"),
         (Raises, "runs", "KeyError"),
         (OutOfRange, "runs", "out of range"),
+        (Misspelt, "hooks", "on_trades"),
+        (HasNoBars, "hooks", "on_bar needs `bars`"),
+        (HasNoPeriod, "hooks", "on_timer needs `every_s`"),
+        (Silent, "answers", "no signal"),
+        (ForgetfulQuoter, "save and restore", "Quotes"),
+        (ForgetfulPortfolio, "save and restore", "keep all that changes in State"),
     ],
 )
 def test_each_broken_promise_is_caught(plugin, failed, message):
     found = check(plugin)
     assert not found and next(iter(found.failures)) == failed and message in found.failures[failed]
+
+
+@pytest.mark.parametrize(
+    ("declared", "message"),
+    [
+        ({"bars": "1h"}, 'write bars = tickpaper.BarNeed("1h", 100)'),
+        ({"bars": (BarNeed("1h", 5), BarNeed("1h", 9))}, "more than once"),
+        ({"bars": BarNeed("1h", 5.5)}, "5.5 bars of warm-up"),
+        ({"bars": BarNeed("1h", 5, "open_interest")}, 'write ("open_interest",)'),
+        ({"Params": {"window": 5}}, "class Params(tickpaper.Params)"),
+        ({"State": type("State", (), {})}, "class State(tickpaper.State)"),
+        ({"trained_on": "2024"}, "two times"),
+        ({"every_s": 0, "on_timer": print}, "give seconds"),
+    ],
+)
+def test_a_mistaken_declaration_is_named_as_the_config_loads(declared, message):
+    with pytest.raises(tickpaper.InputError) as raised:
+        check(type("Mistaken", (Silent,), declared))
+    assert message in str(raised.value)
 
 
 def test_the_command_fails_for_a_config_with_one_bad_plug_in(tmp_path):

@@ -80,3 +80,26 @@ class EchoAll(tickpaper.Strategy):
 
     def on_bar(self, market, bars):
         return Signal(0.0, reason=json.dumps(dict(zip(bars.dtype.names, bars[-1].tolist(), strict=True))))
+
+
+class Quoter(tickpaper.Strategy):
+    every_s = 0.1
+
+    def on_timer(self, market):
+        size = 300 / market.mid
+        lean = self.position.qty / size
+        return tickpaper.Quotes(
+            bids=[(market.bid * (1 - level / 20_000), size) for level in range(3) if lean + level < 3],
+            asks=[(market.ask * (1 + level / 20_000), size) for level in range(3) if level - lean < 3],
+        )
+
+
+class Rotates(tickpaper.Portfolio):
+    every_s = 0.4
+
+    class State(tickpaper.State):
+        turns: int = 0
+
+    def on_timer(self):
+        self.state.turns += 1
+        return {symbol: (self.state.turns + place) % 3 - 1 for place, symbol in enumerate(self.markets)}

@@ -14,7 +14,7 @@ from itertools import cycle
 import pytest
 
 from service import sabotage
-from service.rig import BTC, COIN, ETH, HOLD, LEARNER, MAKER, fetch
+from service.rig import BTC, COIN, ETH, HOLD, LEARNER, MAKER, fetch, plugin
 from service.tapes import alter_a_traded_price
 from tickpaper.simulator import GeneratedMarket
 
@@ -125,7 +125,8 @@ def test_chaos_loses_nothing_and_verifies(bare_rig, kills, faults_a_life):
     chance = random.Random(kills)
     rig = bare_rig.serve(GeneratedMarket(SYMBOLS, seed=kills, edge_bps=3, funding_interval_s=4), SYMBOLS)
     rig.configure(
-        {"coin": COIN, "hold": HOLD, "learner": LEARNER, "maker": MAKER},
+        {"coin": COIN, "hold": HOLD, "learner": LEARNER, "maker": MAKER}
+        | {"quoter": plugin("Quoter"), "portfolio": plugin("Rotates")},
         feed={"stale_after_s": 0.5, "timeout_s": 1, "instruments_every_s": 1},
         storage={"checkpoint_every_s": 0.3, "rotate_every_s": 1},
         limits={"max_daily_loss_pct": 100, "max_drawdown_pct": 100},
@@ -165,5 +166,10 @@ def check_funding_and_orders(rig):
     assert set(settlements.values()) == {1}
     assert all(Decimal(row["amount"]) for row in funding)
     working = [order for order in rig.export("orders") if order["status"] == "open"]
-    assert max(Counter((order["strategy"], order["symbol"]) for order in working).values(), default=1) == 1
-    assert rig.rows("fills", liquidity="maker")
+    places = Counter(
+        (order["strategy"], order["symbol"], order["strategy"] == "quoter" and order["price"])
+        for order in working
+    )
+    assert max(places.values(), default=1) == 1
+    assert rig.rows("fills", strategy="maker", liquidity="maker")
+    assert rig.rows("fills", strategy="quoter") and rig.rows("fills", strategy="portfolio")

@@ -50,10 +50,10 @@ class CandleOrders:
 
     def stand_at(self, price: float) -> None:
         """For a price inside the candle. No plug-in runs before the market has closed again."""
-        self.orders.market.mid = self.orders.market.mark = float(f"{price:.10g}")
+        self.orders.market.stand_at(float(f"{price:.10g}"))
 
     def return_to_open(self) -> None:
-        self.orders.market.mid = self.orders.market.mark = self.open
+        self.orders.market.stand_at(self.open)
 
     def overshoot(self, level: float, extreme: float, share: float) -> float:
         """The part of the way from a level to the extreme that a fill goes. `share` is its mean over levels.

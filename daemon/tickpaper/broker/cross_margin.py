@@ -18,10 +18,12 @@ class CrossMargin:
         self._marks: dict[Holding, float | None] = {}  # of each with something at stake; None: it changed
         self._valuations: dict[Holding, Valuation] = {}
         self._total = NOTHING
+        self._changed: dict[Holding, None] = {}
+        self._checked_in: object = None  # the clock's pause in which every mark was last looked at
 
     def changed(self, holding: Holding) -> None:
         """Its position, orders or terms are not what they were."""
-        self._marks[holding] = None
+        self._marks[holding] = self._changed[holding] = None
 
     def value(self, holding: Holding) -> Valuation:
         mark = holding.mark
@@ -37,7 +39,15 @@ class CrossMargin:
         return new
 
     def total(self) -> Valuation:
-        for holding in [holding for holding, mark in self._marks.items() if mark != holding.mark]:
+        """While prices stand, only what changed is looked at, or a rebalance would cost its size squared."""
+        pause = self._account.clock.pause
+        if pause is not None and pause is self._checked_in:
+            stale = list(self._changed)
+        else:
+            stale = [holding for holding, mark in self._marks.items() if mark != holding.mark]
+        self._checked_in = pause
+        self._changed.clear()
+        for holding in stale:
             self.value(holding)
         return self._total
 

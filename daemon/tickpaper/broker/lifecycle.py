@@ -270,6 +270,8 @@ class SymbolOrders:
         price = order.price if request.price is None else request.price
         trigger = order.trigger and structs.replace(order.trigger)
         refusal = self._check(structs.replace(order, qty=qty, price=price, trigger=trigger))
+        if refusal is NO_BOOK and price == order.price and qty < order.qty:
+            refusal = None  # like a cancel, it needs no book
         if qty <= order.filled or (price is None) != (order.price is None) or order.status == "triggered":
             refusal = FIXED_TERMS
         if refusal:

@@ -11,7 +11,7 @@ from tickpaper.units import ZERO
 BUY, SELL = 1, -1
 
 TimeInForce = Literal["GTC", "IOC", "FOK", "PostOnly"]
-Owner = Literal["target", "exits", "exchange"]  # who looks after the order
+Owner = Literal["target", "exits", "quotes", "exchange"]  # who looks after the order
 Action = Literal["place", "cancel", "amend"]
 Status = Literal["pending", "open", "untriggered", "triggered", "filled", "cancelled", "rejected"]
 

@@ -5,7 +5,6 @@ from typing import Annotated
 from typer import Argument, Option
 
 from tickpaper.commands.options import DEFAULT_CONFIG, ConfigFile
-from tickpaper.commands.terminal import warn
 from tickpaper.errors import InputError, TickpaperError
 
 
@@ -29,8 +28,6 @@ def conform(
             print(f"{name} fails `{failed}`: {problem}")
         if found:
             print(f"{name} conforms, over {found.answers:,} signals or verdicts.")
-        if found and not found.answers:
-            warn(f"{name} gave no signal, so little was checked; try settings with which it gives some")
         return bool(found)
 
     if kind:

@@ -1,5 +1,9 @@
 """Commands that talk to the running daemon."""
 
+import os
+import sys
+from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -9,6 +13,8 @@ from typer import Argument, Option
 from tickpaper.commands.options import DEFAULT_CONFIG, ConfigFile
 from tickpaper.commands.terminal import print_table
 from tickpaper.config.file import blamed_on, read_toml, state_dir_of
+from tickpaper.errors import InputError
+from tickpaper.events import MAX_MESSAGE_BYTES
 from tickpaper.service.control import Request, ask
 from tickpaper.service.status import Status
 from tickpaper.storage.folder import StateFolder
@@ -96,9 +102,51 @@ def reset(
     _show(_send(Request("reset", strategy), config, state_dir))
 
 
+def send(
+    strategy: Annotated[str, Argument(help="A strategy's name.")],
+    message: Annotated[str | None, Argument(help="A JSON object. Without it, one a line from stdin.")] = None,
+    config: ConfigFile = DEFAULT_CONFIG,
+    state_dir: DaemonFolder = None,
+) -> None:
+    """Give a strategy a message, such as a signal made elsewhere. It is on disk when this returns."""
+
+    def deliver(raw: bytes) -> None:
+        if len(raw) > MAX_MESSAGE_BYTES:
+            raise InputError(f"the message is larger than the limit of {MAX_MESSAGE_BYTES >> 10} KiB")
+        try:
+            text = raw.decode("utf-8-sig")
+        except UnicodeDecodeError:
+            raise InputError("the message is not UTF-8 text") from None
+        _send(Request("send", strategy, text), config, state_dir)
+
+    if message not in (None, "-"):
+        return deliver(os.fsencode(str(message)))
+    refused = 0
+    # One bad line must not end a feed that runs for days.
+    for number, line in _stdin_lines():
+        try:
+            deliver(line)
+        except InputError as error:
+            refused += 1
+            print(f"line {number}: {error}", file=sys.stderr, flush=True)
+    if refused:
+        raise InputError(f"{refused} of the lines were refused, and the others delivered")
+    return None
+
+
+def _stdin_lines() -> Iterator[tuple[int, bytes]]:
+    """Those that are not blank. An overlong one ends the input, since it may have no end."""
+    for number, line in enumerate(iter(partial(sys.stdin.buffer.readline, MAX_MESSAGE_BYTES + 2), b""), 1):
+        if len(line.rstrip(b"\r\n")) > MAX_MESSAGE_BYTES:
+            limit = f"the limit of {MAX_MESSAGE_BYTES >> 10} KiB"
+            raise InputError(f"line {number} is larger than {limit}; nothing from there on was delivered")
+        if line.strip():
+            yield number, line.strip()
+
+
 def reload(config: ConfigFile = DEFAULT_CONFIG, state_dir: DaemonFolder = None) -> None:
     """Apply edits of the config, without dropping the feed. A bad edit is refused whole."""
     _show(_send(Request("reload"), config, state_dir))
 
 
-COMMANDS = {"Operate": [status, pause, resume, flatten, reset, reload]}
+COMMANDS = {"Operate": [status, pause, resume, flatten, reset, reload, send]}

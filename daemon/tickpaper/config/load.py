@@ -11,17 +11,18 @@ from urllib.parse import urlsplit
 
 from msgspec import structs
 
-from tickpaper.bars.bar import INTERVALS_NS, MAX_WARM_UP, OPTIONAL_COLUMNS, PRICE_COLUMNS
 from tickpaper.config.features import check_feature_name, completed
 from tickpaper.config.file import blamed_on, read_toml, state_dir_of
 from tickpaper.config.schema import Config, Feed, Log, Metrics, Storage
 from tickpaper.errors import InputError
 from tickpaper.instruments import Instrument
-from tickpaper.plugins.api import BarNeed, Gate, Plugin, Strategy
+from tickpaper.plugins.api import Gate, Plugin, Strategy
+from tickpaper.plugins.checks import check_class, check_declarations
 from tickpaper.plugins.features import Features, SymbolOnly
 from tickpaper.plugins.guard import FAULTS, describe
 from tickpaper.plugins.inputs import sources_of
 from tickpaper.plugins.loading import Kind, find_class, params_as_builtins, split_file_kind
+from tickpaper.plugins.portfolio import Portfolio
 from tickpaper.settings import (
     BrokerSettings,
     FeatureSettings,
@@ -44,7 +45,7 @@ TOP_LEVEL = (
     "gates",
     "strategies",
 )
-DERIVED_KEYS = ("params", "model_inputs")
+DERIVED_KEYS = ("params", "model_inputs", "is_portfolio")
 MAX_NAME_LENGTH = 64
 MAX_PLUGINS = 1000
 NO_LOSS_HALTS = {"max_daily_loss_pct": 100, "max_drawdown_pct": 100}
@@ -193,14 +194,16 @@ def _read_strategy(
     table: Table, document: Table, key: str, folder: Path, features: Mapping[str, FeatureSettings]
 ) -> StrategySettings:
     shared = {part: document.get(part, {}) for part in ("limits", "broker")}
-    if _class_of(table, Strategy, key, folder).is_control:
+    kind = _class_of(table, Strategy, key, folder)
+    if kind.is_control:
         shared["limits"] = shared["limits"] | NO_LOSS_HALTS
     table = table | {
         part: keys | as_table(table.get(part, {}), f"{key}.{part}") for part, keys in shared.items()
     }
     if "trained_until" in table:
         table["trained_until"] = _as_moment(table["trained_until"], f"{key}.trained_until")
-    return _read_plugin(table, Strategy, StrategySettings, key, folder, features)
+    settings = _read_plugin(table, Strategy, StrategySettings, key, folder, features)
+    return structs.replace(settings, is_portfolio=issubclass(kind, Portfolio))
 
 
 def _as_moment(raw: object, key: str) -> datetime:
@@ -219,7 +222,9 @@ def _class_of(table: Table, base: type[Kind], key: str, folder: Path) -> type[Ki
         raise InputError(f"{key}.kind is missing")
     kind = read_value(table["kind"], str, f"{key}.kind", folder)
     with blamed_on(f"{key}.kind"):
-        return find_class(kind, base, folder)
+        found = find_class(kind, base, folder)
+        check_class(found)
+    return found
 
 
 def _read_plugin(
@@ -260,17 +265,5 @@ def _try_out(plugin: type[Plugin], params: object) -> Plugin:
         raise
     except FAULTS as error:
         raise InputError(f"it fails to start: {describe(error)}") from None
-    if instance.bars is not None:
-        _check_need(instance.bars)
+    check_declarations(instance)
     return instance
-
-
-def _check_need(need: BarNeed) -> None:
-    if need.interval not in INTERVALS_NS:
-        raise InputError(
-            f"there is no bar interval {need.interval!r}; {suggest(need.interval, INTERVALS_NS)}"
-        )
-    if not 1 <= need.warm_up <= MAX_WARM_UP:
-        raise InputError(f"it wants {need.warm_up} bars of warm-up, and the range is 1 to {MAX_WARM_UP}")
-    for column in set(need.columns) - {*PRICE_COLUMNS, *OPTIONAL_COLUMNS}:
-        raise InputError(f"bars have no column {column!r}; {suggest(column, OPTIONAL_COLUMNS)}")

@@ -8,11 +8,11 @@ from typing import Any
 
 from tickpaper.config.in_memory import config_from
 from tickpaper.config.load import TRIAL_INSTRUMENT
-from tickpaper.conformance.markets import SYMBOLS, Scene, scenes_for
-from tickpaper.conformance.trial import NAME, Answer, Trial
+from tickpaper.conformance.markets import NAME, Scene, scenes_for
+from tickpaper.conformance.trial import Answer, Trial
 from tickpaper.errors import InputError
 from tickpaper.plugins.api import Gate, Plugin, Strategy
-from tickpaper.plugins.inspection import undeclared_columns
+from tickpaper.plugins.inspection import idle_hooks, undeclared_columns
 from tickpaper.plugins.loading import PluginLoader, find_class, installed, split_file_kind
 from tickpaper.settings import PluginSettings
 from tickpaper.units import iso_time
@@ -29,7 +29,7 @@ MENDS = {
 
 @dataclass(frozen=True)
 class Conformance:
-    """`failures` is by check. With no `answers`, the checks had nothing to compare."""
+    """`failures` is by check."""
 
     answers: int
     failures: dict[str, str]
@@ -64,7 +64,9 @@ def check_settings(base: type[Plugin], settings: PluginSettings) -> Conformance:
         failures["declares"] = (
             f"it reads {', '.join(columns)}, which is NaN unless its BarNeed lists it in `columns`"
         )
-    for scene in scenes_for(plugin):
+    if idle := idle_hooks(plugin):
+        failures["hooks"] = f"a hook will never be called: {idle[0]}"
+    for scene in scenes_for(plugin, getattr(settings, "symbols", None)):
         first = Trial(base, settings, scene).run()
         answers += len(first.answers)
         if first.faults:
@@ -72,6 +74,13 @@ def check_settings(base: type[Plugin], settings: PluginSettings) -> Conformance:
         for name, problem in _problems(base, settings, scene, first.answers):
             if problem:
                 failures.setdefault(name, f"{problem}; {MENDS[name]}")
+    if not answers and not failures:
+        mend = (
+            "give it `example_messages`"
+            if plugin.defines("on_message")
+            else "try settings with which it does"
+        )
+        failures["answers"] = f"it gave no signal on the generated market, so nothing was checked; {mend}"
     return Conformance(answers, failures)
 
 
@@ -94,8 +103,10 @@ def _problems(
     end_ns = scene.events[count * 2 // 3].time_ns
     cut_short.answers = [answer for answer in cut_short.answers if answer.time_ns < end_ns]
     yield "no look-ahead", _difference(cut_short, [answer for answer in wanted if answer.time_ns < end_ns])
-    own = [answer for answer in wanted if answer.symbol == SYMBOLS[1]]
-    yield "symbols apart", _difference(again(symbols=SYMBOLS[1:]), own)
+    if not getattr(settings, "is_portfolio", False):
+        last = scene.instruments[-1].symbol
+        own = [answer for answer in wanted if answer.symbol == last]
+        yield "symbols apart", _difference(again(symbols=(last,)), own)
     moments = {count * step // (RESTORES + 1) + step for step in range(1, RESTORES + 1)}
     yield "save and restore", _difference(again(restore_at=moments), wanted)
 

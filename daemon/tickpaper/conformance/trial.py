@@ -1,14 +1,18 @@
 """One plug-in in the real engine, with a record of all that it answers."""
 
 from collections.abc import Callable, Collection
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+from msgspec import structs
 
 from tickpaper import events
-from tickpaper.conformance.markets import Scene
+from tickpaper.conformance.markets import NAME, Scene
 from tickpaper.engine.engine import Engine
 from tickpaper.instruments import Instrument
-from tickpaper.plugins.api import Context, Gate, Plugin, Strategy
+from tickpaper.plugins.api import Context, Gate, Plugin, Quotes
 from tickpaper.plugins.inspection import Reach, watching
 from tickpaper.plugins.loading import Kind, PluginLoader
 from tickpaper.plugins.state import SavedState
@@ -16,7 +20,7 @@ from tickpaper.rows import Notice, RefusalRow
 from tickpaper.settings import PluginSettings, Settings, StrategySettings
 from tickpaper.storage.snapshot import restore_engine, save_engine
 
-NAME = "trial"
+_HOOKS = ("on_book", "on_trades", "on_bar", "on_bars", "on_timer", "on_message", "on_fill", "on_gap")
 _FAULTS = ("strategy_failed", "gate_failed", "feature_failed")
 
 
@@ -24,6 +28,18 @@ class Answer(NamedTuple):
     time_ns: int
     symbol: str
     text: str  # as text, so that NaN equals itself
+
+
+def _settled(given: Any) -> Any:
+    """Rows may come from a generator, which can be read only once."""
+    if isinstance(given, Quotes):
+        with suppress(TypeError):
+            return structs.replace(given, bids=[*map(tuple, given.bids)], asks=[*map(tuple, given.asks)])
+    return {key: _settled(wish) for key, wish in given.items()} if isinstance(given, dict) else given
+
+
+def _in_full(answer: Any) -> str:
+    return repr(answer.to_dict() if hasattr(answer, "to_dict") else answer)
 
 
 class Trial(PluginLoader):
@@ -41,11 +57,9 @@ class Trial(PluginLoader):
         """`end` and `restore_at` count events."""
         scene, own = self._scene, self._settings
         gates = {NAME: own} if self._base is Gate else {}
-        host = (
-            StrategySettings("hold", gates=(NAME,))
-            if gates
-            else StrategySettings(own.kind, own.params, model_inputs=getattr(own, "model_inputs", None))
-        )
+        host = StrategySettings("hold", gates=(NAME,))
+        if isinstance(own, StrategySettings):
+            host = structs.replace(own, symbols=None, gates=())
         settings = Settings(symbols, gates=gates, strategies={NAME: host}, bookless=scene.bookless)
         self._engine.handle(events.Instruments(scene.events[0].time_ns, scene.instruments))
         self._engine.handle(events.Configure(scene.events[0].time_ns, settings))
@@ -67,12 +81,7 @@ class Trial(PluginLoader):
     ) -> Kind:
         plugin = super().create(base, settings, instrument, saved, context)
         if base is self._base:
-            for hook in (
-                "on_book",
-                "on_bar",
-                "on_gap",
-                *(("on_trades", "on_fill") if base is Strategy else ()),
-            ):
+            for hook in filter(partial(hasattr, plugin), _HOOKS):
                 setattr(plugin, hook, self._recording(plugin, getattr(plugin, hook)))
             plugin.report = lambda cause, detail: self.faults.append(f"{cause}: {detail}")  # type: ignore[method-assign]
         return plugin
@@ -80,12 +89,14 @@ class Trial(PluginLoader):
     def _recording(self, plugin: Plugin, hook: Callable[..., object]) -> Callable[..., object]:
         def call(*arguments: object) -> object:
             with watching(self.reached):
-                given = hook(*arguments)
+                given = _settled(hook(*arguments))
                 answer = plugin.verdict() if isinstance(plugin, Gate) else given
-            if isinstance(plugin, Gate) and not 0 <= answer[0] <= 1:  # type: ignore[index]
+            if isinstance(plugin, Gate) and not 0 <= answer[0] <= 1:
                 self.faults.append(f"its verdict is {answer}, and a scale is from 0 to 1")
             if answer is not None:
-                self.answers.append(Answer(self._engine.clock.now_ns, plugin.instrument.symbol, repr(answer)))
+                self.answers.append(
+                    Answer(self._engine.clock.now_ns, plugin.instrument.symbol, _in_full(answer))
+                )
             return given
 
         return call
@@ -95,4 +106,6 @@ class Trial(PluginLoader):
             if isinstance(row, Notice) and row.event in _FAULTS:
                 self.faults.append(row.detail.partition("; flattened")[0])
             elif isinstance(row, RefusalRow) and row.cause == "invalid_signal":
-                self.faults.append(f"a signal is out of range, or not a Signal: {row.detail}")
+                self.faults.append(
+                    f"an answer is out of range, or not what its hook may return: {row.detail}"
+                )

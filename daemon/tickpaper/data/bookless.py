@@ -3,7 +3,7 @@
 import heapq
 import math
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, groupby, islice, repeat
 from operator import attrgetter
 
@@ -39,9 +39,9 @@ from tickpaper.units import DAY, MILLISECOND, MINUTE
 CANDLES_AT_ONCE = 20_000
 
 
-def check_candles(candles: Candles, needs: Mapping[str, BarNeed]) -> None:
-    """`needs` is by the config key of whoever has them."""
-    for key, need in needs.items():
+def check_candles(candles: Candles, needs: Iterable[tuple[str, BarNeed]]) -> None:
+    """Each need comes with the config key of whoever has it."""
+    for key, need in needs:
         fine, coarse = INTERVALS_NS[candles.interval], INTERVALS_NS[need.interval]
         if fine != coarse and (fine > coarse or (DAY if need.interval == "1M" else coarse) % fine):
             raise InputError(

@@ -3,6 +3,7 @@
 from tickpaper.config.load import load_features
 from tickpaper.data.candles import Candles, common_interval, is_candle_file, read_candles
 from tickpaper.data.labelled import LabelledBar, read_labelled_bars
+from tickpaper.data.signals import read_signals
 from tickpaper.datasets.labels import CLASSES, NO_LABEL, default_threshold_bps, label_moves
 from tickpaper.datasets.named import bar_inputs, read_inputs, window_rows
 from tickpaper.datasets.rows import Rows, read_rows
@@ -31,6 +32,7 @@ __all__ = [
     "read_inputs",
     "read_labelled_bars",
     "read_rows",
+    "read_signals",
     "resolve_inputs",
     "warm_up_bars",
     "window_rows",

@@ -90,7 +90,7 @@ def read_history(
     candles = {each.symbol: each for each in inputs.candles}
 
     def bars_for(symbol: str, need: BarNeed) -> Array:
-        check_candles(candles[symbol], {"the dataset": BarNeed(need.interval, need.warm_up)})
+        check_candles(candles[symbol], [("the dataset", BarNeed(need.interval, need.warm_up))])
         return bars_at(candles[symbol], need.interval, inputs.span[1])
 
     return History(sorted(candles), bars_for)

@@ -8,7 +8,7 @@ import numpy as np
 
 from tickpaper.account.funding import FundingSchedule
 from tickpaper.arrays import Array
-from tickpaper.bars.bar import BAR, with_only
+from tickpaper.bars.bar import BAR, bar_close_ns, empty_bars, with_only
 from tickpaper.bars.from_trades import LATE_TRADES_MS, BarBuilder
 from tickpaper.bars.series import BarSeries, series_name
 from tickpaper.events import BarHistory, Kline, Liquidations, Trades
@@ -38,19 +38,23 @@ def _by_series(readers: Sequence[BarReader]) -> Readers:
     return found
 
 
-def _show(reader: BarReader, need: BarNeed, series: BarSeries) -> None:
+def _why_unusable(need: BarNeed, series: BarSeries) -> str:
     """A missing value is never passed off as a number."""
+    if len(series.bars) < need.warm_up:
+        return WARMING_UP
+    for column in need.columns:
+        if np.isnan(series.window(need.warm_up)[column]).any():
+            return f"{column} is missing"
+    return ""
+
+
+def _show(reader: BarReader, need: BarNeed, series: BarSeries) -> None:
     if reader.bar_need is None:
         return  # it has stopped since it asked
-    if len(series.bars) < need.warm_up:
-        reader.on_unusable_bars(WARMING_UP)
-        return
-    window = series.window(need.warm_up)
-    for column in need.columns:
-        if np.isnan(window[column]).any():
-            reader.on_unusable_bars(f"{column} is missing")
-            return
-    reader.on_bar(with_only(window, tuple(need.columns)))
+    if reason := _why_unusable(need, series):
+        reader.on_unusable_bars(reason)
+    else:
+        reader.on_bar(with_only(series.window(need.warm_up), tuple(need.columns)))
 
 
 class BarFeed:
@@ -82,6 +86,19 @@ class BarFeed:
             series = self.series.setdefault(name, BarSeries(BarBuilder(interval), rest_columns))
             series.require(max(need.warm_up for _, need in wanted[name]))
         self._note_due()
+
+    def latest(self, need: BarNeed) -> Array:
+        series = self._series_of(need)
+        return (
+            with_only(series.window(need.warm_up), tuple(need.columns)) if len(series.bars) else empty_bars(0)
+        )
+
+    def last_close_ns(self, need: BarNeed) -> int:
+        bars = self._series_of(need).bars
+        return bar_close_ns(int(bars["open_ns"][-1]), need.interval) if len(bars) else 0
+
+    def why_unusable(self, need: BarNeed) -> str:
+        return _why_unusable(need, self._series_of(need))
 
     def on_trades(self, trades: Trades) -> None:
         for series in self.series.values():
@@ -122,6 +139,12 @@ class BarFeed:
         for series in self.series.values():
             series.builder.interrupt()
         self._note_due()
+
+    def _series_of(self, need: BarNeed) -> BarSeries:
+        """An empty one for a plug-in that has only just started."""
+        return self.series.get(series_name(need.interval, need.columns)) or BarSeries(
+            BarBuilder(need.interval), []
+        )
 
     def _on_kline(self, name: str, kline: Kline) -> None:
         series = self.series[name]

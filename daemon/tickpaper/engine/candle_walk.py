@@ -23,6 +23,8 @@ def close_candle(feed: SymbolFeed, candle: Candle) -> None:
             return
     feed.close_market(candle)
     feed.on_candle(candle)
+    for trader in feed.acting_after_close:
+        trader.after_close()
 
 
 def close_candles(closing: Sequence[tuple[SymbolFeed, Candle]]) -> None:
@@ -40,6 +42,9 @@ def close_candles(closing: Sequence[tuple[SymbolFeed, Candle]]) -> None:
         concerned[name].tell_of_fills()
     for feed, candle in closing:
         feed.on_candle(candle)
+    for feed, _ in closing:
+        for trader in feed.acting_after_close:
+            trader.after_close()
 
 
 def _walk(account: str, closing: Sequence[tuple[SymbolFeed, Candle]]) -> None:

@@ -171,6 +171,8 @@ class Engine:
                 self.roster.configure(event.settings)
             case events.Command():
                 self.roster.obey(event)
+            case events.Message() if event.strategy in self.runners:
+                self.runners[event.strategy].on_message(event.text)
             case Restate():
                 self.roster.restate(event)
 

@@ -71,6 +71,7 @@ class SymbolFeed:
         self.market = market
         self.state = state
         self.traders: list[Trader] = []
+        self.acting_after_close: list[Trader] = []
         self.gates: dict[str, GateHost] = {}
         self.bars = BarFeed(market, state.funding, series, state.history_follows)
         self.features = SymbolFeatures(market, self.bars, self.notify)
@@ -100,7 +101,11 @@ class SymbolFeed:
         """Call it once these gates, and the traders' plug-ins, have started."""
         self.gates = gates
         self._before_traders = [*self.features.on_books.values(), *gates.values()]
-        self.bars.serve(list(gates.values()), [*self.traders, *self.features.bar_readers])
+        other_bars = [
+            reader for trader in self.traders if trader.guard.plugin for reader in trader.timeframes.others
+        ]
+        self.bars.serve(list(gates.values()), [*self.traders, *other_bars, *self.features.bar_readers])
+        self.acting_after_close = [trader for trader in self.traders if trader.acts_after_close]
 
     def on_book(self, update: BookUpdate) -> None:
         market = self.market
@@ -270,6 +275,8 @@ class SymbolFeed:
             if silence_ns > BOOK_HOLE_NS:
                 self.bars.interrupt()
         self._mids += pack_mid(market.time_ns, market.mid)
+        for trader in self.traders:
+            trader.on_market_back()
 
     def _on_unusable_book(self, outcome: int, was_valid: bool) -> None:
         was_lost = was_valid and outcome != IGNORED
@@ -288,7 +295,7 @@ class SymbolFeed:
         for gate in self.gates.values():
             gate.on_gap()
         for trader in self.traders:
-            trader.guard.on_gap()
+            trader.on_gap()
 
     def _on_gate_failure(self, name: str, cause: str) -> None:
         self.notify("error", "gate_failed", f"gate {name} stays shut until a reload: {cause}")

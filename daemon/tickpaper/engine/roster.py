@@ -57,7 +57,7 @@ class Roster:
 
     def add_trader(self, runner: StrategyRunner, symbol: str, state: TraderState) -> Trader:
         feed = self.feeds[symbol]
-        trader = runner.add_trader(feed.market, self.instruments[symbol], state)
+        trader = runner.add_trader(feed.market, feed.bars, self.instruments[symbol], state)
         feed.add_trader(trader)
         return trader
 
@@ -168,7 +168,7 @@ class Roster:
                 if trader.guard.plugin is None:
                     runner.start(trader, self.plugins)
             elif trader and trader.guard.plugin:
-                trader.stop("removed")
+                runner.dismiss(trader)
         if not revive_gates:
             # A failed gate is remembered even while nobody uses it, or `resume` would bring it back.
             gates |= {name: gate for name, gate in feed.gates.items() if gate.plugin is None}

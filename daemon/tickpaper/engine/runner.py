@@ -10,6 +10,8 @@ from msgspec import Struct, field
 from tickpaper.account.account import Account, AccountState
 from tickpaper.broker.broker import Broker
 from tickpaper.clock import Clock
+from tickpaper.engine.bar_feed import BarFeed
+from tickpaper.engine.portfolio import PortfolioHost, PortfolioState
 from tickpaper.engine.restatement import RestatedAccount, RestatedSymbol
 from tickpaper.engine.trader import Trader, TraderState
 from tickpaper.events import Action
@@ -22,11 +24,14 @@ from tickpaper.rows import EpochRow, EquityRow, Fill, HealthRow, Row
 from tickpaper.settings import Terms
 from tickpaper.units import DAY, MINUTE, exact
 
+_WHAT_MAKES_A_MODEL = ("kind", "params", "model_inputs", "is_portfolio")
+
 
 class RunnerState(Struct):
     terms: Terms
     account: AccountState
     monitor: MonitorState = field(default_factory=MonitorState)
+    portfolio: PortfolioState = field(default_factory=PortfolioState)
     retired: bool = False
     failure: str | None = None
     bar_interval: str = ""
@@ -53,6 +58,7 @@ class StrategyRunner:
         self.monitor = RiskMonitor(self.broker, self.settings.limits, state.monitor, brakes, self)
         self.traders: dict[str, Trader] = {}
         self._clock = clock
+        self._portfolio_host = PortfolioHost(state.portfolio, self.monitor, partial(self.fail, symbol=""))
 
     @property
     def standing(self) -> str:
@@ -64,25 +70,52 @@ class StrategyRunner:
             return "halted"
         return "paused" if self.account.state.paused else "trading"
 
+    @property
+    def portfolio(self) -> PortfolioHost | None:
+        return self._portfolio_host if self.settings.is_portfolio else None
+
     def runs_on(self, symbol: str) -> bool:
         chosen = self.settings.symbols is None or symbol in self.settings.symbols
         return chosen and not self.state.retired and not self.state.failure
 
-    def add_trader(self, market: Market, instrument: Instrument, state: TraderState) -> Trader:
+    def add_trader(self, market: Market, bars: BarFeed, instrument: Instrument, state: TraderState) -> Trader:
         on_failure = partial(self.fail, symbol=market.symbol)
-        trader = Trader(market, instrument, self.settings, state, self.broker, self.monitor, on_failure)
+        trader = Trader(market, bars, instrument, self.settings, state, self.broker, self.monitor, on_failure)
         self.traders[market.symbol] = trader
         return trader
 
     def start(self, trader: Trader, plugins: Plugins, saved: SavedState | None = None) -> None:
-        trader.start(plugins, self.settings, saved)
+        """A portfolio starts with its first symbol."""
+        if portfolio := self.portfolio:
+            if portfolio.guard.plugin is None:
+                portfolio.start(plugins, self.settings, trader, None)
+            portfolio.admit(trader)
+        else:
+            trader.start(plugins, self.settings, saved)
         if trader.guard.plugin:
             self.state.bar_interval = trader.bar_need.interval if trader.bar_need else ""
+
+    def resume_portfolio(self, plugins: Plugins, saved: SavedState) -> None:
+        self._portfolio_host.start(plugins, self.settings, next(iter(self.traders.values())), saved)
+
+    def dismiss(self, trader: Trader) -> None:
+        self._portfolio_host.dismiss(trader.market.symbol)
+        trader.stop("removed")
+
+    def on_message(self, text: str) -> None:
+        """One that names a symbol goes to that symbol's instance alone."""
+        if self.portfolio:
+            self.portfolio.on_message(text)
+            return
+        named = msgspec.json.decode(text).get("symbol")
+        for symbol in sorted(self.traders):
+            if named in (None, symbol):
+                self.traders[symbol].on_message(text)
 
     def configure(self, terms: Terms) -> None:
         """This also revives a strategy that had failed or been removed."""
         state, old, new = self.state, self.settings, terms.strategy
-        if (old.kind, old.params, old.model_inputs) != (new.kind, new.params, new.model_inputs):
+        if any(getattr(old, key) != getattr(new, key) for key in _WHAT_MAKES_A_MODEL):
             cause = "model changed"
             self._stop("model_changed")
         elif state.retired:
@@ -199,6 +232,7 @@ class StrategyRunner:
         self.traders[fill.symbol].after_matching(fill)
 
     def _stop(self, purpose: str, at_once: bool = True) -> None:
+        self._portfolio_host.stop()
         for trader in self.traders.values():
             trader.stop(purpose, at_once)
 

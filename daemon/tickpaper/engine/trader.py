@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+import msgspec
 from msgspec import Struct, field, structs
 
 from tickpaper.arrays import Array
@@ -9,14 +10,17 @@ from tickpaper.broker.broker import Broker
 from tickpaper.broker.candle_orders import is_reached
 from tickpaper.broker.lifecycle import OrdersState
 from tickpaper.broker.orders import Order, Refusal, side_name
+from tickpaper.engine.bar_feed import BarFeed
 from tickpaper.engine.model_feed import ModelFeed
 from tickpaper.engine.restatement import RestatedSymbol
+from tickpaper.engine.timeframes import Timeframes, TimeframesState
+from tickpaper.engine.timer import Timer, TimerState
 from tickpaper.events import Candle, Trades
 from tickpaper.execution.executor import Executor, WishState
 from tickpaper.instruments import Instrument
 from tickpaper.market.market import Market
 from tickpaper.plugins import views
-from tickpaper.plugins.api import BarNeed, Signal, Strategy
+from tickpaper.plugins.api import BarNeed, Quotes, Signal, Strategy
 from tickpaper.plugins.guard import Guard, Plugins
 from tickpaper.plugins.state import SavedState
 from tickpaper.risk.monitor import RiskMonitor
@@ -29,6 +33,8 @@ class TraderState(Struct):
     wish: WishState = field(default_factory=WishState)
     check: CheckState = field(default_factory=CheckState)
     exchange: OrdersState = field(default_factory=OrdersState)
+    timer: TimerState = field(default_factory=TimerState)
+    timeframes: TimeframesState = field(default_factory=TimeframesState)
     opened_ns: int = 0  # when the position last left flat, or changed side
 
 
@@ -41,6 +47,7 @@ class Trader:
     def __init__(
         self,
         market: Market,
+        bars: BarFeed,
         instrument: Instrument,
         settings: StrategySettings,
         state: TraderState,
@@ -57,8 +64,14 @@ class Trader:
         self.executor = Executor(self.exchange, self.check, broker.margin, settings, state.wish)
         self.guard = Guard[Strategy](on_failure)
         self.inputs: ModelFeed | None = None
-        self.hears_trades = self._hears_book = False
-        self._view = views.Market(market)
+        self.hears_trades = self.acts_after_close = self._hears_book = False
+        self.view = views.Market(market)
+        self.timeframes = Timeframes(bars, state.timeframes, self)
+        self._bars = bars
+        name = f"{broker.account.name} {market.symbol} timer"
+        self._timer = self._own_timer = Timer(
+            broker.account.clock, name, state.timer, self._can_trade, self._ring
+        )
         self._wish = state.wish
         self._band = monitor.bands[market.symbol]
         self._fill_queue = broker.fill_queue
@@ -79,19 +92,29 @@ class Trader:
         return self.guard.bar_need
 
     def start(self, plugins: Plugins, settings: StrategySettings, saved: SavedState | None) -> None:
-        self.guard.start(lambda: plugins.create(Strategy, settings, self.instrument, saved, self))
+        self.host(lambda: plugins.create(Strategy, settings, self.instrument, saved, self), self._own_timer)
+        if (strategy := self.guard.plugin) and strategy.defines("on_timer"):
+            self._timer.start(strategy.every_s, self.market.has_book)
+            self.acts_after_close = self._timer.rings_at_closes
+
+    def host(self, create: Callable[[], Strategy], timer: Timer) -> None:
+        """A portfolio gives its stand-in for this symbol, and its own timer."""
+        self.guard.start(create)
+        self._timer = timer
         if strategy := self.guard.plugin:
             if self.inputs:
                 self.inputs.connect(strategy)
-            can_see = self.market.has_book or strategy.price_only
-            self._hears_book = can_see and type(strategy).on_book is not Strategy.on_book
-            self.hears_trades = type(strategy).on_trades is not Strategy.on_trades
+            self._hears_book = strategy.defines("on_book") and (self.market.has_book or strategy.price_only)
+            self.hears_trades = strategy.defines("on_trades")
+            self.acts_after_close = strategy.defines("after_close")
+            self.timeframes.follow(self.guard.bar_needs)
 
     def stop(self, purpose: str, at_once: bool = True) -> None:
         """Drop the plug-in, and close what it held."""
         self.guard.stop()
+        self._own_timer.stop()
         self.inputs = None
-        self._hears_book = self.hears_trades = False
+        self.hears_trades = self.acts_after_close = self._hears_book = False
         self.executor.flatten(purpose, at_once)
 
     def set_terms(self, instrument: Instrument, settings: StrategySettings) -> None:
@@ -113,13 +136,13 @@ class Trader:
         if self.exchange.conditional or not band.low < market.mark < band.high:
             self.on_quote()
         if self._hears_book and (strategy := self.guard.plugin) is not None:
-            signal = self.guard.call(strategy.on_book, self._view)
+            signal = self.guard.call(strategy.on_book, self.view)
             if signal is not None:
                 self.executor.hear(signal, "on_book")
             elif not self._hears_book:
                 return  # it has just failed, and is closed out from the next book on
             elif self._wish.given_by == "on_book":
-                self.executor.hear_nothing()
+                self.executor.hear_nothing("on_book")
         if market.time_ns >= self._wish.wake_ns:
             self.executor.work()
 
@@ -136,11 +159,11 @@ class Trader:
             self.exchange.fills.on_trades(self.exchange, trades)
             self._fill_queue.deliver()
         if self.hears_trades and (strategy := self.guard.plugin) is not None:
-            signal = self.guard.call(strategy.on_trades, self._view, trades)
+            signal = self.guard.call(strategy.on_trades, self.view, trades)
             if signal is not None:
                 self.executor.hear(signal, "on_trades")
             elif self._wish.given_by == "on_trades":
-                self.executor.hear_nothing()
+                self.executor.hear_nothing("on_trades")
 
     def on_open(self) -> None:
         band = self._band
@@ -157,6 +180,25 @@ class Trader:
             if is_reached(order, low, high) or (order.trigger and order.trigger.trail):
                 return True
         return low <= band.low or high >= band.high
+
+    def after_close(self) -> None:
+        if (strategy := self.guard.plugin) is not None:
+            self.guard.call(strategy.after_close)
+        self._timer.on_close()
+
+    def on_market_back(self) -> None:
+        self._timer.resume()
+
+    def on_gap(self) -> None:
+        self.executor.on_gap()
+        self.guard.on_gap()
+
+    def on_message(self, text: str) -> None:
+        if (strategy := self.guard.plugin) is not None:
+            self.executor.hear_nothing("on_message")  # a message that is sent again is meant again
+            self._hear(
+                self.guard.call(strategy.on_message, self.view, msgspec.json.decode(text)), "on_message"
+            )
 
     def is_safe_in(self, candle: Candle) -> bool:
         """Whether no price of this candle can halt the position that it began with."""
@@ -177,14 +219,30 @@ class Trader:
     def on_bar(self, bars: Array) -> None:
         if self.inputs and not self.inputs.is_ready(bars):
             return
+        if self.timeframes.others and not self.timeframes.are_ready(bars):
+            return
         if (strategy := self.guard.plugin) is not None:
-            signal = self.guard.call(strategy.on_bar, self._view, bars)
+            signal = self.guard.call(strategy.on_bar, self.view, bars)
             if self.guard.plugin is not None:
                 self.executor.hear_at_bar(signal, strategy.journals_every_bar)
 
     def on_unusable_bars(self, reason: str) -> None:
         if (strategy := self.guard.plugin) is not None:
-            self.executor.hear_at_bar(Signal(0.0, reason=reason), strategy.journals_every_bar)
+            signal = self.guard.call(strategy.without_bars, reason)
+            self.executor.hear_at_bar(signal, strategy.journals_every_bar)
+
+    def _can_trade(self) -> bool:
+        return self.market.tradable(self.account.clock.now_ns)
+
+    def _ring(self) -> None:
+        if (strategy := self.guard.plugin) is not None:
+            self._hear(self.guard.call(strategy.on_timer, self.view), "on_timer")
+
+    def _hear(self, wish: Signal | Quotes | None, hook: str) -> None:
+        if wish is None:
+            self.executor.hear_nothing(hook)
+        else:
+            self.executor.hear(wish, hook)
 
     # What its orders tell it.
 
@@ -204,6 +262,15 @@ class Trader:
 
     def report(self, cause: str, detail: str) -> None:
         self.check.refuse_and_count(Refusal(str(cause), str(detail)))
+
+    def now_ns(self) -> int:
+        return self.account.clock.now_ns
+
+    def closed_bars(self, interval: str | None) -> Array:
+        return self.timeframes.closed_bars(interval)
+
+    def last_close_ns(self) -> int:
+        return self._bars.last_close_ns(self.guard.bar_needs[0])
 
     def position(self) -> views.Position:
         held = self.account.state.positions.get(self.market.symbol)

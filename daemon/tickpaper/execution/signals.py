@@ -1,9 +1,14 @@
-"""Whether what a strategy returned is a sound signal, and whether it is a new one."""
+"""Whether what a strategy returned is a sound signal, whether it is a new one, and its row."""
 
+from decimal import Decimal
+
+from tickpaper.broker.holding import Holding
 from tickpaper.plugins.api import Signal
+from tickpaper.rows import QUOTES, SignalRow
 
 FLAT = Signal(0.0)
 EXPIRED = Signal(0.0, reason="expired")
+QUOTING = Signal(0.0, reason=QUOTES)  # what the journal shows while quotes stand in for a signal
 NO_TERMS = (None, None, None, None)
 KELLY_STEP = 0.01  # of confidence; a smaller change is the same signal
 MALFORMED = (TypeError, ValueError, AttributeError, ArithmeticError)
@@ -43,3 +48,28 @@ def is_repeat(given: Signal, last: Signal, sized_by_confidence: bool) -> bool:
         )
     except MALFORMED:
         return False
+
+
+def journal_signal(
+    holding: Holding, signal: Signal, place: int, gate_scale: float, target_qty: Decimal, held_back_by: str
+) -> None:
+    """`place` is its index among the rows not yet taken, so that it can stand before the orders it caused."""
+    account, market = holding.account, holding.market
+    row = SignalRow(
+        account.clock.now_ns,
+        account.name,
+        market.symbol,
+        signal.exposure,
+        signal.confidence,
+        signal.reason,
+        signal.stop_price,
+        signal.take_profit_price,
+        signal.trailing_distance,
+        signal.expires_after_s,
+        market.mid,
+        gate_scale,
+        target_qty,
+        held_back_by,
+        account.state.epoch,
+    )
+    account.rows.insert(place, row)

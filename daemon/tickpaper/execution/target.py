@@ -22,6 +22,7 @@ class TargetState(Struct):
     retry_ns: int = 0
     repriced_ns: int = 0
     sent_ns: int | None = None
+    growth_held: bool = False  # while a portfolio's reductions make room
 
 
 class TargetManager:
@@ -39,9 +40,9 @@ class TargetManager:
     def configure(self, style: Execution) -> None:
         self._style = style
 
-    def aim(self, qty: Decimal, purpose: str) -> None:
+    def aim(self, qty: Decimal, purpose: str, exactly: bool = False) -> None:
         state = self.state
-        dead_band = abs(state.qty) * exact(self._style.dead_band_pct) / 100
+        dead_band = ZERO if exactly else abs(state.qty) * exact(self._style.dead_band_pct) / 100
         if qty != state.qty and abs(qty - state.qty) >= dead_band:
             state.qty, state.purpose, state.set_ns, state.retry_ns = qty, purpose, self._clock.now_ns, 0
 
@@ -53,6 +54,19 @@ class TargetManager:
     def adopt(self, qty: Decimal) -> None:
         """Take this for the target as it is, with no dead band and nothing left to close."""
         self.state.qty, self.state.closing, self.state.retry_ns = qty, None, 0
+
+    def withdraw(self) -> None:
+        """Leave the position as it is, or as a market order on its way will make it."""
+        self.adopt(ZERO)
+        self.state.purpose = "signal"
+        for order in self.own_orders():
+            if order.price is not None:
+                self._orders.cancel(order)
+
+    def hold_growth(self, held: bool) -> None:
+        if self.state.growth_held and not held:
+            self.state.sent_ns = None  # it has waited already
+        self.state.growth_held = held
 
     def on_order_ended(self, order: Order) -> None:
         rejected = order.status == "rejected"
@@ -130,6 +144,8 @@ class TargetManager:
 
     def _opening_waits_until(self, is_flip: bool) -> int | None:
         state, now_ns = self.state, self._clock.now_ns
+        if state.growth_held:
+            return NEVER
         if state.sent_ns is not None:
             ready_ns = state.sent_ns + nanoseconds(self._style.min_interval_s)
             if now_ns < ready_ns:

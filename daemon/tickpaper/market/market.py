@@ -177,6 +177,10 @@ class Market:
         self.bounce, self.traded = opening.bounce, opening.traded
         self._process_price(self._pipeline, self._levels, opening.time_ns, opening.price, False)
 
+    def stand_at(self, price: float) -> None:
+        """For a moment inside a candle, at which orders match and no plug-in runs."""
+        self.mid = self.mark = price
+
     def close_candle(self, time_ns: int, price: float) -> None:
         self.time_ns, self.valid, self.in_candle = time_ns, True, False
         self.mid = self.mark = price

@@ -40,14 +40,16 @@ class Guard(Generic[Kind]):
 
     def __init__(self, on_failure: Callable[[str], None]) -> None:
         self.plugin: Kind | None = None
+        self.bar_needs: tuple[BarNeed, ...] = ()
         self._on_failure = on_failure
 
     @property
     def bar_need(self) -> BarNeed | None:
-        return self.plugin.bars if self.plugin else None
+        return self.bar_needs[0] if self.plugin and self.bar_needs else None
 
     def start(self, create: Callable[[], Kind]) -> None:
         self.plugin = self.call(create)
+        self.bar_needs = self.plugin.bar_needs if self.plugin else ()
 
     def stop(self) -> None:
         self.plugin = None

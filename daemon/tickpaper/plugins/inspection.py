@@ -11,6 +11,7 @@ from typing import Any
 
 from tickpaper.bars.bar import OPTIONAL_COLUMNS
 from tickpaper.plugins.api import Plugin
+from tickpaper.validation import suggest
 
 _OUTSIDE = ("open", "socket.connect", "sqlite3.connect", "subprocess.Popen", "os.system")
 _CODE = (".py", ".pyc", ".so", ".nbi", ".nbc")
@@ -79,10 +80,10 @@ def _words(kind: type) -> set[str]:
 
 def undeclared_columns(plugin: Plugin) -> list[str]:
     """Optional bar columns that its code names and its `bars` do not, and which it therefore gets as NaN."""
-    if not plugin.bars or is_built_in(type(plugin)):
+    if not plugin.bar_needs or is_built_in(type(plugin)):
         return []
     words = _words(type(plugin))
-    declared = set(plugin.bars.columns)
+    declared = {column for need in plugin.bar_needs for column in need.columns}
     if "ticker" in words:
         declared |= {"funding_rate", "open_interest"}  # the ticker has these names too
     return [column for column in OPTIONAL_COLUMNS if column in words - declared]
@@ -106,3 +107,23 @@ def _is_data_file(name: str) -> bool:
         return not name.endswith(_CODE) and Path(name).expanduser().is_file()
     except (OSError, ValueError, RuntimeError):
         return False  # any text may come here, such as a long docstring
+
+
+def idle_hooks(plugin: Plugin) -> list[str]:
+    """Why each method that looks like a hook will never be called."""
+    kind = type(plugin)
+    if is_built_in(kind):
+        return []
+    real = {
+        name for base in kind.__mro__ if is_built_in(base) for name in vars(base) if name.startswith("on_")
+    }
+    names = [name for name in dir(kind) if name.startswith("on_") and callable(getattr(kind, name))]
+    found = [
+        f"{name} is not one of its hooks; {suggest(name, sorted(real))}"
+        for name in sorted(set(names) - real - _words(kind))
+    ]
+    if not plugin.bar_needs:
+        found += [f"{name} needs `bars`" for name in real & {"on_bar", "on_bars"} if plugin.defines(name)]
+    if "on_timer" in real and plugin.defines("on_timer") and not getattr(plugin, "every_s", None):
+        found.append("on_timer needs `every_s`")
+    return found

@@ -7,7 +7,7 @@ from hashlib import sha256
 from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
 from types import ModuleType
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import msgspec
 
@@ -17,6 +17,7 @@ from tickpaper.plugins.api import Context, Gate, Plugin, Strategy
 from tickpaper.plugins.features import BookFeatures, Features, ModelStrategy
 from tickpaper.plugins.guard import FAULTS
 from tickpaper.plugins.inputs import check_need, own_bars
+from tickpaper.plugins.portfolio import Portfolio
 from tickpaper.plugins.state import SavedState, restore_state
 from tickpaper.plugins.tables import BarFeatures
 from tickpaper.settings import PluginSettings, StrategySettings
@@ -66,10 +67,11 @@ def find_class(kind: str, base: type[Kind], folder: Path) -> type[Kind]:
             found = installed(base)[kind].load()
     except FAULTS as error:
         raise InputError(f"cannot load {kind}: {type(error).__name__}: {error}") from None
-    if not (isinstance(found, type) and issubclass(found, base)):
+    kinds = (Strategy, Portfolio) if base is Strategy else base
+    if not (isinstance(found, type) and issubclass(found, kinds)):
         wanted = "BookFeatures or tickpaper.BarFeatures" if base is Features else base.__name__
         raise InputError(f"{kind} does not name a subclass of tickpaper.{wanted}")
-    return found
+    return cast(type[Kind], found)
 
 
 def params_as_builtins(params: object, name_file: Callable[[Path], str]) -> dict[str, Any]:

@@ -23,6 +23,13 @@ class Position(Struct, frozen=True, gc=False):
 FLAT_POSITION = Position(0.0, 0.0, 0, 0.0)
 
 
+class Positions(dict[str, Position]):
+    """A copy, by symbol. Any other symbol is flat."""
+
+    def __missing__(self, symbol: str) -> Position:
+        return FLAT_POSITION
+
+
 class WorkingOrder(Struct, frozen=True, gc=False):
     """`qty` is what is still unfilled. A market order has no price, and an exit has its trigger's."""
 

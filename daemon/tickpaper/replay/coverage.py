@@ -53,7 +53,10 @@ def _reasons_for_idling(runner: StrategyRunner, run: Run) -> Iterator[str]:
     for symbol in dict.fromkeys(source.symbol for source in sources_of(wanted)) if wanted else ():
         if symbol and symbol not in run.engine.feeds:
             yield f"{runner.name} could not decide: its inputs need {symbol}, which the replay lacks"
-    need, has_book = run.plugins[f"strategies.{runner.name}"].bars, not run.engine.settings.bookless
+    named = getattr(run.plugins[f"strategies.{runner.name}"], "named_symbols", ())
+    if missing := [symbol for symbol in named if symbol not in runner.traders]:
+        yield f"{runner.name} has signals for {', '.join(missing):.200}, which this replay does not trade"
+    needs, has_book = run.plugins[f"strategies.{runner.name}"].bar_needs, not run.engine.settings.bookless
     for symbol in runner.traders:
         feed = run.engine.feeds[symbol]
         if (
@@ -62,10 +65,8 @@ def _reasons_for_idling(runner: StrategyRunner, run: Run) -> Iterator[str]:
             and not feed.market.recent_trades.frames
         ):
             yield f"the input has no trades for {symbol}, so no resting order of {runner.name} could fill"
-        if (
-            need
-            and (series := feed.bars.series.get(series_name(need.interval, need.columns)))
-            and len(series.bars) < need.warm_up
-        ):
-            found = f"{len(series.bars)} of the {need.warm_up} {need.interval} bars that it needs"
-            yield f"{runner.name} never finished warming up on {symbol}: the input has {found}"
+        for need in needs:
+            series = feed.bars.series.get(series_name(need.interval, need.columns))
+            if series and len(series.bars) < need.warm_up:
+                found = f"{len(series.bars)} of the {need.warm_up} {need.interval} bars that it needs"
+                yield f"{runner.name} never finished warming up on {symbol}: the input has {found}"

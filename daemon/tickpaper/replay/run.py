@@ -66,7 +66,7 @@ class Run:
         self.loaded_files[key] = loaded_file(self.plugins[key], reached)
 
     def needing_a_book(self) -> list[str]:
-        return [key for key, plugin in self.plugins.items() if plugin.bars is None and not plugin.price_only]
+        return [key for key, plugin in self.plugins.items() if not plugin.bars and not plugin.price_only]
 
     def play(self, inputs: Inputs, on_progress: Progress | None = None) -> Iterator[list[Row]]:
         """Yields the journal's rows, in batches."""
@@ -78,12 +78,14 @@ class Run:
                 'replay a tape, choose other strategies with --strategy, or set features = "bars" on a gate'
             )
             raise InputError(f"candles have no order book, and {', '.join(keys)} cannot do without; {mend}")
-        needs = {key: plugin.bars for key, plugin in self.plugins.items() if plugin.bars}
+        needs = [(key, need) for key, plugin in self.plugins.items() for need in plugin.bar_needs]
         settings = self._recipe.settings
         of_inputs = input_needs(settings, inputs.symbols)
         for candles in inputs.candles:
-            check_candles(candles, needs | of_inputs[candles.symbol])
-        intervals = sorted({need.interval for each in (needs, *of_inputs.values()) for need in each.values()})
+            check_candles(candles, [*needs, *of_inputs[candles.symbol].items()])
+        for of_symbol in of_inputs.values():
+            needs += of_symbol.items()
+        intervals = sorted({need.interval for _, need in needs})
         self._loader.precompute(settings, inputs.candles, self._recipe.instruments, inputs.span[1])
         return self.batches(inputs.candle_events(intervals, self._recipe.instruments, on_progress))
 

@@ -19,6 +19,8 @@ def _findings(run: Run, runner: StrategyRunner) -> Iterator[tuple[str, str]]:
     if until and run.first_ns < (until_ns := int(until.timestamp()) * SECOND):
         stated = f"{own_key}.trained_until ({iso_time(until_ns)})"
         yield "in_sample", f"the input begins before {stated}, so its result flatters it"
+    if caveat := getattr(run.plugins[own_key], "caveat", ""):
+        yield "unproven", str(caveat)
     for key in [own_key, *(f"gates.{gate}" for gate in runner.settings.gates)]:
         span = run.plugins[key].trained_on
         if span and span[0] <= run.engine.clock.now_ns and run.first_ns <= span[1]:

@@ -20,7 +20,7 @@ class Caveats:
         self._db = db
         self._notices = db.execute(
             "SELECT strategy, time_ns, event, detail FROM notices"
-            " WHERE event IN ('in_sample', 'unknown_training', 'feed_delay') ORDER BY rowid"
+            " WHERE event IN ('in_sample', 'unknown_training', 'unproven', 'feed_delay') ORDER BY rowid"
         ).fetchall()
         self._owed = {
             name: decode_account(state).owed_funding

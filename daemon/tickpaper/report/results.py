@@ -11,6 +11,7 @@ Verdict = Literal["edge", "no_edge", "too_little_data"]
 CaveatKind = Literal[
     "in_sample",
     "unknown_training",
+    "unproven",
     "feed_delay",
     "owed_funding",
     "both_exits",

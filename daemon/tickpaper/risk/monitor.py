@@ -45,17 +45,18 @@ class RiskMonitor:
         self.margin = broker.margin
         self.bands: defaultdict[str, SafeBand] = defaultdict(SafeBand)
         self._broker = broker
-        self._account = broker.account
+        self.account = broker.account
         self._clock = broker.account.clock
+        self._name = f"{broker.account.name} ~review"  # sorts after its symbols, whose orders thus come first
         self._brakes = brakes
         self._runner = runner
         self._narrowed: list[SafeBand] = []
         if state.review_due_ns is not None:
-            self._clock.call_at(state.review_due_ns, self._account.name, self._review_when_due)
+            self._clock.call_at(state.review_due_ns, self._name, self._review_when_due)
 
     def refusal(self) -> Refusal | None:
         """Why the account may not add exposure now."""
-        account = self._account.state
+        account = self.account.state
         if account.halt:
             return Refusal("halted", f"{account.halt} halt; {HOW_IT_LIFTS[account.halt]}")
         if account.paused:
@@ -87,7 +88,7 @@ class RiskMonitor:
         """Review once the order in hand is done with."""
         if self.state.review_due_ns is None:
             self.state.review_due_ns = self._clock.now_ns
-            self._clock.call_at(self._clock.now_ns, self._account.name, self._review_when_due)
+            self._clock.call_at(self._clock.now_ns, self._name, self._review_when_due)
 
     def review(self) -> None:
         self.review_while_matching()
@@ -95,7 +96,7 @@ class RiskMonitor:
 
     def review_while_matching(self) -> bool:
         """Liquidate, halt or reset if that is due, and call no plug-in. Returns whether it is halted."""
-        account = self._account.state
+        account = self.account.state
         if self._broker.liquidate_if_due():
             self._halt("liquidation", "equity fell to the maintenance margin, and the whole balance is lost")
         if self.state.resetting and not account.positions and not self._broker.has_active_orders():
@@ -112,16 +113,16 @@ class RiskMonitor:
 
     def rooms(self) -> list[float]:
         """How much more equity can be lost before each halt, and before a liquidation."""
-        account, equity = self._account.state, self.margin.equity()
+        account, equity = self.account.state, self.margin.equity()
         rooms = [float(equity - floor) for floor in equity_floors(account, self.limits).values()]
         return [*rooms, float(self.margin.above_maintenance())] if account.positions else rooms
 
     def restore_bands(self) -> None:
-        self._set_bands(equity_floors(self._account.state, self.limits).values())
+        self._set_bands(equity_floors(self.account.state, self.limits).values())
 
     def _set_bands(self, floors: Iterable[Decimal]) -> None:
         """Share the room left among the positions."""
-        account = self._account.state
+        account = self.account.state
         for band in self._narrowed:
             band.low, band.high = -math.inf, math.inf
         self._narrowed = [self.bands[symbol] for symbol in account.positions]
@@ -140,6 +141,6 @@ class RiskMonitor:
         self.review()
 
     def _halt(self, halt: Halt, why: str) -> None:
-        self._account.begin_halt(halt)
-        self._account.notify("error", "halted", f"{halt}: {why}; {HOW_IT_LIFTS[halt]}")
+        self.account.begin_halt(halt)
+        self.account.notify("error", "halted", f"{halt}: {why}; {HOW_IT_LIFTS[halt]}")
         self._runner.flatten(halt)

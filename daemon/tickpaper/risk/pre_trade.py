@@ -8,7 +8,7 @@ from msgspec import Struct, field
 from tickpaper.account.margin import order_cost
 from tickpaper.broker.lifecycle import SymbolOrders
 from tickpaper.broker.orders import BUY, NO_BOOK, Order, Refusal
-from tickpaper.broker.rules import check_minimum, check_opening
+from tickpaper.broker.rules import check_minimum, check_opening, check_terms
 from tickpaper.risk.monitor import RiskMonitor
 from tickpaper.units import MINUTE, ZERO, exact, plain
 
@@ -41,24 +41,31 @@ class PreTradeCheck:
 
     def submit(self, order: Order) -> Clearance:
         """Send the part that reduces the position, and as much of the rest as the limits allow."""
-        closing = order.qty if order.reduce_only else min(order.qty, self.reducible(order.side))
+        # A quote stays an ordinary order, so it must count on the orders that are being cancelled too.
+        is_quote = order.owner == "quotes"
+        closing = order.qty if order.reduce_only else min(order.qty, self.reducible(order.side, is_quote))
         wanted = order.qty - closing
         opening, refusal = self._allowed_opening(order, wanted, closing) if wanted else (ZERO, None)
         if refusal:
             self.refuse(refusal)
         if closing or opening:
-            order.qty, order.reduce_only = closing + opening, not opening
+            order.qty = closing + opening
+            order.reduce_only |= not opening and not (is_quote and self._could_open(order))
             self._orders.submit(order)
             if not order.trigger:
                 self._note_sent()
         return Clearance(wanted - opening, refusal)
 
-    def reducible(self, side: int) -> Decimal:
+    def account_refusal(self) -> Refusal | None:
+        return self._monitor.refusal()
+
+    def reducible(self, side: int, despite_cancels: bool = False) -> Decimal:
         """How much an order on this side would close, behind the orders that are sure to come before it."""
         ahead = sum(
             order.side * order.remaining
             for order in self._orders.by_id.values()
-            if not order.trigger and (order.price is None or order.side == side)
+            if not order.trigger
+            and (order.price is None or (order.side == side and (despite_cancels or not order.cancelling)))
         )
         return max(-side * (self._holding.position + ahead), ZERO)
 
@@ -88,6 +95,10 @@ class PreTradeCheck:
         """The best price on this side."""
         bid, ask = self._orders.fills.quotes()
         return self._holding.instrument.round_price(exact(bid if side == BUY else ask), side)
+
+    def _could_open(self, order: Order) -> bool:
+        """Whether the exchange would take it as an ordinary order, with the minimums that apply to one."""
+        return check_terms(self._holding.instrument, order, self._holding.market.mid) is None
 
     def _note_sent(self) -> None:
         sent_ns, now_ns = self.state.sent_ns, self._clock.now_ns

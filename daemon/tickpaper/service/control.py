@@ -8,16 +8,18 @@ import msgspec
 from msgspec import Struct
 
 from tickpaper.errors import InputError, TickpaperError
-from tickpaper.events import Action
+from tickpaper.events import MAX_MESSAGE_BYTES, Action
 from tickpaper.service.status import Status
 from tickpaper.storage.folder import StateFolder
 
+MAX_REQUEST_BYTES = 8 * MAX_MESSAGE_BYTES  # escaping can make a message six times as long
 ANSWER_WITHIN_S = 120  # a reload may compile kernels and ask Bybit for instruments
 
 
 class Request(Struct):
-    action: Action | Literal["status", "reload"]
+    action: Action | Literal["status", "reload", "send"]
     strategy: str | None = None
+    message: str = ""
 
 
 class Answer(Struct):

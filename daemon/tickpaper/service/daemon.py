@@ -135,7 +135,9 @@ class Daemon:
         with ExitStack() as stack:
             address = stack.enter_context(serve_http(self.config.metrics, self.board, self._folder))
             stack.callback(self._folder.control_socket.unlink, missing_ok=True)
-            server = await asyncio.start_unix_server(self._operator.serve, sock=control.listen(self._folder))
+            server = await asyncio.start_unix_server(
+                self._operator.serve, sock=control.listen(self._folder), limit=control.MAX_REQUEST_BYTES
+            )
             stack.enter_context(closing(server))
             log.info("started", state_dir=str(self._folder.path), status_page=address)
             notify_systemd("READY=1")

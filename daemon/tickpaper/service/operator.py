@@ -12,6 +12,7 @@ from tickpaper import events
 from tickpaper.config.load import load_config
 from tickpaper.config.schema import Config
 from tickpaper.engine.engine import Engine
+from tickpaper.engine.messages import check_message
 from tickpaper.errors import InputError, TickpaperError
 from tickpaper.service.background import in_background
 from tickpaper.service.bus import Bus
@@ -109,5 +110,11 @@ class Operator:
                 raise InputError(
                     f"there is no strategy {request.strategy!r}; {suggest(request.strategy, names)}"
                 )
-            daemon.bus.publish(events.Command, request.action, request.strategy)
+            if request.action == "send":
+                if request.strategy is None:
+                    raise InputError("a message needs the name of a strategy")
+                check_message(daemon.engine.runners[request.strategy], request.message)
+                daemon.bus.publish(events.Message, request.strategy, request.message)
+            else:
+                daemon.bus.publish(events.Command, request.action, request.strategy)
             await daemon.settled()

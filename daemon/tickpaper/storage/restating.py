@@ -14,6 +14,7 @@ from tickpaper.broker.orders import BUY, SELL
 from tickpaper.engine.engine import Engine
 from tickpaper.engine.trader import TraderState
 from tickpaper.execution.exits import trail_distance
+from tickpaper.execution.quotes import PURPOSE as QUOTE
 from tickpaper.rows import OrderRow, OrderUpdateRow, Row, SignalRow
 from tickpaper.storage.checkpoints import Checkpoint
 from tickpaper.storage.journal import Journal
@@ -147,5 +148,6 @@ def _as_sent(row: OrderRow) -> StoredOrder:
         trigger = StoredTrigger(row.trigger_price, rises, by_mark=False, trail=None, closes_position=True)
     fields = {name: getattr(row, name) for name in ("qty", "price", "time_in_force", "purpose", "epoch")}
     fields |= {"side": side, "reduce_only": bool(row.reduce_only), "trigger": trigger, "id": row.order_id}
-    fields |= {"owner": "exits" if trigger else "target", "status": "pending", "reason": ""}
+    owner = "exits" if trigger else "target"
+    fields |= {"owner": "quotes" if row.purpose == QUOTE else owner, "status": "pending", "reason": ""}
     return StoredOrder(**fields, filled=ZERO, cancelling=False)

@@ -29,6 +29,7 @@ def save_engine(engine: Engine) -> StoredEngine:
     runners = {
         name: {
             "state": runner.state,
+            "portfolio": runner.portfolio.guard.save() if runner.portfolio else None,
             "traders": {symbol: _trader_parts(trader) for symbol, trader in runner.traders.items()},
         }
         for name, runner in engine.runners.items()
@@ -103,6 +104,8 @@ def _restore_runner(roster: Roster, name: str, stored: StoredRunner) -> None:
         trader = roster.add_trader(runner, symbol, recast(saved.state, TraderState))
         if isinstance(fills := trader.exchange.fills, BookFills):
             fills.restore(PLACES_CACHE.unpack(saved.caches), TAKEN_CACHE.unpack(saved.caches))
+    if stored.portfolio:
+        runner.resume_portfolio(roster.plugins, recast(stored.portfolio, SavedState))
     for symbol, trader in runner.traders.items():
         if (strategy := stored.traders[symbol].strategy) and not runner.state.failure:
             trader.executor.set_gates([roster.feeds[symbol].gates[gate] for gate in runner.settings.gates])

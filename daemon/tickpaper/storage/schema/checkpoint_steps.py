@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from tickpaper.arrays import pack_state, unpack_loosely
+from tickpaper.units import NEVER
 
 Fields = dict[str, Any]
 OpeningTimes = dict[tuple[str, str], int]  # when each position was opened, by strategy and symbol
@@ -23,6 +24,13 @@ _NO_SPLIT = {
     "open_interest": 0.0,
     "suspect_price": 0.0,
     "decide_ns": 0,
+}
+_NO_PORTFOLIO = {
+    "close_ns": 0,
+    "deadline_ns": NEVER,
+    "arrived": {},
+    "timer": {"due_ns": NEVER},
+    "rebalancer": {"holds_growth": False, "last_refusal": ""},
 }
 
 
@@ -70,10 +78,13 @@ def _v1_trader(trader: Fields, opened_ns: int, hook: str) -> Fields:
         "take_profit",
         "trailing_stop",
     )
-    wish = _pick(state, "signal", "expires_ns", "resize_ns", "gate_scale", "wake_ns") | {
+    wish = _pick(state, "signal", "expires_ns", "wake_ns") | {
+        "quoting": False,
+        "size": _pick(state, "gate_scale", retry_ns="resize_ns")
+        | {"wanted_qty": manager["target"], "joint_scale": 1.0},
         "given_by": hook,
         "exited_by": manager["purpose"] if has_exited else "",
-        "target": target | {"sent_ns": max(manager["sent_ns"], default=None)},
+        "target": target | {"sent_ns": max(manager["sent_ns"], default=None), "growth_held": False},
         "exits": _pick(manager, moved_ns="exits_moved_ns", retry_ns="exit_retry_ns"),
     }
     return {
@@ -81,6 +92,8 @@ def _v1_trader(trader: Fields, opened_ns: int, hook: str) -> Fields:
             "wish": wish,
             "check": _pick(manager, "sent_ns", "last_refusal"),
             "exchange": {"orders": venue["orders"], "in_flight": requests},
+            "timer": {"due_ns": NEVER},
+            "timeframes": {"awaited_ns": 0},
             "opened_ns": opened_ns,
         },
         "strategy": _v1_plugin(trader["strategy"]),
@@ -96,7 +109,8 @@ def _v1_runner(name: str, desk: Fields, opened_ns: OpeningTimes) -> Fields:
     kept = ("terms", "account", "retired", "failure", "bar_interval", "health_minute", "sampled")
     return {
         "state": _pick(desk["state"], *kept)
-        | {"monitor": _pick(desk["state"], "resetting", "review_due_ns")},
+        | {"monitor": _pick(desk["state"], "resetting", "review_due_ns"), "portfolio": _NO_PORTFOLIO},
+        "portfolio": None,
         "traders": {
             symbol: _v1_trader(trader, opened_ns.get((name, symbol), 0), hook)
             for symbol, trader in desk["traders"].items()

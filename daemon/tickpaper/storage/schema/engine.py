@@ -86,7 +86,7 @@ class StoredOrder(Record, frozen=True):
     reduce_only: bool
     trigger: StoredTrigger | None
     purpose: str
-    owner: Literal["target", "exits", "exchange"]
+    owner: Literal["target", "exits", "quotes", "exchange"]
     id: str
     epoch: int
     status: Literal["pending", "open", "untriggered", "triggered"]
@@ -130,6 +130,7 @@ class StoredTarget(Record, frozen=True):
     retry_ns: int
     repriced_ns: int
     sent_ns: int | None
+    growth_held: bool
 
 
 class StoredExits(Record, frozen=True):
@@ -137,14 +138,21 @@ class StoredExits(Record, frozen=True):
     retry_ns: int
 
 
+class StoredSize(Record, frozen=True):
+    wanted_qty: Decimal
+    joint_scale: float
+    gate_scale: float
+    retry_ns: int
+
+
 class StoredWish(Record, frozen=True):
     signal: StoredSignal
+    quoting: bool
     given_by: str
     exited_by: str
     expires_ns: int
-    resize_ns: int
-    gate_scale: float
     wake_ns: int
+    size: StoredSize
     target: StoredTarget
     exits: StoredExits
 
@@ -154,10 +162,20 @@ class StoredCheck(Record, frozen=True):
     last_refusal: str
 
 
+class StoredTimer(Record, frozen=True):
+    due_ns: int
+
+
+class StoredTimeframes(Record, frozen=True):
+    awaited_ns: int
+
+
 class StoredTraderState(Record, frozen=True):
     wish: StoredWish
     check: StoredCheck
     exchange: StoredOrders
+    timer: StoredTimer
+    timeframes: StoredTimeframes
     opened_ns: int
 
 
@@ -167,10 +185,24 @@ class StoredTrader(Record, frozen=True):
     caches: dict[str, Cache]
 
 
+class StoredRebalancer(Record, frozen=True):
+    holds_growth: bool
+    last_refusal: str
+
+
+class StoredPortfolio(Record, frozen=True):
+    close_ns: int
+    deadline_ns: int
+    arrived: dict[str, str]
+    timer: StoredTimer
+    rebalancer: StoredRebalancer
+
+
 class StoredRunnerState(Record, frozen=True):
     terms: Terms
     account: StoredAccount
     monitor: StoredMonitor
+    portfolio: StoredPortfolio
     retired: bool
     failure: str | None
     bar_interval: str
@@ -180,6 +212,7 @@ class StoredRunnerState(Record, frozen=True):
 
 class StoredRunner(Record, frozen=True):
     state: StoredRunnerState
+    portfolio: StoredPlugin | None
     traders: dict[str, StoredTrader]
 
 

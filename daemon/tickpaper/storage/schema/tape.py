@@ -165,6 +165,7 @@ OwnRecord = (
     | events.Brake
     | events.Configure
     | events.Command
+    | events.Message
 )
 _decode = msgspec.json.Decoder(OwnRecord).decode
 
