@@ -33,7 +33,7 @@ def test_every_key_is_listed_with_its_default(name):
     rows = re.findall(r"^\| `(\w+)` \| (?:`(.+?)` )?\|", SECTIONS[name], re.MULTILINE)
     listed = {key: tomllib.loads(f"x = {default}")["x"] if default else None for key, default in rows}
     defaults = msgspec.json.decode(msgspec.json.encode(TABLES[name]))
-    for table in ("params", "model_inputs", "sizing", "execution", "limits", "broker"):
+    for table in ("params", "model_inputs", "is_portfolio", "sizing", "execution", "limits", "broker"):
         defaults.pop(table, None)
     assert listed == {key: None if value == {} else value for key, value in defaults.items()}
 
