@@ -7,6 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -54,11 +55,35 @@ def test_from_a_recording_to_a_model_that_trades(tmp_path, planted, monkeypatch)
     assert "warm" in {fill["strategy"] for fill in export(tmp_path / "trial-3", "fills")}
 
 
+@pytest.mark.parametrize("example", sorted((ROOT / "examples").glob("*.py")), ids=lambda path: path.name)
+def test_each_example_is_short_and_is_what_a_guide_prints(example):
+    printed = f'```python title="{example.name}"\n{example.read_text()}```'
+    assert any(printed in page.read_text() for page in (ROOT / "docs").glob("*.md"))
+    assert len(example.read_text().splitlines()) < 30
+
+
+def test_quotes_portfolios_timeframes_and_messages(tmp_path, planted, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    random, times = np.random.default_rng(0), pd.date_range("2025-01-01", periods=600, freq="h")
+    tables = []
+    for symbol in ("BTCUSDT", "ETHUSDT", "SOLUSDT", "XRPUSDT"):
+        path = (1000 * np.exp(np.cumsum(random.normal(0, 0.005, len(times) + 1)))).round(2)
+        ends = {"open": path[:-1], "close": path[1:]}
+        ends |= {"high": np.maximum(path[:-1], path[1:]), "low": np.minimum(path[:-1], path[1:])}
+        tables.append(pd.DataFrame({"time": times, "symbol": symbol, "volume": 1} | ends))
+    pd.concat(tables).to_csv("candles.csv", index=False)
+    follow("strategy-shapes.md", tmp_path, planted)
+    assert {fill["liquidity"] for fill in export(tmp_path / "quoted", "fills")} == {"maker"}
+    assert {fill["strategy"] for fill in export(tmp_path / "held", "fills")} == {
+        "pullback",
+        "winners",
+        "pair",
+    }
+
+
 def test_writing_a_strategy_and_a_gate(tmp_path, planted, monkeypatch):
     monkeypatch.chdir(tmp_path)
     scope = follow("strategies.md", tmp_path, planted)
-    for example in (ROOT / "examples").glob("*.py"):
-        assert (tmp_path / example.name).read_text() == example.read_text()
     assert export(tmp_path / "trial", "fills")
     tables = scope["tables"]
     assert tables.fills.fee.sum() == pytest.approx(tables.accounts.fees.sum()) and len(tables.fills)
