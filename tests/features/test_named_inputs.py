@@ -11,7 +11,7 @@ from own_models import OFFLINE
 from scripted import write_inputs
 from support import replay
 from tabular import OFFLINE_FEED, random_candles, replay_frames
-from tickpaper import InputError, events, notebook
+from tickpaper import BarFeatures, BarNeed, InputError, events, notebook
 from tickpaper.config.in_memory import config_from
 from tickpaper.conformance import check
 from tickpaper.data.inputs import Inputs
@@ -192,6 +192,28 @@ def test_a_feature_that_raises_stops_only_its_models_and_refuses_a_dataset(tmp_p
         notebook.features(
             two_books, config=config_file(tmp_path, f"[features.mine]\nkind = '{OWN}:Flow'\nfails_at = 10")
         )
+
+
+def test_bar_features_that_raise_cost_their_models_only_that_bar(planted_minutes):
+    asked = []
+
+    class Moody(BarFeatures):
+        bars = BarNeed("1m", 1)
+
+        def table(self, frame):
+            if frame.index[0].year == 2026:  # and not the generated bars at load
+                asked.append(minute := frame.index[-1].minute)
+                assert minute != 2
+            return pd.DataFrame({"minute": frame.index.minute}, frame.index)
+
+    strategies = {"bars": echo(["mine.minute"], interval="1m"), "books": echo(["mine.minute"])}
+    config = {"feed": OFFLINE_FEED, "features": {"mine": {"kind": Moody}}, "strategies": strategies}
+    tables = notebook.replay(planted_minutes, config)
+    for name in strategies:
+        minutes = {rows.item() for rows in fed(tables.signals[tables.signals.strategy == name]).values()}
+        assert minutes & {1, 2, 3} == {1, 3}
+    assert set(tables.refusals.query("cause == 'feature_failed'").strategy) == set(strategies)
+    assert (asked.count(1), asked.count(2)) == (1, 2)
 
 
 def test_the_file_is_pinned_by_hash(tmp_path):

@@ -7,7 +7,7 @@ import numpy as np
 from msgspec import Struct
 
 from tickpaper.arrays import Array
-from tickpaper.engine.features import SymbolFeatures
+from tickpaper.engine.features import FeatureError, SymbolFeatures
 from tickpaper.market.book_tensor import BOOK_COLUMNS, LEVEL_COLUMNS, book_filler, fill_levels
 from tickpaper.market.features import FEATURE_NAMES
 from tickpaper.market.market import Market
@@ -67,13 +67,20 @@ def _book_writer(source: Source) -> Writer:
 
 def _latest_bar_writer(source: Source) -> Writer:
     places, seen, values = np.array(source.places), None, np.full(len(source.places), np.nan)
+    failure: str | None = None
 
     def write(features: SymbolFeatures, row: Array) -> None:
-        nonlocal seen, values
+        nonlocal seen, values, failure
         assert source.bars
         bars = features.closed_bars(source.bars)
         if bars is not seen and bars is not None:
-            values, seen = features.bar_rows(source, bars, bars["open_ns"][-1:])[0], bars
+            seen, failure = bars, None
+            try:
+                values = features.bar_rows(source, bars, bars["open_ns"][-1:])[0]
+            except FeatureError as error:
+                failure = str(error)  # kept, or the plug-in would be asked again at every message
+        if failure:
+            raise FeatureError(failure)
         row[places] = values
 
     return write

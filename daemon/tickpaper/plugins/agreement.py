@@ -18,6 +18,7 @@ ROWS_AT_LOAD = 45
 DIAGNOSED_ROWS = 24
 # Rows agree within these shares of the value, and of its column's mean deviation.
 OF_VALUE, OF_DEVIATION = 1e-6, 1e-5
+LEAST_JUMP = 1000  # times the latter; a tie makes a value jump, where a short warm-up makes it drift
 RESCALINGS = 1 + 1e-10 * np.arange(1, 17)
 GENERATED_BARS = 3000
 GENERATED_FROM_NS = 1_704_067_200 * 10**9  # a Monday
@@ -55,6 +56,7 @@ class _Pass:
             [
                 random.choice(total, count * 2 // 3, replace=False),
                 changes[: count // 6],
+                changes[: count // 12] - 1,  # a look-ahead can also put a change off
                 changes[np.argsort(times[kind], kind="stable")[: count // 12]],  # to the rarest values
                 leaps[: count // 12],
             ]
@@ -83,9 +85,12 @@ class _Pass:
 
     def is_a_tie(self, row: int, count: int) -> bool:
         """Whether rounding alone decides the row, as when two averages are equal."""
-        plain = self.alone(row, count)
-        undecided = set(self.differing(self.table.values[row], plain))
-        for scale in RESCALINGS if not np.isnan(plain).all() else ():
+        whole, plain = self.table.values[row], self.alone(row, count)
+        columns = self.differing(whole, plain)
+        if np.isnan(plain).all() or (np.abs(whole - plain) < LEAST_JUMP * self._slack)[columns].any():
+            return False
+        undecided = set(columns)
+        for scale in RESCALINGS:
             undecided -= set(self.differing(plain, self.alone(row, count, scale)))
             if not undecided:
                 return True

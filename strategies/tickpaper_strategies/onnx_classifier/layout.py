@@ -73,7 +73,7 @@ def layout_of(model: Model | None, keys: ModelKeys) -> Layout:
         return layout
     if not need.names or (contract and not contract.predicts):
         return _standard(model, layout, keys.scaling)
-    if keys.scaling:
+    if keys.scaling == "running":
         raise InputError("`scaling` is for a model without `inputs`; name a z-score as z_imbalance")
     return layout._replace(shape=_shape_for(model, len(need.names), need.window))
 
