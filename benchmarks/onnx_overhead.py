@@ -15,10 +15,10 @@ import numpy as np
 from skl2onnx import to_onnx
 from sklearn.linear_model import LogisticRegression
 
-from tickpaper import Market
 from tickpaper.config.load import TRIAL_INSTRUMENT
 from tickpaper.data.inputs import Inputs
 from tickpaper.events import BookUpdate
+from tickpaper.market.market import Market
 from tickpaper.serving import load_model
 from tickpaper.settings import Settings
 from tickpaper.training import Job, workflow

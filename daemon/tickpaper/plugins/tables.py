@@ -97,6 +97,8 @@ class TableStrategy(TableMaker, Strategy):
     position: Any = _NoAccount()
     equity: Any = _NoAccount()
     orders: Any = _NoAccount()
+    _last_key: object = None  # most rows repeat the one before, and so need no new Signal
+    _last_signal: Signal | None = None
 
     def signals(self, frame: "pd.DataFrame") -> Any:
         """For each closed bar, an exposure, or a row of `Signal`'s fields. NaN leaves the last standing."""
@@ -126,15 +128,13 @@ class TableStrategy(TableMaker, Strategy):
             table, row = self.tabulate(bars), -1
         else:
             row = int(table.open_ns.searchsorted(bars[-1][0]))
-        exposure = table.values.item(row, 0)
-        if math.isnan(exposure):
-            return None
-        if len(table.columns) == 1 and table.reasons is None:
-            return Signal(exposure)
-        pairs = zip(table.columns, table.values[row].tolist(), strict=True)
-        terms = {name: value for name, value in pairs if not math.isnan(value)}
         reason = None if table.reasons is None else table.reasons[row]
-        return Signal(**terms, reason=reason if isinstance(reason, str) else "")
+        key = (table.columns, table.values[row].tobytes(), reason if isinstance(reason, str) else "")
+        if key != self._last_key:
+            pairs = zip(table.columns, table.values[row].tolist(), strict=True)
+            terms = {name: value for name, value in pairs if not math.isnan(value)}
+            self._last_key, self._last_signal = key, Signal(**terms, reason=key[2]) if terms else None
+        return self._last_signal
 
 
 class BarFeatures(TableMaker, Features):
