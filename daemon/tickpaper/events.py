@@ -207,6 +207,12 @@ class Instruments(Event, frozen=True, tag="instruments"):
     instruments: tuple[Instrument, ...]
 
 
+class Ranking(Event, frozen=True, tag="ranking"):
+    """Symbols by their turnover up to now, the greatest first."""
+
+    symbols: tuple[str, ...]
+
+
 class Settlement(Record, frozen=True):
     exchange_ms: int
     rate: Decimal

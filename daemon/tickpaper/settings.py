@@ -107,6 +107,11 @@ class StrategySettings(PluginSettings, frozen=True):
     model_inputs: ModelInputs | None = None  # no config key: it follows from the plug-in and [features]
 
 
+class Universe(Record, frozen=True):
+    top: Annotated[int, Meta(ge=1, le=1000)] = 30
+    days: Annotated[int, Meta(ge=1, le=365)] = 7
+
+
 class Settings(Record, frozen=True):
     symbols: tuple[str, ...] | None = None  # None: whatever the input holds
     depth: int = 50
@@ -115,6 +120,7 @@ class Settings(Record, frozen=True):
     bookless: bool = False  # a replay of candles, or of trades alone
     gates: dict[str, PluginSettings] = field(default_factory=dict)
     strategies: dict[str, StrategySettings] = field(default_factory=dict)
+    universe: Universe | None = None  # then only the leaders among `symbols` are traded
 
 
 class Terms(Record, frozen=True):

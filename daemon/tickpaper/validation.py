@@ -5,6 +5,7 @@ import typing
 from collections.abc import Collection, Iterable
 from difflib import get_close_matches
 from pathlib import Path
+from types import NoneType, UnionType
 from typing import Any, Literal, TypeVar
 
 import msgspec
@@ -72,8 +73,10 @@ def read_table(raw: object, table_type: type[Typed], path: str, folder: Path) ->
 
 def read_value(raw: object, wanted: Any, path: str, folder: Path) -> Any:
     origin, arguments = typing.get_origin(wanted), typing.get_args(wanted)
-    if isinstance(wanted, type) and issubclass(wanted, Struct):
-        return read_table(raw, wanted, path, folder)
+    is_optional = origin is UnionType and arguments[1:] == (NoneType,) and raw is not None
+    table_type = arguments[0] if is_optional else wanted
+    if isinstance(table_type, type) and issubclass(table_type, Struct):
+        return read_table(raw, table_type, path, folder)
     if origin is dict:
         entries = as_table(raw, path).items()
         return {key: read_value(value, arguments[1], join(path, key), folder) for key, value in entries}

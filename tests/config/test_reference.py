@@ -10,13 +10,14 @@ import pytest
 from tickpaper import Gate, Strategy
 from tickpaper.config import schema
 from tickpaper.plugins.loading import installed
-from tickpaper.settings import BrokerSettings, Execution, Limits, Sizing, StrategySettings
+from tickpaper.settings import BrokerSettings, Execution, Limits, Sizing, StrategySettings, Universe
 
 ROOT = Path(__file__).parents[2]
 REFERENCE = (ROOT / "docs/config.md").read_text()
 SECTIONS = dict(re.findall(r"^## \[(\S+)\]\n(.*?)(?=^## |^\| Kind)", REFERENCE, re.MULTILINE | re.DOTALL))
 TABLES = {
     "feed": schema.Feed(),
+    "feed.universe": Universe(),
     "metrics": schema.Metrics(),
     "log": schema.Log(),
     "storage": schema.Storage(),
@@ -33,6 +34,7 @@ def test_every_key_is_listed_with_its_default(name):
     rows = re.findall(r"^\| `(\w+)` \| (?:`(.+?)` )?\|", SECTIONS[name], re.MULTILINE)
     listed = {key: tomllib.loads(f"x = {default}")["x"] if default else None for key, default in rows}
     defaults = msgspec.json.decode(msgspec.json.encode(TABLES[name]))
+    defaults.pop("universe", None)
     for table in ("params", "model_inputs", "is_portfolio", "sizing", "execution", "limits", "broker"):
         defaults.pop(table, None)
     assert listed == {key: None if value == {} else value for key, value in defaults.items()}

@@ -2,6 +2,7 @@
 
 import re
 from datetime import UTC, date, datetime, timedelta
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -15,17 +16,22 @@ from tickpaper.units import MILLISECOND, SECOND, iso_time
 if TYPE_CHECKING:
     from collections.abc import Callable
 
+    from tickpaper.bybit.rest import BybitRest
     from tickpaper.config.schema import Feed
+    from tickpaper.data.downloads.together import Advance
+    from tickpaper.settings import Universe
 
 TRADES_URL = "https://public.bybit.com"
 BOOKS_URL = "https://quote-saver.bycsi.com"
+ARCHIVES_AT_ONCE = 4
 BYBIT_OPENED = datetime(2018, 1, 1, tzinfo=UTC)
 SETTLE_NS = 2 * SECOND  # a candle is stored for good, so its last trades get time to arrive
 
 
 def history(
     symbols: Annotated[
-        list[str] | None, Argument(metavar="[SYMBOL]...", help="By default, the config's feed.symbols.")
+        list[str] | None,
+        Argument(metavar="[SYMBOL]...", help="By default, the config's feed.universe or feed.symbols."),
     ] = None,
     interval: Annotated[str, Option(help="1m 3m 5m 15m 30m 1h 2h 4h 6h 12h 1d 1w 1M.")] = "1h",
     since: Annotated[
@@ -36,6 +42,10 @@ def history(
     output: Annotated[Path, Option("--output", "-o", help="The folder to fill.")] = Path("history"),
     books: Annotated[bool, Option("--books", help="Get daily order-book archives, not candles.")] = False,
     trades: Annotated[bool, Option("--trades", help="Get daily trade archives, not candles.")] = False,
+    top: Annotated[
+        int | None,
+        Option(min=1, max=1000, help="Get every symbol that was ever among this many by turnover."),
+    ] = None,
     config: Annotated[
         Path | None,
         Option("--config", "-c", help="The config file. By default config.toml, if there is one."),
@@ -45,15 +55,12 @@ def history(
     trades_url: Annotated[str, Option(help="Where the trade archives are.")] = TRADES_URL,
 ) -> None:
     """Download candles, or daily book and trade archives. Run it again to resume or to update."""
-    from tickpaper.bybit.rest import RestError
-    from tickpaper.config.load import check_symbols
+    from tickpaper.bybit.rest import BybitRest, RestError
     from tickpaper.data.downloads.archives import book_urls, trade_urls
+    from tickpaper.data.downloads.universe import past_members
 
     feed = _feed(config)
-    symbols = [symbol.upper() for given in symbols or feed.symbols or () for symbol in given.split(",")]
-    if not symbols:
-        raise InputError("name a symbol, as in `tickpaper history BTCUSDT`")
-    check_symbols(symbols, "SYMBOL")
+    symbols, universe = _choice(symbols or [], top, feed)
     rest_url = rest_url or feed.rest_url
     for option, url in (("--rest-url", rest_url), ("--books-url", books_url), ("--trades-url", trades_url)):
         if not re.match(r"https?://[^/\s]", url):
@@ -64,17 +71,50 @@ def history(
     if start >= min(end, now):
         raise InputError("--since must be in the past, and before --until")
     start = max(start, BYBIT_OPENED)
+    rest, since_ns, until_ns = (
+        BybitRest(rest_url),
+        int(start.timestamp()) * SECOND,
+        int(end.timestamp()) * SECOND,
+    )
     try:
+        if universe:
+            say(f"Ranking by turnover, to find each day's top {universe.top}.")
+            symbols = past_members(rest, universe, symbols, (since_ns, until_ns), warn)
+            if not symbols:
+                raise InputError("Bybit has no turnover from --since to --until")
         if books or trades:
             last = min(end - timedelta.resolution, now - timedelta(1)).date()  # today is not archived yet
             days = [start.date() + timedelta(n) for n in range((last - start.date()).days + 1)]
             kinds = {"book": (book_urls, books_url)} if books else {}
-            _archives(symbols, days, output, kinds | ({"trade": (trade_urls, trades_url)} if trades else {}))
+            lacks = _archives(
+                symbols, days, output, kinds | ({"trade": (trade_urls, trades_url)} if trades else {})
+            )
         else:
-            span = int(start.timestamp()) * SECOND, int(end.timestamp()) * SECOND if until else None
-            _candles(symbols, interval, *span, output, rest_url)
+            lacks = _candles(symbols, interval, since_ns, until_ns if until else None, output, rest)
     except RestError as error:
         raise TickpaperError(f"{error}. What has arrived is kept; run the same command to go on") from None
+    if lacks and (not universe or len(lacks) >= len(symbols)):
+        raise InputError(lacks[0])
+    for lack in lacks:
+        warn(lack)
+
+
+def _choice(given: list[str], top: int | None, feed: "Feed") -> "tuple[list[str], Universe | None]":
+    """With a universe, the symbols are those to choose from, and none means all."""
+    from msgspec import structs
+
+    from tickpaper.config.load import check_symbols
+    from tickpaper.settings import Universe
+
+    universe = None if given else feed.universe
+    if top:
+        universe = structs.replace(feed.universe or Universe(), top=top)
+    configured = () if top and not feed.universe else feed.symbols or ()
+    symbols = [symbol.upper() for each in given or configured for symbol in each.split(",")]
+    if not symbols and not universe:
+        raise InputError("name a symbol, as in `tickpaper history BTCUSDT`, or give --top")
+    check_symbols(symbols, "SYMBOL")
+    return symbols, universe
 
 
 def _feed(config: Path | None) -> "Feed":
@@ -102,34 +142,40 @@ def _moment(text: str, option: str, now: datetime) -> datetime:
 
 
 def _candles(
-    symbols: list[str], interval: str, since_ns: int, until_ns: int | None, folder: Path, url: str
-) -> None:
+    symbols: list[str], interval: str, since_ns: int, until_ns: int | None, folder: Path, rest: "BybitRest"
+) -> list[str]:
+    """Returns what Bybit lacked."""
     from tickpaper.bars.bar import INTERVALS_NS, bar_close_ns
     from tickpaper.bybit.intervals import OUR_INTERVALS
-    from tickpaper.bybit.rest import BybitRest
+    from tickpaper.data.downloads.archives import WHOLE_FILE
     from tickpaper.data.downloads.candle_file import CandleFile
     from tickpaper.data.downloads.candles import CandleDownload
     from tickpaper.data.downloads.retry import with_retries
+    from tickpaper.data.downloads.together import run_together
 
     interval = OUR_INTERVALS.get(interval, interval)
     if interval not in INTERVALS_NS:
         raise InputError(f"--interval is {interval!r}; use one of {' '.join(INTERVALS_NS)}")
-    rest = BybitRest(url)
-    for symbol in symbols:
+    now_ns = with_retries(rest.server_time_ms, warn) * MILLISECOND - SETTLE_NS
+    span = since_ns, min(until_ns or now_ns, now_ns)
+
+    def fetch(symbol: str, advance: "Advance") -> Path | None:
         file = CandleFile(folder, symbol, interval)
-        now_ns = with_retries(rest.server_time_ms, warn) * MILLISECOND - SETTLE_NS
-        download, held = (
-            CandleDownload(rest, file, since_ns, min(until_ns or now_ns, now_ns), warn),
-            len(file),
-        )
+        download, held = CandleDownload(rest, file, *span, warn), len(file)
         say(f"{symbol}: {download.pages:,} page(s) of {interval} candles to get.")
-        with progress_bar(symbol, download.pages) as advance:
-            download.run(advance or (lambda _: None))
+        download.run(lambda pages: advance(pages * WHOLE_FILE // download.pages))
         if not file:
-            raise InputError(f"Bybit has no closed {interval} candles of {symbol} from --since to --until")
-        span = f"{iso_time(file.first_open_ns)} to {iso_time(bar_close_ns(file.last_open_ns, interval))}"
-        say(f"{symbol}: {len(file):,} candles ({len(file) - held:,} new), {span}.")
-        print(file.path)
+            return None
+        held_span = f"{iso_time(file.first_open_ns)} to {iso_time(bar_close_ns(file.last_open_ns, interval))}"
+        say(f"{symbol}: {len(file):,} candles ({len(file) - held:,} new), {held_span}.")
+        return file.path
+
+    with progress_bar("candles", len(symbols) * WHOLE_FILE) as advance:
+        paths = run_together((partial(fetch, symbol) for symbol in symbols), advance)
+    for path in filter(None, paths):
+        print(path)
+    lack = f"Bybit has no closed {interval} candles of {{}} from --since to --until"
+    return [lack.format(symbol) for symbol, path in zip(symbols, paths, strict=True) if not path]
 
 
 def _archives(
@@ -137,26 +183,34 @@ def _archives(
     days: list[date],
     folder: Path,
     kinds: "dict[str, tuple[Callable[[str, str, date], list[str]], str]]",
-) -> None:
+) -> list[str]:
+    """Returns what Bybit lacked altogether."""
     from tickpaper.data.downloads.archives import WHOLE_FILE, fetch_archive
+    from tickpaper.data.downloads.together import run_together
 
     if not days:
         raise InputError("a day is archived only after it ends; give an earlier --since")
-    for symbol in symbols:
-        for kind, (urls, base_url) in kinds.items():
-            with progress_bar(f"{symbol} {kind}s", len(days) * WHOLE_FILE) as advance:
-                paths = {
-                    day: fetch_archive(urls(base_url, symbol, day), folder, warn, advance or (lambda _: None))
-                    for day in days
-                }
-            missing = [day for day, path in paths.items() if not path]
-            lack = f"{symbol} has no {kind} archive for {len(missing)} day(s), from {{}} to {{}}"
-            if len(missing) == len(days):
-                mend = "check the symbol, and allow some hours for a day to be published"
-                raise InputError(f"{lack.format(days[0], days[-1])}; {mend}")
-            if missing:
-                warn(lack.format(missing[0], missing[-1]))
-            print(*filter(None, paths.values()), sep="\n")
+    wanted = {
+        (symbol, kind): [urls(base_url, symbol, day) for day in days]
+        for symbol in symbols
+        for kind, (urls, base_url) in kinds.items()
+    }
+    jobs = [partial(fetch_archive, urls, folder, warn) for each in wanted.values() for urls in each]
+    with progress_bar("archives", len(jobs) * WHOLE_FILE) as advance:
+        fetched = iter(run_together(jobs, advance, ARCHIVES_AT_ONCE))
+    lacks = []
+    for symbol, kind in wanted:
+        paths = {day: next(fetched) for day in days}
+        for path in filter(None, paths.values()):
+            print(path)
+        if missing := [day for day, path in paths.items() if not path]:
+            span = f"from {missing[0]} to {missing[-1]}"
+            lack = f"{symbol} has no {kind} archive for {len(missing)} day(s), {span}"
+            if len(missing) < len(days):
+                warn(lack)
+            else:
+                lacks.append(f"{lack}; check the symbol, and allow some hours for a day to be published")
+    return lacks
 
 
 COMMANDS = {"Study": [history]}

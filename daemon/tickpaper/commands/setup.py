@@ -29,6 +29,8 @@ def check(config: ConfigFile = DEFAULT_CONFIG) -> None:
     settings = load_config(config).settings
     strategies = ", ".join(settings.strategies) or "none, so `run` only records"
     symbols = ", ".join(settings.symbols or DEFAULT_SYMBOLS)
+    if settings.universe:
+        symbols = f"the top {settings.universe.top} by turnover" + f" of {symbols}" * bool(settings.symbols)
     print(f"{config} is valid. Symbols: {symbols}. Strategies: {strategies}.")
 
 

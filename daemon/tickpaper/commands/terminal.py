@@ -10,7 +10,7 @@ from tickpaper.rows import AccountSummary
 
 
 def say(message: str) -> None:
-    print(message, file=sys.stderr)
+    sys.stderr.write(f"{message}\n")  # in one piece, since threads share it
 
 
 def warn(message: str) -> None:

@@ -99,7 +99,14 @@ def build_config(document: Table, path: Path) -> Config:
             strategies[name] = strategy
 
         settings = Settings(
-            feed.symbols, feed.depth, feed.stale_after_s, storage.equity_every_s, False, gates, strategies
+            feed.symbols,
+            feed.depth,
+            feed.stale_after_s,
+            storage.equity_every_s,
+            False,
+            gates,
+            strategies,
+            feed.universe,
         )
         return Config(path, state_dir_of(document, path), feed, metrics, log, storage, settings)
 

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from tickpaper.settings import Seconds, Settings
+from tickpaper.settings import Seconds, Settings, Universe
 
 DEFAULT_SYMBOLS = ("BTCUSDT", "ETHUSDT")
 MAX_SYMBOLS = 1000
@@ -19,6 +19,7 @@ class Feed(Struct, frozen=True):
     instruments_every_s: Annotated[float, Meta(ge=1, le=86_400)] = 600
     ws_url: str = "wss://stream.bybit.com/v5/public/linear"
     rest_url: str = "https://api.bybit.com"
+    universe: Universe | None = None
 
 
 class Metrics(Struct, frozen=True):

@@ -12,6 +12,7 @@ from tickpaper.engine.roster import Roster
 from tickpaper.events import BookUpdate, Candle, CandleOpen, Event, Started, Ticker, Trades
 from tickpaper.instruments import Instrument
 from tickpaper.plugins.guard import Plugins
+from tickpaper.plugins.inputs import input_symbols
 from tickpaper.rows import Level, Notice, Row
 from tickpaper.settings import Settings
 from tickpaper.units import DAY, SECOND, iso_time, nanoseconds
@@ -24,6 +25,7 @@ class EngineState(Struct):
     brakes: list[str]
     settings: Settings
     instruments: list[Instrument]
+    ranking: list[str]
 
 
 class Engine:
@@ -38,7 +40,7 @@ class Engine:
         self.sample_ns = state.sample_ns if state else 0
         self._own_tape = state.own_tape if state else False
         if state:
-            self.roster.restore(state.settings, state.instruments, state.brakes)
+            self.roster.restore(state.settings, state.instruments, state.brakes, state.ranking)
 
     @property
     def settings(self) -> Settings:
@@ -82,8 +84,13 @@ class Engine:
             feed.journal_mids()
 
     def wanted_symbols(self) -> set[str]:
-        """The configured symbols, and any other in which an account still has something to close."""
-        wanted = set(self.settings.symbols or ())
+        """The symbols to trade or read, and any other in which an account still has something to close."""
+        settings = self.settings
+        wanted = (
+            input_symbols(settings) | self.roster.members
+            if settings.universe
+            else set(settings.symbols or ())
+        )
         for symbol in self.feeds.keys() - wanted:
             if any(trader.exchange.is_engaged for trader in self.feeds[symbol].traders):
                 wanted.add(symbol)
@@ -92,7 +99,13 @@ class Engine:
     def save(self) -> EngineState:
         instruments = list(self.instruments.values())
         return EngineState(
-            self.clock.now_ns, self.sample_ns, self._own_tape, sorted(self.brakes), self.settings, instruments
+            self.clock.now_ns,
+            self.sample_ns,
+            self._own_tape,
+            sorted(self.brakes),
+            self.settings,
+            instruments,
+            list(self.roster.ranking),
         )
 
     def _feed(self, symbol: str) -> SymbolFeed | None:
@@ -165,6 +178,8 @@ class Engine:
                 self._on_brake(event)
             case events.Instruments():
                 self.roster.update_instruments(event.instruments)
+            case events.Ranking():
+                self.roster.rank(event.symbols)
             case events.Configure():
                 if event.settings.equity_every_s != self.settings.equity_every_s:
                     self.sample_ns = 0

@@ -1,6 +1,7 @@
 """Which strategies and gates run on which symbols."""
 
 from functools import partial
+from itertools import islice
 
 from msgspec import structs
 
@@ -19,7 +20,7 @@ from tickpaper.plugins.api import Gate
 from tickpaper.plugins.gates import GateHost
 from tickpaper.plugins.guard import Plugins
 from tickpaper.plugins.state import SavedState
-from tickpaper.rows import Row
+from tickpaper.rows import Notice, Row
 from tickpaper.settings import Settings, Terms
 from tickpaper.units import MILLISECOND
 
@@ -33,15 +34,20 @@ class Roster:
         self.feeds: dict[str, SymbolFeed] = {}
         self.runners: dict[str, StrategyRunner] = {}
         self.brakes: set[str] = set()
+        self.ranking: tuple[str, ...] = ()
+        self.members: frozenset[str] = frozenset()  # of the universe, if the settings have one
         self.changes = 0  # rises whenever the topics that are wanted may have grown
         self.plugins = plugins
         self.features = FeatureRoster(self.runners, plugins, clock)
         self._clock = clock
         self._rows = rows
 
-    def restore(self, settings: Settings, instruments: list[Instrument], brakes: list[str]) -> None:
+    def restore(
+        self, settings: Settings, instruments: list[Instrument], brakes: list[str], ranking: list[str]
+    ) -> None:
         """The feeds and runners are then added one by one."""
-        self.settings = settings
+        self.settings, self.ranking = settings, tuple(ranking)
+        self.members = self._leaders()
         self.instruments.update({each.symbol: self._as_of_now(each) for each in instruments})
         self.brakes.update(brakes)
 
@@ -84,6 +90,7 @@ class Roster:
 
     def configure(self, settings: Settings) -> None:
         self.settings = settings
+        self.members = self._leaders()
         self.changes += 1
         for feed in self.feeds.values():
             feed.market.configure(settings)
@@ -99,6 +106,21 @@ class Roster:
                 self.add_runner(name, fresh_state(terms, self._clock.now_ns)).begin_epoch("started")
         for feed in self.feeds.values():
             self._staff(feed, revive_gates=True)
+
+    def rank(self, ranking: tuple[str, ...]) -> None:
+        self.ranking, before = ranking, self.members
+        self.members = self._leaders()
+        self.changes += 1
+        for event, symbols in (
+            ("universe_left", before - self.members),
+            ("universe_joined", self.members - before),
+        ):
+            if symbols:
+                self._rows.append(
+                    Notice(self._clock.now_ns, "info", event, "", "", ", ".join(sorted(symbols)))
+                )
+            for symbol in sorted(symbols & self.feeds.keys()):
+                self._staff(self.feeds[symbol])
 
     def update_instruments(self, instruments: tuple[Instrument, ...]) -> None:
         self.changes += 1
@@ -145,6 +167,10 @@ class Roster:
         if (known := self.instruments.get(symbol)) and known.delisting_ms * MILLISECOND == self._clock.now_ns:
             self.update_instruments((known,))
 
+    def _leaders(self) -> frozenset[str]:
+        top = self.settings.universe.top if self.settings.universe else 0
+        return frozenset(islice(filter(self._in_scope, self.ranking), top))
+
     def _in_scope(self, symbol: str) -> bool:
         return self.settings.symbols is None or symbol in self.settings.symbols
 
@@ -156,7 +182,8 @@ class Roster:
             self.features.staff(feed, revive_gates)
             feed.serve(feed.gates)
             return
-        is_traded = self._in_scope(symbol) and self.instruments[symbol].trading
+        is_chosen = symbol in self.members if self.settings.universe else self._in_scope(symbol)
+        is_traded = is_chosen and self.instruments[symbol].trading
         gates: dict[str, GateHost] = {}
         for runner in self.runners.values():
             trader = runner.traders.get(symbol)

@@ -16,7 +16,7 @@ from tickpaper.market.book_tensor import BOOK_COLUMNS, LEVEL_COLUMNS
 from tickpaper.market.features import FEATURE_NAMES
 from tickpaper.plugins.api import BarNeed
 from tickpaper.plugins.features import InputNeed
-from tickpaper.settings import FeatureSettings, ModelInputs
+from tickpaper.settings import FeatureSettings, ModelInputs, Settings
 from tickpaper.validation import suggest
 
 SYMBOL = re.compile(r"[A-Z0-9]{1,26}USDT")
@@ -141,6 +141,12 @@ def sources_of(wanted: ModelInputs) -> list[Source]:
             need = BarNeed(wanted.interval, warm_up(computed), optional)
         sources.append(Source(symbol, plugin, feature, columns, list(by_place), need))
     return sources
+
+
+def input_symbols(settings: Settings) -> set[str]:
+    """Those that a model's inputs name."""
+    wanted = filter(None, (strategy.model_inputs for strategy in settings.strategies.values()))
+    return {source.symbol for each in wanted for source in sources_of(each) if source.symbol}
 
 
 def own_bars(wanted: ModelInputs) -> BarNeed | None:

@@ -27,6 +27,8 @@ def check_coverage(run: Run, catalogue: Catalogue, book_symbols: set[str], warn:
         )
     elif not priced:
         warn("the input has no order book and no trades, so nothing was traded")
+    elif settings.universe and not engine.roster.ranking:
+        warn("feed.universe found no turnover to choose by; a recording needs over a minute of trades")
     elif settings.bookless and (keys := run.needing_a_book()):
         warn(f"the input has trades but no order book, which {', '.join(keys)} cannot do without")
     for symbol in priced if engine.runners else ():

@@ -20,6 +20,7 @@ from tickpaper.plugins.api import Gate, Plugin, Strategy
 from tickpaper.plugins.inspection import Reach, is_built_in, loaded_file, watching
 from tickpaper.plugins.loading import PluginLoader, split_file_kind
 from tickpaper.replay.tables import TableLoader, input_needs
+from tickpaper.replay.universe import ranked_candles, ranked_recording
 from tickpaper.rows import Row
 from tickpaper.settings import PluginSettings, Settings
 from tickpaper.storage.folder import StateFolder
@@ -70,8 +71,10 @@ class Run:
 
     def play(self, inputs: Inputs, on_progress: Progress | None = None) -> Iterator[list[Row]]:
         """Yields the journal's rows, in batches."""
+        universe = self._recipe.settings.universe
         if not inputs.candles:
             stream = inputs.events(on_progress)
+            stream = ranked_recording(stream, universe) if universe else stream
             return self.batches(trades_as_candles(stream) if self._recipe.settings.bookless else stream)
         if keys := self.needing_a_book():
             mend = (
@@ -87,7 +90,10 @@ class Run:
             needs += of_symbol.items()
         intervals = sorted({need.interval for _, need in needs})
         self._loader.precompute(settings, inputs.candles, self._recipe.instruments, inputs.span[1])
-        return self.batches(inputs.candle_events(intervals, self._recipe.instruments, on_progress))
+        stream = inputs.candle_events(intervals, self._recipe.instruments, on_progress)
+        if universe:
+            stream = ranked_candles(stream, inputs.candles, inputs.span, universe, self.engine)
+        return self.batches(stream)
 
     def batches(self, stream: Iterator[Event]) -> Iterator[list[Row]]:
         engine, handle, settings = self.engine, self.engine.handle, self._recipe.settings

@@ -32,12 +32,13 @@ class Backfill:
         await keep_asking(self._requests, "cannot_fetch_bars")
 
     def _requests(self) -> list[Request]:
-        now_ns = self._bus.now_ns()
+        now_ns, wanted = self._bus.now_ns(), self._engine.wanted_symbols()
         return [
             partial(self._fetch, symbol, name, series)
             for symbol, feed in self._engine.feeds.items()
             for name, series in feed.bars.series.items()
-            if self._engine.instruments[symbol].trading
+            if symbol in wanted
+            and self._engine.instruments[symbol].trading
             and now_ns >= self._next_try_ns.get((symbol, name), 0)
             and self._lacks_bars((symbol, name), series)
         ]

@@ -23,6 +23,7 @@ from tickpaper.config.file import blamed_on
 from tickpaper.config.schema import DEFAULT_SYMBOLS, Config
 from tickpaper.engine.engine import Engine
 from tickpaper.market.market import Market
+from tickpaper.plugins.inputs import input_symbols
 from tickpaper.service import control
 from tickpaper.service.backfill import Backfill
 from tickpaper.service.book_watch import BookWatch
@@ -34,6 +35,7 @@ from tickpaper.service.rest_sync import RestSync
 from tickpaper.service.status import Status
 from tickpaper.service.status_reader import StatusReader
 from tickpaper.service.systemd import notify_systemd
+from tickpaper.service.universe import UniverseSync
 from tickpaper.service.web import Board, serve_http
 from tickpaper.settings import BrokerSettings, Settings
 from tickpaper.storage.folder import StateFolder
@@ -60,6 +62,10 @@ SimulatedClock = Callable[[], int]  # given only with a simulated market, which 
 log = structlog.get_logger()
 
 
+def _named_symbols(settings: Settings) -> set[str]:
+    return set(settings.symbols or ()) | input_symbols(settings)
+
+
 class Daemon:
     """Owns the engine, the config in force, and every task of the running service."""
 
@@ -84,6 +90,7 @@ class Daemon:
         self.bus = Bus(self._clock)
         self.rest_sync = RestSync(config.feed.rest_url, self.engine, self.bus)
         self._intake = Intake(self.engine, self.bus, self._simulated)
+        self._universe = UniverseSync(self.rest_sync, self.engine, self.bus)
         self._recorder = Recorder(folder, journal)
         self._status_reader = StatusReader(self.engine)
         self._operator = Operator(self)
@@ -101,13 +108,15 @@ class Daemon:
         self._heed(self.board.status)  # so that a full disk brakes ahead of the first frame
 
     def pin(self, config: Config) -> Settings:
-        settings = structs.replace(config.settings, symbols=config.settings.symbols or DEFAULT_SYMBOLS)
+        settings = config.settings
+        if not settings.symbols and not settings.universe:
+            settings = structs.replace(settings, symbols=DEFAULT_SYMBOLS)
         return pin_files(settings, self._folder)
 
     async def adopt(self, config: Config, settings: Settings) -> None:
         """Run on an edited config from now on. Nothing changes if one of its symbols does not exist."""
         known = self.engine.instruments.keys() | self.engine.wanted_symbols()
-        if new_symbols := set(settings.symbols or ()) - known:
+        if new_symbols := _named_symbols(settings) - known:
             with blamed_on(f"{config.path}: feed.symbols"):
                 fetched = await self.rest_sync.fetch_instruments(new_symbols)
             self.bus.publish(events.Instruments, fetched)
@@ -176,7 +185,7 @@ class Daemon:
         if restated:
             intake.record(StoredRestatement(now_ns, restated))
         # A mistyped symbol must not cost an earlier run its positions and what it has learned.
-        if self.engine.instruments and not self.engine.instruments.keys() >= set(settings.symbols or ()):
+        if self.engine.instruments and not self.engine.instruments.keys() >= _named_symbols(settings):
             self._unchecked = settings
         else:
             intake.record(events.Configure(now_ns, settings))
@@ -192,10 +201,15 @@ class Daemon:
             tasks.create_task(Backfill(rest_sync, engine, self.bus).run())
             with blamed_on(f"{self.config.path}: feed.symbols"):
                 await rest_sync.refresh_instruments(
-                    lambda: (self._unchecked.symbols or ()) if self._unchecked else engine.wanted_symbols()
+                    lambda: (
+                        _named_symbols(self._unchecked)
+                        if self._unchecked
+                        else engine.wanted_symbols() | _named_symbols(engine.settings)
+                    )
                 )
             if self._unchecked:
                 self._configure(self._unchecked)
+            tasks.create_task(self._universe.run())
             await rest_sync.keep_instruments_fresh(lambda: self.config.feed.instruments_every_s)
 
     async def _tick(self, stream: Stream, watch: BookWatch) -> None:
@@ -216,7 +230,7 @@ class Daemon:
 
     def _wanted_topics(self) -> dict[str, tuple[str, ...]]:
         engine, wanted = self.engine, {}
-        for symbol in () if self._unchecked else engine.wanted_symbols():
+        for symbol in () if self._unchecked else engine.wanted_symbols().union(self._universe.lingering):
             if symbol in engine.instruments and engine.instruments[symbol].trading:
                 intervals = engine.feeds[symbol].bars.intervals if symbol in engine.feeds else ()
                 wanted[symbol] = frames.topics(symbol, engine.settings.depth, intervals)

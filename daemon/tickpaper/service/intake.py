@@ -107,6 +107,8 @@ class Intake:
         self.file_bytes = 0
         self.record(events.TapeHeader(time_ns, TAPE_FORMAT, versions(), self._simulated))
         self.record(events.Instruments(time_ns, tuple(engine.instruments.values())))
+        if engine.settings.universe and engine.roster.ranking:
+            self.record(events.Ranking(time_ns, engine.roster.ranking))
         for feed in engine.feeds.values():
             if feed.market.tradable(time_ns) or feed.bars.series:
                 self.record(feed.carryover(time_ns))

@@ -124,10 +124,12 @@ async def keep_asking(requests: Callable[[], list[Request]], failure_event: str)
     """The engine's own state says what is still missing, so nothing is forgotten in a restart."""
     waits = backoff.waits()
     failures: list[RestError] = []
+    places = asyncio.Semaphore(CALLS_AT_ONCE)  # so that other kinds of request need not wait for all of these
 
     async def attempt(request: Request) -> None:
         try:
-            await request()
+            async with places:
+                await request()
         except RestError as error:
             failures.append(error)
 

@@ -278,6 +278,7 @@ class StoredEngineState(Record, frozen=True):
     brakes: list[str]
     settings: Settings
     instruments: list[Instrument]
+    ranking: list[str]
 
 
 class StoredEngine(Record, frozen=True):

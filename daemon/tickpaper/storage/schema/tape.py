@@ -161,6 +161,7 @@ OwnRecord = (
     | events.Disconnected
     | events.BadFrame
     | events.Instruments
+    | events.Ranking
     | events.FundingHistory
     | events.Brake
     | events.Configure
