@@ -23,6 +23,7 @@ from tickpaper.bybit.frames import MAX_FRAME_BYTES, Reply
 PING_EVERY_S = 20.0
 STABLE_AFTER_S = 10.0  # a connection that lasted this long earns a quick reconnection
 CHECK_EVERY_S = 0.25
+LINK_ERRORS = (OSError, WebSocketException, ProxyError, EOFError)
 
 log = structlog.get_logger()
 
@@ -71,6 +72,23 @@ def _proxy(url: str) -> str | Literal[True]:
     if proxies.keys() - {"no"} == {"all"} and not urllib.request.proxy_bypass(urlsplit(url).netloc):
         return proxies["all"]
     return True
+
+
+async def open_socket(url: str, timeout_s: float) -> ClientConnection:
+    return await connect(
+        url,
+        proxy=_proxy(url),
+        create_connection=_Socket,
+        compression=None,
+        max_size=MAX_FRAME_BYTES,
+        max_queue=1024,
+        open_timeout=timeout_s,
+        ping_interval=None,  # Bybit wants its own JSON ping
+    )
+
+
+def is_forbidden(error: BaseException) -> bool:
+    return isinstance(error, InvalidStatus) and error.response.status_code == HTTPStatus.FORBIDDEN
 
 
 class Connection:
@@ -129,10 +147,10 @@ class Connection:
             opened_at, wait_s = time.monotonic(), next(waits)
             try:
                 await self._connect_and_serve()
-            except* (OSError, WebSocketException, ProxyError, EOFError, _DropError) as errors:
+            except* (*LINK_ERRORS, _DropError) as errors:
                 error = errors.exceptions[0]
                 reason = str(error) or type(error).__name__
-                if isinstance(error, InvalidStatus) and error.response.status_code == HTTPStatus.FORBIDDEN:
+                if is_forbidden(error):
                     reason, wait_s = backoff.FORBIDDEN, backoff.BAN_WAIT_S
             if self.open:
                 self.open = False
@@ -146,16 +164,7 @@ class Connection:
             await asyncio.sleep(wait_s)
 
     async def _connect_and_serve(self) -> None:
-        socket = await connect(
-            self._url,
-            proxy=_proxy(self._url),
-            create_connection=_Socket,
-            compression=None,
-            max_size=MAX_FRAME_BYTES,
-            max_queue=1024,
-            open_timeout=self.timeout_s,
-            ping_interval=None,  # Bybit wants its own JSON ping
-        )
+        socket = await open_socket(self._url, self.timeout_s)
         try:
             self.open, self._outbox = True, asyncio.Queue()
             self._unconfirmed.clear()

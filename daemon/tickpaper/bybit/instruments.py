@@ -127,6 +127,7 @@ class Catalogue:
     def __init__(self, rows: list[dict[str, Any]], source: str) -> None:
         self.rows = rows
         self.instruments: dict[str, Instrument] = {}
+        self.unreadable: list[str] = []
         self._source = source
         self._problems: dict[str, str] = {}
         for row in rows:
@@ -138,6 +139,7 @@ class Catalogue:
             try:
                 self.instruments[symbol] = _instrument(msgspec.convert(row, _Contract, strict=False))
             except msgspec.ValidationError as error:
+                self.unreadable.append(symbol)
                 self._problems[symbol] = f"cannot be read from {source}: {error}"
 
     def why_missing(self, symbol: str) -> str:

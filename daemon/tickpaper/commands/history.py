@@ -63,8 +63,7 @@ def history(
     symbols, universe = _choice(symbols or [], top, feed)
     rest_url = rest_url or feed.rest_url
     for option, url in (("--rest-url", rest_url), ("--books-url", books_url), ("--trades-url", trades_url)):
-        if not re.match(r"https?://[^/\s]", url):
-            raise InputError(f"{option} must start with https:// or http:// and name a host")
+        check_url(url, option)
     now = datetime.now(UTC)
     end = _moment(until, "--until", now) if until else now
     start = _moment(since, "--since", now) if since else end - timedelta(1 if books or trades else 365)
@@ -97,6 +96,12 @@ def history(
         raise InputError(lacks[0])
     for lack in lacks:
         warn(lack)
+
+
+def check_url(url: str, option: str) -> str:
+    if not re.match(r"https?://[^/\s]", url):
+        raise InputError(f"{option} must start with https:// or http:// and name a host")
+    return url
 
 
 def _choice(given: list[str], top: int | None, feed: "Feed") -> "tuple[list[str], Universe | None]":

@@ -18,7 +18,7 @@ def init(config: ConfigFile = DEFAULT_CONFIG) -> None:
             file.write(config_template())
     except FileExistsError:
         raise InputError(f"{config} already exists; name another file with -c") from None
-    say(f"Wrote {config}. Start the daemon with `tickpaper run -c {config}`.")
+    say(f"Wrote {config}. Try `tickpaper doctor -c {config}`, then `tickpaper run -c {config}`.")
 
 
 def check(config: ConfigFile = DEFAULT_CONFIG) -> None:

@@ -1,0 +1,1 @@
+"""Tests an exchange against what tickpaper assumes of it."""
