@@ -106,6 +106,15 @@ def test_a_new_column_reaches_writers_by_migration_and_readers_by_disguise(sampl
     assert export(folder, "accounts") == accounts
 
 
+def test_a_migrated_journal_has_the_columns_of_a_new_one(sample, start, tmp_path):
+    """So a column that is added to a released step, and not by a new one, fails here."""
+    start(folder := sample("v1-exits"))
+    with journal.Journal(tmp_path / "journal.sqlite", writable=True):
+        pass
+    columns = "SELECT t.name, c.name, c.type FROM sqlite_master t, pragma_table_info(t.name) c ORDER BY 1, 2"
+    assert run_sql(folder, columns) == run_sql(tmp_path, columns) != []
+
+
 def test_a_row_that_does_not_fit_its_table_is_not_blamed_on_the_disk(sample):
     run_sql(folder := sample("v1-exits"), "ALTER TABLE notices DROP COLUMN detail")
     batch = Batch(1, [b"1 {}\n"], [Notice(1, "info", "event", "", "", "")], [], None, False)
