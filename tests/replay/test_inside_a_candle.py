@@ -46,6 +46,19 @@ def test_an_open_beyond_liquidation_loses_the_balance_and_no_more(hourly, plan):
     assert (fills[-1], hourly.account.equity) == (("liquidation", 70), 0)
 
 
+@pytest.mark.parametrize(
+    ("plan", "candles", "exit"),
+    [
+        ([{"stop_price": 95}, {"stop_price": 100.5}], [FLAT, (100, 100, 50, 50)], ("stop", 100)),
+        ([{"stop_price": 95}], [(94.9, 94.9, 50, 50)], ("stop", 94.9)),
+        ([{"stop_price": 95, "take_profit_price": 105}], [(105.1, 105.1, 96, 96)], ("take_profit", 105.1)),
+    ],
+)
+def test_an_exit_that_is_passed_when_it_arrives_closes_at_that_open(hourly, plan, candles, exit):
+    fills = hourly.run([FLAT, *candles, FLAT], [LONG | exits for exits in plan])
+    assert fills[1:] == [exit]
+
+
 def test_a_stop_whose_overshoot_passes_liquidation_is_too_late(hourly):
     fills = hourly.run([FLAT, FLAT, (100, 100, 20, 30)], [LONG | {"stop_price": 89}], LEVERAGED + NO_HALTS)
     assert (fills[-1][0], hourly.account.equity) == ("liquidation", 0)

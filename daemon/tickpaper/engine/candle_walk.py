@@ -54,6 +54,9 @@ def _walk(account: str, closing: Sequence[tuple[SymbolFeed, Candle]]) -> None:
         for trader in feed.traders
         if trader.account.name == account and trader.exchange.is_engaged and feed.market.traded
     ]
+    for trader, _ in traders:
+        if trader.owes_an_exit():
+            trader.close_out_at_once()
     if traders:
         CandleWalk(traders).run()
 

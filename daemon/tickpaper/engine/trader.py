@@ -179,7 +179,11 @@ class Trader:
         for order in self.exchange.by_id.values():
             if is_reached(order, low, high) or (order.trigger and order.trigger.trail):
                 return True
-        return low <= band.low or high >= band.high
+        return low <= band.low or high >= band.high or self.owes_an_exit()
+
+    def owes_an_exit(self) -> bool:
+        """The price was past an exit when it arrived, so nothing guards the position."""
+        return bool(self._wish.exited_by and self._wish.target.closing and self.exchange.is_engaged)
 
     def after_close(self) -> None:
         if (strategy := self.guard.plugin) is not None:
@@ -205,7 +209,7 @@ class Trader:
         return self._band.low < candle.low and candle.high < self._band.high
 
     def close_out_at_once(self) -> None:
-        """Inside a candle, where a halt's cancels and closing order cannot wait for the next open."""
+        """Inside a candle, where cancels and a closing order cannot wait for the next open."""
         for order in self.exchange.by_id.values():
             if order.price:
                 self.exchange.cancel(order)
