@@ -8,6 +8,7 @@ import pytest
 
 from service.rig import BTC, ETH, HOLD
 from service.tapes import records, tape_files
+from support import tickpaper
 
 
 def messages(rig):
@@ -36,6 +37,10 @@ def test_a_message_is_on_disk_when_send_returns_and_survives_a_kill_verify_and_a
     rig.finish()
     rig.tell("replay", *tape_files(rig), "--state-dir", rig.folder / "again")
     assert rig.export("fills", rig.folder / "again") == rig.export("fills")
+    grid = ["--strategy", "mine", "--vary", "notional=1000,2000", "--jobs", "1", "--folds", "1"]
+    tickpaper("sweep", *tape_files(rig), *grid, "-c", rig.config, "-o", rig.folder / "sweep")
+    runs = (rig.folder / "sweep/runs").iterdir()
+    assert len({signal["strategy"] for run in runs for signal in rig.export("signals", run)}) == 2
 
 
 def test_a_bad_message_is_refused_with_the_reason_and_changes_nothing(outside):

@@ -50,6 +50,7 @@ def replay(
     instruments_file: Path | None = None,
     symbols: Sequence[str] = (),
     on_progress: Progress | None = None,
+    variant_of: dict[str, str] | None = None,
 ) -> Outcome:
     settings = _fit_to_inputs(config.settings, inputs, symbols, warn)
     if inputs.simulated:
@@ -59,9 +60,8 @@ def replay(
             inputs, settings, config.feed.rest_url, instruments_file, warn
         )
         files = [str(file.absolute()) for file in inputs.files]
-        recipe = Recipe(
-            files, pin_files(settings, folder), instruments, versions(), inputs.symbol, inputs.span
-        )
+        pinned = pin_files(settings, folder)
+        recipe = Recipe(files, pinned, instruments, versions(), inputs.symbol, inputs.span, variant_of or {})
         run = Run(recipe, folder)
         engine = run.engine
         with journal.transaction():

@@ -29,6 +29,7 @@ EVENTS_PER_BATCH = 5_000
 
 # What the operator did in a recorded run belongs to that run. A replay has its own config.
 NOT_REPLAYED = frozenset({events.Configure, events.Command, Restate})
+_NOT_AS_TAPED = NOT_REPLAYED | {events.Message}
 
 
 class Recipe(Struct):
@@ -40,6 +41,7 @@ class Recipe(Struct):
     versions: dict[str, str]
     symbol: str | None = None
     span: tuple[int, int] = ALWAYS
+    variant_of: dict[str, str] = {}  # in a sweep, whose taped messages each strategy hears
 
 
 class Run:
@@ -113,9 +115,16 @@ class Run:
             count = 0
             for event in islice(stream, EVENTS_PER_BATCH):
                 count += 1
-                if type(event) not in NOT_REPLAYED:
+                if type(event) not in _NOT_AS_TAPED:
                     handle(event)
+                elif isinstance(event, events.Message):
+                    self._deliver(event)
             self.events += count
             if count < EVENTS_PER_BATCH:
                 engine.journal_mids()
             yield engine.take_rows()
+
+    def _deliver(self, message: events.Message) -> None:
+        variants = [name for name, of in self._recipe.variant_of.items() if of == message.strategy]
+        for name in variants or [message.strategy]:
+            self.engine.handle(structs.replace(message, strategy=name))

@@ -91,7 +91,10 @@ class Batch(Task):
         state = Path(mkdtemp(dir=self.scratch())) / "state"
         inputs = Inputs(plan.files, done.warnings.append, plan.symbol, self.span)
         symbols = [plan.symbol] if plan.symbol else []
-        outcome = replay(inputs, config, state, done.warnings.append, plan.instruments, symbols)
+        variant_of = {variant.name: variant.strategy for variant in self.variants}
+        outcome = replay(
+            inputs, config, state, done.warnings.append, plan.instruments, symbols, variant_of=variant_of
+        )
         note_trials(state, self.trials)
         run = SweepFolder(plan.folder).runs / digest(sorted(models), self.fold, VERSION)
         with Journal(StateFolder(state).journal) as journal:
