@@ -70,6 +70,8 @@ def test_a_stock_is_held_through_a_pause_and_a_split_and_settled_at_its_announce
     assert (settled["purpose"], settled["time_ns"]) == ("delisting", due_ms * 10**6)
     assert float(settled["price"]) == pytest.approx(float(bought["price"]) / 4, rel=0.01)
     assert abs(float(rig.export("accounts")[0]["net_pnl"])) < 10
+    [reported] = json.loads(rig.run("report", rig.state, "--json").stdout)["strategies"].values()
+    assert max(map(abs, reported["breakdown"].values())) < 10
 
 
 def test_after_a_drop_every_topic_is_resubscribed_and_nothing_trades_before_a_snapshot(rig):
@@ -272,9 +274,9 @@ def test_without_a_network_it_says_so_and_keeps_trying(bare_rig):
     rig.serve(port=port).await_log("fill", strategy="hold")
 
 
-def test_an_unlisted_symbol_is_refused_with_a_suggestion(rig):
+def test_an_unlisted_symbol_is_refused_and_no_other_coin_is_suggested(rig):
     message = rig.configure(feed={"symbols": ["BTCCUSDT"]}).tell("run", status=2).stderr.splitlines()[-1]
-    assert all(word in message for word in ("feed.symbols", "BTCCUSDT", "BTCUSDT"))
+    assert "feed.symbols" in message and "BTCCUSDT" in message and "BTCUSDT" not in message
     rig.configure(feed={"symbols": [BTC]}).start().finish()
 
 

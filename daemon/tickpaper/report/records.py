@@ -58,9 +58,13 @@ FILLS = Query(
         "fee": ("f8", "fee + 0.0"),
         "realised": ("f8", "realised_pnl + 0.0"),
         "position": ("f8", "position + 0.0"),
-        "bid": ("f8", "iif(bid > 0 AND ask > 0, bid, t.price + 0.0)"),
-        "ask": ("f8", "iif(bid > 0 AND ask > 0, ask, t.price + 0.0)"),
-        "decision_mid": ("f8", "iif(o.trigger_price IS NULL, coalesce(o.mid, 0), 0)"),
+        # A split's fills meet no book, and its two prices are in different shares.
+        "bid": ("f8", "iif(bid > 0 AND ask > 0 AND t.purpose != 'split', bid, t.price + 0.0)"),
+        "ask": ("f8", "iif(bid > 0 AND ask > 0 AND t.purpose != 'split', ask, t.price + 0.0)"),
+        "decision_mid": (
+            "f8",
+            "iif(o.trigger_price IS NULL AND t.purpose != 'split', coalesce(o.mid, 0), 0)",
+        ),
         "maker": ("?", "liquidity = 'maker'"),
     },
 )
