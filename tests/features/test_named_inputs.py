@@ -272,6 +272,13 @@ def test_inputs_that_cannot_be_served_are_refused(strategy, message):
         pass
 
 
-def test_a_model_on_named_inputs_conforms():
-    found = check(f"{OWN}:Echo", inputs=["return_1"], interval="1h", window=2)
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"inputs": ["return_1", "SOLUSDT.funding_rate"], "interval": "1h"},
+        pytest.param({"inputs": ["BTCUSDT.mid"]}, marks=pytest.mark.slow),
+    ],
+)
+def test_a_model_on_named_inputs_conforms(keys):
+    found = check(f"{OWN}:Echo", **keys, window=2)
     assert found and found.answers

@@ -12,6 +12,7 @@ from tickpaper.conformance.markets import NAME, Scene, scenes_for
 from tickpaper.conformance.trial import Answer, Trial
 from tickpaper.errors import InputError
 from tickpaper.plugins.api import Gate, Plugin, Strategy
+from tickpaper.plugins.inputs import Source, sources_of
 from tickpaper.plugins.inspection import idle_hooks, undeclared_columns
 from tickpaper.plugins.loading import PluginLoader, find_class, installed, split_file_kind
 from tickpaper.settings import PluginSettings
@@ -66,7 +67,7 @@ def check_settings(base: type[Plugin], settings: PluginSettings) -> Conformance:
         )
     if idle := idle_hooks(plugin):
         failures["hooks"] = f"a hook will never be called: {idle[0]}"
-    for scene in scenes_for(plugin, getattr(settings, "symbols", None)):
+    for scene in scenes_for(plugin, getattr(settings, "symbols", None), _sources(settings)):
         first = Trial(base, settings, scene).run()
         answers += len(first.answers)
         if first.faults:
@@ -82,6 +83,11 @@ def check_settings(base: type[Plugin], settings: PluginSettings) -> Conformance:
         )
         failures["answers"] = f"it gave no signal on the generated market, so nothing was checked; {mend}"
     return Conformance(answers, failures)
+
+
+def _sources(settings: PluginSettings) -> list[Source]:
+    wanted = getattr(settings, "model_inputs", None)
+    return sources_of(wanted) if wanted else []
 
 
 def _problems(
@@ -106,7 +112,9 @@ def _problems(
     if not getattr(settings, "is_portfolio", False):
         last = scene.instruments[-1].symbol
         own = [answer for answer in wanted if answer.symbol == last]
-        yield "symbols apart", _difference(again(symbols=(last,)), own)
+        alone = again(symbols=(last, *{source.symbol for source in _sources(settings) if source.symbol}))
+        alone.answers = [answer for answer in alone.answers if answer.symbol == last]
+        yield "symbols apart", _difference(alone, own)
     moments = {count * step // (RESTORES + 1) + step for step in range(1, RESTORES + 1)}
     yield "save and restore", _difference(again(restore_at=moments), wanted)
 

@@ -15,6 +15,7 @@ from tickpaper.data.inputs import ALWAYS
 from tickpaper.events import Event, Message
 from tickpaper.instruments import Instrument
 from tickpaper.plugins.api import BarNeed, Plugin
+from tickpaper.plugins.inputs import Source
 from tickpaper.plugins.portfolio import Portfolio
 from tickpaper.simulator import GeneratedMarket
 from tickpaper.storage.tape import decode_record
@@ -34,16 +35,19 @@ class Scene(NamedTuple):
     bookless: bool
 
 
-def scenes_for(plugin: Plugin, symbols: tuple[str, ...] | None) -> list[Scene]:
+def scenes_for(
+    plugin: Plugin, symbols: tuple[str, ...] | None, sources: Sequence[Source] = ()
+) -> list[Scene]:
     """Bars for one that asks for them, and books for one that can hear them."""
     named = (symbols or ())[: len(MANY_SYMBOLS)]
+    if others := [source.symbol for source in sources if source.symbol]:
+        named = tuple(dict.fromkeys([*others, *(named or SYMBOLS)[:2]]))
+    needs = (*plugin.bar_needs, *(source.bars for source in sources if source.bars))
     scenes = []
     if plugin.bar_needs:
-        scenes.append(
-            _bars(plugin.bar_needs, named or (MANY_SYMBOLS if isinstance(plugin, Portfolio) else SYMBOLS))
-        )
+        scenes.append(_bars(needs, named or (MANY_SYMBOLS if isinstance(plugin, Portfolio) else SYMBOLS)))
     if not scenes or any(map(plugin.defines, ("on_book", "on_trades", "on_timer"))):
-        scenes.append(_books(named[:2] or SYMBOLS))
+        scenes.append(_books(named[: 2 + len(others)] or SYMBOLS))
     messages = getattr(plugin, "example_messages", ())
     return [scene._replace(events=_with_messages(scene.events, messages)) for scene in scenes]
 

@@ -122,7 +122,7 @@ def idle_hooks(plugin: Plugin) -> list[str]:
         f"{name} is not one of its hooks; {suggest(name, sorted(real))}"
         for name in sorted(set(names) - real - _words(kind))
     ]
-    if not plugin.bar_needs:
+    if not plugin.bar_needs and not getattr(plugin, "input_need", None):  # its base class serves both
         found += [f"{name} needs `bars`" for name in real & {"on_bar", "on_bars"} if plugin.defines(name)]
     if "on_timer" in real and plugin.defines("on_timer") and not getattr(plugin, "every_s", None):
         found.append("on_timer needs `every_s`")
