@@ -99,6 +99,12 @@ groups:
         annotations:
           summary: "{{ $labels.strategy }} reached a loss limit, and is halted."
 
+      - alert: TickpaperRetrainFailed
+        expr: tickpaper_retrain_failing == 1
+        labels: {severity: warning}
+        annotations:
+          summary: "The latest fit for {{ $labels.strategy }} failed, so it has no fresh model."
+
       - alert: TickpaperModelWorseThanPrior
         expr: avg by (instance, strategy) (tickpaper_model_log_loss - tickpaper_model_prior_log_loss) > 0
         for: 30m

@@ -209,3 +209,14 @@ tests:
         exp_alerts:
           - exp_labels: {instance: bad, severity: info, gate: familiar, symbol: BTCUSDT}
             exp_annotations: {summary: "Gate familiar keeps BTCUSDT from being traded."}
+
+  - interval: 1m
+    input_series:
+      - {series: 'tickpaper_retrain_failing{strategy="trees",instance="bad"}', values: 0x35 1x25}
+      - {series: 'tickpaper_retrain_failing{strategy="trees",instance="fine"}', values: 1x20 0x40}
+    alert_rule_test:
+      - alertname: TickpaperRetrainFailed
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {instance: bad, strategy: trees, severity: warning}
+            exp_annotations: {summary: "The latest fit for trees failed, so it has no fresh model."}

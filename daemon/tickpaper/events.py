@@ -249,6 +249,24 @@ class Message(Event, frozen=True, tag="message"):
     text: str
 
 
+class FitOutcome(Event, frozen=True):
+    key: str  # in the config, such as "strategies.mine"
+    since_ns: int  # when the `retrain` table that asked for it took effect
+    cutoff_ns: int  # nothing later was shown to the trainer
+
+
+class NewModel(FitOutcome, frozen=True, tag="new_model"):
+    """A retrained model takes over. It is a file pinned in the state folder."""
+
+    model: str
+    trained_from_ns: int
+    trained_until_ns: int
+
+
+class FitFailed(FitOutcome, frozen=True, tag="fit_failed"):
+    reason: str
+
+
 Action = Literal["pause", "resume", "flatten", "reset"]
 
 

@@ -164,6 +164,16 @@ class HealthRow(Row, frozen=True):
     epoch: int
 
 
+class ModelRow(Row, frozen=True):
+    """A retrained model began to serve. For a gate's, `strategy` is "gates.NAME"."""
+
+    table = "models"
+    strategy: str
+    sha256: str
+    trained_from_ns: int
+    trained_until_ns: int
+
+
 DoubtKind = Literal["both_exits", "bounce", "missing_funding", "hole", "jump", "ended_early"]
 
 
@@ -227,6 +237,7 @@ ROW_TYPES: tuple[type[Row], ...] = (
     EpochRow,
     MidsRow,
     HealthRow,
+    ModelRow,
     DoubtRow,
     SettlementRow,
     Notice,

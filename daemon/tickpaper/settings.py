@@ -1,11 +1,12 @@
 """What the engine is told about a config. It goes on the tape, so it holds no address or outside path."""
 
 from datetime import datetime
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from msgspec import Meta, field
+from msgspec import Meta, field, structs
 
 from tickpaper.records import Record
+from tickpaper.units import DAY
 
 Seconds = Annotated[float, Meta(gt=0, le=1e8)]
 SecondsOrZero = Annotated[float, Meta(ge=0, le=1e8)]
@@ -15,6 +16,7 @@ Percent = Annotated[float, Meta(gt=0, le=100)]
 Multiple = Annotated[float, Meta(gt=0, le=1000)]
 FeeBps = Annotated[float, Meta(ge=-10, le=1000)]
 CostBps = Annotated[float, Meta(ge=0, le=1000)]
+Days = Annotated[float, Meta(ge=1e-6, le=36_500)]
 Seed = Annotated[int, Meta(ge=0, le=2**63 - 1)]
 QueueModel = Literal["estimate", "pessimistic", "optimistic"]
 
@@ -62,11 +64,44 @@ class Limits(Record, frozen=True):
     max_drawdown_pct: Percent = 25
 
 
+class Retrain(Record, frozen=True):
+    """How a plug-in's model is fitted again and again. `params` are the trainer's own keys, as given."""
+
+    trainer: str
+    every_days: Days
+    window_days: Days
+    interval: str | None = None  # of the bars that it learns from; None for books
+    max_fit_s: Seconds = 1800
+    max_memory_mb: Annotated[float, Meta(ge=1, le=1e9)] = 4096
+    params: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def every_ns(self) -> int:
+        return round(self.every_days * DAY)
+
+    @property
+    def window_ns(self) -> int:
+        return round(self.window_days * DAY)
+
+
 class PluginSettings(Record, frozen=True):
     """A strategy's or gate's class, and its own parameters with every default filled in."""
 
     kind: str
     params: dict[str, Any] = field(default_factory=dict)
+    retrain: Retrain | None = None
+
+    @property
+    def identity(self) -> object:
+        """If this changes, it is another model, and what the old one held is closed."""
+        return self.kind, self.params, self.retrain is None
+
+    @property
+    def awaits_model(self) -> bool:
+        return self.retrain is not None and self.params["model"] is None
+
+    def with_model(self, model: str | None) -> Self:
+        return structs.replace(self, params=self.params | {"model": model})
 
 
 class FeatureSettings(PluginSettings, frozen=True):
@@ -106,6 +141,10 @@ class StrategySettings(PluginSettings, frozen=True):
     broker: BrokerSettings = field(default_factory=BrokerSettings)
     model_inputs: ModelInputs | None = None  # no config key: it follows from the plug-in and [features]
 
+    @property
+    def identity(self) -> object:
+        return super().identity, self.model_inputs, self.is_portfolio
+
 
 class Universe(Record, frozen=True):
     top: Annotated[int, Meta(ge=1, le=1000)] = 30
@@ -121,6 +160,13 @@ class Settings(Record, frozen=True):
     gates: dict[str, PluginSettings] = field(default_factory=dict)
     strategies: dict[str, StrategySettings] = field(default_factory=dict)
     universe: Universe | None = None  # then only the leaders among `symbols` are traded
+
+    def retrained(self) -> dict[str, PluginSettings]:
+        """The strategies, and the gates in use, that have a `retrain` table, by config key."""
+        used = sorted({gate for strategy in self.strategies.values() for gate in strategy.gates})
+        plugins = {f"gates.{name}": self.gates[name] for name in used}
+        plugins |= {f"strategies.{name}": strategy for name, strategy in self.strategies.items()}
+        return {key: plugin for key, plugin in plugins.items() if plugin.retrain}
 
 
 class Terms(Record, frozen=True):

@@ -35,7 +35,8 @@ def test_every_key_is_listed_with_its_default(name):
     listed = {key: tomllib.loads(f"x = {default}")["x"] if default else None for key, default in rows}
     defaults = msgspec.json.decode(msgspec.json.encode(TABLES[name]))
     defaults.pop("universe", None)
-    for table in ("params", "model_inputs", "is_portfolio", "sizing", "execution", "limits", "broker"):
+    derived = ("params", "model_inputs", "is_portfolio")
+    for table in (*derived, "sizing", "execution", "limits", "broker", "retrain"):
         defaults.pop(table, None)
     assert listed == {key: None if value == {} else value for key, value in defaults.items()}
 

@@ -33,9 +33,11 @@ def promtool(*arguments, **options):
 
 @pytest.fixture(scope="module")
 def busy(tmp_path_factory):
-    """A daemon with what the demo lacks at first: a gate, refusals, and a learner that has been scored."""
+    """A daemon with what the demo lacks at first: a gate, refusals, retraining, a scored learner."""
     with Rig(tmp_path_factory.mktemp("busy")) as rig:
         strategies = {"learner": LEARNER, "gated": {**HOLD, "gates": ["half"]}}
+        retrain = {"trainer": "gbm", "every_days": 1, "window_days": 1}
+        strategies["trees"] = {"kind": "onnx", "inputs": ["imbalance"], "retrain": retrain}
         rig.serve(speed=5).configure(strategies, gates={"half": plugin("Half")}).start()
         rig.until(lambda: rig.metric("tickpaper_model_edge_bps") and rig.metric("tickpaper_model_log_loss"))
         yield rig

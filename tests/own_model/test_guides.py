@@ -12,7 +12,9 @@ import pandas as pd
 import pytest
 
 from own_models import OFFLINE
+from retraining.markets import write_candles
 from support import export
+from tickpaper.serving import load_model
 
 ROOT = Path(__file__).parents[2]
 
@@ -94,3 +96,14 @@ def test_writing_features(tmp_path, planted, monkeypatch):
     follow("features.md", tmp_path, planted)
     assert pd.read_parquet("book.parquet")["pressure.move_bps"].std() > 0
     assert pd.read_parquet("bars.parquet")["stretch.from_mean"].count() > 5
+
+
+def test_from_candles_to_a_retraining_model(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    pd.read_csv(write_candles(tmp_path, [0.4] * 125 * 24)[0]).to_parquet("BTCUSDT-1h.parquet")
+    follow("retraining.md", tmp_path, [])
+    assert sorted(row["strategy"] for row in export(tmp_path / "walk", "models")) == 2 * ["ridge"] + 2 * [
+        "trees"
+    ]
+    assert {fill["strategy"] for fill in export(tmp_path / "walk", "fills")} == {"ridge", "trees"}
+    assert "swing.day" in load_model(tmp_path / "once.onnx").contract.features

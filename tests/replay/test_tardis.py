@@ -11,7 +11,7 @@ from support import replay
 from tickpaper.data.inputs import Inputs
 from tickpaper.errors import InputError
 from tickpaper.storage.journal import Journal
-from tickpaper.sweep.past import copy_until
+from tickpaper.training.past import copy_between
 
 START = "exchange,symbol,timestamp,local_timestamp,"
 HEADERS = {
@@ -121,5 +121,5 @@ def test_what_cannot_be_replayed_says_why(tmp_path, old, new, problem):
 
 
 def test_a_trainer_gets_only_the_past(tmp_path):
-    copies = copy_until(Inputs([book_file(tmp_path, 9)], print), (T0 + 4000) * 1000, tmp_path)
+    copies = copy_between(Inputs([book_file(tmp_path, 9)], print), (0, (T0 + 4000) * 1000), tmp_path)
     assert len(list(Inputs(copies, print).events())) == 4

@@ -97,3 +97,25 @@ def shifted_clock(link):
 
 def follow_shifted_clock(link):
     time.time_ns = shifted_clock(link)
+
+
+def die_in_a_swap(moment):
+    """kill -9 once a new model is "pinned", or once it is "taped" and the journal has not heard of it."""
+    from tickpaper.retraining import process
+    from tickpaper.storage.tape import TapeWriter
+
+    pin_model, append = process.pin_model, TapeWriter.append
+
+    def pin_and_die(content, folder):
+        pin_model(content, folder)
+        os.kill(os.getpid(), signal.SIGKILL)
+
+    def append_and_die(self, lines):
+        append(self, lines)
+        if any(b'"new_model"' in line for line in lines):
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    if moment == "pinned":
+        process.pin_model = pin_and_die
+    else:
+        TapeWriter.append = append_and_die

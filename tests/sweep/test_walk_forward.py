@@ -8,14 +8,14 @@ from support import export, tickpaper, write_market
 from tickpaper.data.inputs import Inputs
 from tickpaper.serving import load_model
 from tickpaper.simulator import GeneratedMarket
-from tickpaper.sweep.past import copy_until, time_range
+from tickpaper.training.past import copy_between, time_range
 from tickpaper.units import HOUR
 
 
 def test_a_copy_of_a_tape_holds_all_of_the_past_and_nothing_else(project, tmp_path):
     inputs = Inputs([project.tape], pytest.fail)
     end_ns = sum(time_range(inputs)) // 2
-    copied = list(Inputs(copy_until(inputs, end_ns, tmp_path), pytest.fail).events())
+    copied = list(Inputs(copy_between(inputs, (0, end_ns), tmp_path), pytest.fail).events())
     assert copied == [event for event in inputs.events() if event.time_ns < end_ns] != []
 
 
@@ -26,7 +26,9 @@ def test_a_copy_of_candles_holds_only_those_that_had_closed(tmp_path):
     pd.DataFrame(columns | {"funding_rate": 1e-4, "open_interest": prices}, times).to_csv(tmp_path / "x.csv")
     inputs = Inputs([tmp_path / "x.csv"], pytest.fail, "ETHUSDT")
 
-    (copy,) = Inputs(copy_until(inputs, time_range(inputs)[0] + 20 * HOUR + 1, tmp_path), pytest.fail).candles
+    (copy,) = Inputs(
+        copy_between(inputs, (0, time_range(inputs)[0] + 20 * HOUR + 1), tmp_path), pytest.fail
+    ).candles
     (whole,) = inputs.candles
     assert (copy.symbol, copy.bars.tobytes()) == ("ETHUSDT", whole.bars[:20].tobytes())
     assert copy.funding.tolist() == whole.funding[:3].tolist()

@@ -21,7 +21,7 @@ Device = Annotated[str, Option(help="Where torch trains: cpu, cuda, cuda:1, mps.
 
 
 def train(
-    kind: Annotated[str, Argument(metavar="KIND", help="Such as mlp, lob_cnn or matching_network.")],
+    kind: Annotated[str, Argument(metavar="KIND", help="Such as gbm or mlp, or your own file.py:function.")],
     inputs: Data,
     output: Annotated[Path, Option("--output", "-o", help="The .onnx file to write.")],
     settings: Annotated[
@@ -30,11 +30,12 @@ def train(
     ] = None,
     symbol: Symbol = None,
     device: Device = "cpu",
+    config: FeaturesConfig = None,
 ) -> None:
     """Fit a model, and score it beside its baselines on later data."""
     from tickpaper.training import Job, workflow
 
-    job = Job(inputs, None, symbol, device, say, warn)
+    job = Job(inputs, None, symbol, device, say, warn, config)
     _print_card(workflow.train(kind, job, workflow.read_settings(settings or ()), output))
     say(f"Wrote {output}.")
 

@@ -29,7 +29,8 @@ def sweep(
     seed: Annotated[int, Option(help="For --random.")] = 0,
     folds: Annotated[int, Option(min=1, max=50, help="How many out-of-sample spans follow the first.")] = 3,
     train: Annotated[
-        str | None, Option(metavar="KIND", help="Before each span, train this on all that came earlier.")
+        str | None,
+        Option(metavar="KIND", help="Before each span, train this, or a file.py:function, on the past."),
     ] = None,
     instruments: InstrumentsFile = None,
     symbol: Annotated[str | None, Option(help="Trade only this one; names candles that carry none.")] = None,

@@ -30,13 +30,17 @@ def check_feature_name(name: str) -> None:
         )
 
 
-def completed(settings: Configured, plugin: Plugin, features: Mapping[str, FeatureSettings]) -> Configured:
+def completed(
+    settings: Configured, plugin: Plugin, features: Mapping[str, FeatureSettings], retrains: bool
+) -> Configured:
     """With what only an instance can say. One that is written on whole columns is tried on some."""
     if isinstance(plugin, Features):
         return cast(Configured, _define_feature(plugin, settings))
     if isinstance(plugin, ModelStrategy):
-        if not plugin.has_model:
-            raise InputError("it names its inputs, so it needs a `model` that takes them")
+        if not plugin.has_model and not retrains:
+            raise InputError(
+                "it names its inputs, so it needs a `model` that takes them, or a `retrain` table"
+            )
         return structs.replace(settings, model_inputs=_inputs_of(plugin, features))
     if isinstance(plugin, TableStrategy):
         _try_table_strategy(plugin)

@@ -13,6 +13,7 @@ from msgspec import structs
 
 from tickpaper.config.features import check_feature_name, completed
 from tickpaper.config.file import blamed_on, read_toml, state_dir_of
+from tickpaper.config.retrain import with_retrain
 from tickpaper.config.schema import Config, Feed, Log, Metrics, Storage
 from tickpaper.errors import InputError
 from tickpaper.instruments import Instrument
@@ -251,15 +252,16 @@ def _read_plugin(
     if clash := set(common_keys) & set(own_keys):
         raise InputError(f"{key}: {kind} cannot have a parameter named {min(clash)}, which tickpaper uses")
     refuse_unknown(table, common_keys + own_keys, key)
-    common = read_table(
-        {name: table[name] for name in common_keys if name in table}, settings_type, key, folder
-    )
+    given = {name: table[name] for name in common_keys if name in table and name != "retrain"}
+    common = read_table(given, settings_type, key, folder)
     params = read_table({name: table[name] for name in own_keys if name in table}, plugin.Params, key, folder)
     if in_file := split_file_kind(kind):
         kind = f"{folder / Path(in_file[0]).expanduser()}:{in_file[1]}"
     settings = structs.replace(common, kind=kind, params=params_as_builtins(params, str))
     with blamed_on(key):
-        return completed(settings, _try_out(plugin, params), features or {})
+        sample = _try_out(plugin, params)
+        settings = completed(settings, sample, features or {}, "retrain" in table)
+    return with_retrain(settings, table, sample, key, folder) if "retrain" in table else settings
 
 
 def _try_out(plugin: type[Plugin], params: object) -> Plugin:

@@ -8,6 +8,7 @@ from tickpaper.clock import Clock
 from tickpaper.engine.candle_walk import close_candle, close_candles
 from tickpaper.engine.feed import SymbolFeed
 from tickpaper.engine.restatement import Restate
+from tickpaper.engine.retrained import Lineage
 from tickpaper.engine.roster import Roster
 from tickpaper.events import BookUpdate, Candle, CandleOpen, Event, Started, Ticker, Trades
 from tickpaper.instruments import Instrument
@@ -26,6 +27,7 @@ class EngineState(Struct):
     settings: Settings
     instruments: list[Instrument]
     ranking: list[str]
+    lineages: dict[str, Lineage]
 
 
 class Engine:
@@ -41,6 +43,7 @@ class Engine:
         self._own_tape = state.own_tape if state else False
         if state:
             self.roster.restore(state.settings, state.instruments, state.brakes, state.ranking)
+            self.roster.retrained.lineages = state.lineages
 
     @property
     def settings(self) -> Settings:
@@ -106,6 +109,7 @@ class Engine:
             self.settings,
             instruments,
             list(self.roster.ranking),
+            self.roster.retrained.lineages,
         )
 
     def _feed(self, symbol: str) -> SymbolFeed | None:
@@ -188,6 +192,8 @@ class Engine:
                 self.roster.obey(event)
             case events.Message() if event.strategy in self.runners:
                 self.runners[event.strategy].on_message(event.text)
+            case events.NewModel() | events.FitFailed():
+                self.roster.take_fit(event)
             case Restate():
                 self.roster.restate(event)
 

@@ -11,15 +11,17 @@ from tickpaper.engine.contract_news import contract_news
 from tickpaper.engine.feature_roster import FeatureRoster
 from tickpaper.engine.feed import FeedState, SymbolFeed
 from tickpaper.engine.restatement import Restate
+from tickpaper.engine.retrained import Retrained
 from tickpaper.engine.runner import RunnerState, StrategyRunner, fresh_state
 from tickpaper.engine.trader import Trader, TraderState
-from tickpaper.events import Command
+from tickpaper.events import Command, FitFailed, NewModel
 from tickpaper.instruments import Instrument
 from tickpaper.market.market import Market
 from tickpaper.plugins.api import Gate
 from tickpaper.plugins.gates import GateHost
 from tickpaper.plugins.guard import Plugins
 from tickpaper.plugins.state import SavedState
+from tickpaper.plugins.untrained import UntrainedStrategy
 from tickpaper.rows import Notice, Row
 from tickpaper.settings import Settings, Terms
 from tickpaper.units import MILLISECOND
@@ -37,7 +39,7 @@ class Roster:
         self.ranking: tuple[str, ...] = ()
         self.members: frozenset[str] = frozenset()  # of the universe, if the settings have one
         self.changes = 0  # rises whenever the topics that are wanted may have grown
-        self.plugins = plugins
+        self.retrained = Retrained(plugins, rows)
         self.features = FeatureRoster(self.runners, plugins, clock)
         self._clock = clock
         self._rows = rows
@@ -68,7 +70,11 @@ class Roster:
         return trader
 
     def start_gate(self, gate: GateHost, symbol: str, saved: SavedState | None = None) -> None:
-        gate.start(partial(self.plugins.create, Gate, gate.settings, self.instruments[symbol], saved, None))
+        plugins = self.retrained.plugins_for(f"gates.{gate.name}")
+        gate.start(partial(plugins.create, Gate, gate.settings, self.instruments[symbol], saved, None))
+
+    def start_strategy(self, runner: StrategyRunner, trader: Trader, saved: SavedState | None = None) -> None:
+        runner.start(trader, self.retrained.plugins_for(f"strategies.{runner.name}"), saved)
 
     def open_feed(self, symbol: str, history_follows: bool) -> SymbolFeed | None:
         """None for a symbol that the settings leave out."""
@@ -89,6 +95,7 @@ class Roster:
             self.brakes.discard(cause)
 
     def configure(self, settings: Settings) -> None:
+        self.retrained.configure(self.settings, settings, self._clock.now_ns)
         self.settings = settings
         self.members = self._leaders()
         self.changes += 1
@@ -149,6 +156,25 @@ class Roster:
         for feed in self.feeds.values():
             self._staff(feed)
 
+    def take_fit(self, outcome: NewModel | FitFailed) -> None:
+        """A strategy starts again on a new model as it would after a restart, with its State and positions.
+
+        A gate starts afresh, since what it remembers are the old model's scores.
+        """
+        if not self.retrained.take(outcome):
+            return
+        self.changes += 1
+        part, _, name = outcome.key.partition(".")
+        for symbol, feed in self.feeds.items():
+            if part == "gates":
+                if name in feed.gates and feed.gates[name].plugin:
+                    self.start_gate(feed.gates[name], symbol)
+            elif (trader := self.runners[name].traders.get(symbol)) and trader.guard.plugin:
+                is_first = isinstance(trader.guard.plugin, UntrainedStrategy)
+                self.start_strategy(self.runners[name], trader, None if is_first else trader.guard.save())
+            self.features.staff(feed, False)
+            feed.serve(feed.gates)
+
     def restate(self, restate: Restate) -> None:
         for name, restated in restate.accounts.items():
             runner = self.runners[name]
@@ -193,7 +219,7 @@ class Roster:
                     gates[name] = gates.get(name) or self._gate(name, feed, revive_gates)
                 trader.executor.set_gates([gates[name] for name in runner.settings.gates])
                 if trader.guard.plugin is None:
-                    runner.start(trader, self.plugins)
+                    self.start_strategy(runner, trader)
             elif trader and trader.guard.plugin:
                 runner.dismiss(trader)
         if not revive_gates:

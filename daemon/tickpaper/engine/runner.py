@@ -24,8 +24,6 @@ from tickpaper.rows import EpochRow, EquityRow, Fill, HealthRow, Row
 from tickpaper.settings import Terms
 from tickpaper.units import DAY, MINUTE, exact
 
-_WHAT_MAKES_A_MODEL = ("kind", "params", "model_inputs", "is_portfolio")
-
 
 class RunnerState(Struct):
     terms: Terms
@@ -115,7 +113,7 @@ class StrategyRunner:
     def configure(self, terms: Terms) -> None:
         """This also revives a strategy that had failed or been removed."""
         state, old, new = self.state, self.settings, terms.strategy
-        if any(getattr(old, key) != getattr(new, key) for key in _WHAT_MAKES_A_MODEL):
+        if old.identity != new.identity:
             cause = "model changed"
             self._stop("model_changed")
         elif state.retired:

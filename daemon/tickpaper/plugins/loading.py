@@ -20,6 +20,7 @@ from tickpaper.plugins.inputs import check_need, own_bars
 from tickpaper.plugins.portfolio import Portfolio
 from tickpaper.plugins.state import SavedState, restore_state
 from tickpaper.plugins.tables import BarFeatures
+from tickpaper.plugins.untrained import stand_in_for
 from tickpaper.settings import PluginSettings, StrategySettings
 from tickpaper.validation import read_table, suggest
 
@@ -29,6 +30,7 @@ GROUPS: dict[type[Plugin], str] = {
     Gate: "tickpaper.gates",
     **dict.fromkeys((Features, BookFeatures, BarFeatures), "tickpaper.features"),
 }
+TRAINERS = "tickpaper.trainers"
 
 
 @cache
@@ -53,6 +55,11 @@ def _run_module(path: Path, source: bytes) -> ModuleType:
     sys.modules[module.__name__] = module
     exec(compile(source, path, "exec"), module.__dict__)
     return module
+
+
+def load_function(path: Path, name: str) -> Any:
+    """From a new run of its file."""
+    return getattr(_run_module.__wrapped__(path, path.read_bytes()), name)
 
 
 def find_class(kind: str, base: type[Kind], folder: Path) -> type[Kind]:
@@ -92,7 +99,10 @@ class PluginLoader:
         if key not in self._classes:
             self._classes[key] = find_class(settings.kind, base, self._folder)
         found = self._classes[key]
-        return found, read_table(settings.params, found.Params, settings.kind, self._folder)
+        table = settings.params
+        if settings.awaits_model:
+            table = {name: value for name, value in table.items() if name != "model"}
+        return found, read_table(table, found.Params, settings.kind, self._folder)
 
     def create(
         self,
@@ -103,6 +113,8 @@ class PluginLoader:
         context: Context | None = None,
     ) -> Kind:
         found, params = self.prepare(base, settings)
+        if settings.awaits_model and params.model is not None:  # its starter, which nobody asked for
+            return stand_in_for(found(params, instrument), settings)
         plugin = found(params, instrument, saved and restore_state(found, saved), context)
         if isinstance(plugin, ModelStrategy) and isinstance(settings, StrategySettings):
             check_need(plugin.input_need, settings.model_inputs)

@@ -55,6 +55,11 @@ def _reasons_for_idling(runner: StrategyRunner, run: Run) -> Iterator[str]:
     for symbol in dict.fromkeys(source.symbol for source in sources_of(wanted)) if wanted else ():
         if symbol and symbol not in run.engine.feeds:
             yield f"{runner.name} could not decide: its inputs need {symbol}, which the replay lacks"
+    for key in [f"strategies.{runner.name}", *(f"gates.{gate}" for gate in runner.settings.gates)]:
+        lineage = run.engine.roster.retrained.lineages.get(key)
+        if lineage and not lineage.model and run.engine.settings.retrained()[key].awaits_model:
+            why = "every fit failed" if lineage.failing else "the input is no longer than its window_days"
+            yield f"{key} never had a model: {why}"
     named = getattr(run.plugins[f"strategies.{runner.name}"], "named_symbols", ())
     if missing := [symbol for symbol in named if symbol not in runner.traders]:
         yield f"{runner.name} has signals for {', '.join(missing):.200}, which this replay does not trade"

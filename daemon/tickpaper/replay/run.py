@@ -21,6 +21,7 @@ from tickpaper.plugins.inspection import Reach, is_built_in, loaded_file, watchi
 from tickpaper.plugins.loading import PluginLoader, split_file_kind
 from tickpaper.replay.tables import TableLoader, input_needs
 from tickpaper.replay.universe import ranked_candles, ranked_recording
+from tickpaper.replay.walk_forward import Fits, with_known_fits, with_new_fits
 from tickpaper.rows import Row
 from tickpaper.settings import PluginSettings, Settings
 from tickpaper.storage.folder import StateFolder
@@ -28,7 +29,7 @@ from tickpaper.storage.folder import StateFolder
 EVENTS_PER_BATCH = 5_000
 
 # What the operator did in a recorded run belongs to that run. A replay has its own config.
-NOT_REPLAYED = frozenset({events.Configure, events.Command, Restate})
+NOT_REPLAYED = frozenset({events.Configure, events.Command, events.NewModel, events.FitFailed, Restate})
 _NOT_AS_TAPED = NOT_REPLAYED | {events.Message}
 
 
@@ -42,6 +43,7 @@ class Recipe(Struct):
     symbol: str | None = None
     span: tuple[int, int] = ALWAYS
     variant_of: dict[str, str] = {}  # in a sweep, whose taped messages each strategy hears
+    fits: Fits | None = None  # what retraining gave; None until the replay has been made
 
 
 class Run:
@@ -52,7 +54,7 @@ class Run:
         self._loader = loader
         self.engine = Engine(loader)
         self.events = self.first_ns = 0
-        self._recipe = recipe
+        self._recipe, self._folder = recipe, folder
         # One of each, by config key, to learn what they need.
         self.plugins: dict[str, Plugin] = {}
         self.loaded_files: dict[str, str | None] = {}
@@ -66,10 +68,15 @@ class Run:
         is_ours = not split_file_kind(settings.kind) and is_built_in(loader.prepare(base, settings)[0])
         with nullcontext() if is_ours else watching(reached):
             self.plugins[key] = loader.create(base, settings, TRIAL_INSTRUMENT)
-        self.loaded_files[key] = loaded_file(self.plugins[key], reached)
+        self.loaded_files[key] = None if settings.awaits_model else loaded_file(self.plugins[key], reached)
 
     def needing_a_book(self) -> list[str]:
         return [key for key, plugin in self.plugins.items() if not plugin.bars and not plugin.price_only]
+
+    def replaced_ns(self, key: str) -> int:
+        """Until when the config's own model served. Those that followed it saw only the past."""
+        fits = (fit for fit in self._recipe.fits or () if type(fit) is events.NewModel and fit.key == key)
+        return next((fit.time_ns for fit in fits), self.engine.clock.now_ns)
 
     def play(self, inputs: Inputs, on_progress: Progress | None = None) -> Iterator[list[Row]]:
         """Yields the journal's rows, in batches."""
@@ -77,7 +84,9 @@ class Run:
         if not inputs.candles:
             stream = inputs.events(on_progress)
             stream = ranked_recording(stream, universe) if universe else stream
-            return self.batches(trades_as_candles(stream) if self._recipe.settings.bookless else stream)
+            return self.batches(
+                trades_as_candles(stream) if self._recipe.settings.bookless else stream, inputs
+            )
         if keys := self.needing_a_book():
             mend = (
                 'replay a tape, choose other strategies with --strategy, or set features = "bars" on a gate'
@@ -95,9 +104,9 @@ class Run:
         stream = inputs.candle_events(intervals, self._recipe.instruments, on_progress)
         if universe:
             stream = ranked_candles(stream, inputs.candles, inputs.span, universe, self.engine)
-        return self.batches(stream)
+        return self.batches(stream, inputs)
 
-    def batches(self, stream: Iterator[Event]) -> Iterator[list[Row]]:
+    def batches(self, stream: Iterator[Event], inputs: Inputs | None = None) -> Iterator[list[Row]]:
         engine, handle, settings = self.engine, self.engine.handle, self._recipe.settings
         first = next(stream, None)
         handle(events.Instruments(first.time_ns if first else 0, tuple(self._recipe.instruments)))
@@ -111,11 +120,14 @@ class Run:
         handle(events.Configure(self.first_ns, settings))
 
         stream, count = chain([first] if first else [], stream), EVENTS_PER_BATCH
+        skipped: frozenset[type] = _NOT_AS_TAPED
+        if inputs and settings.retrained():
+            stream, skipped = self._with_fits(stream, inputs), frozenset({events.Message})
         while count == EVENTS_PER_BATCH:
             count = 0
             for event in islice(stream, EVENTS_PER_BATCH):
                 count += 1
-                if type(event) not in _NOT_AS_TAPED:
+                if type(event) not in skipped:
                     handle(event)
                 elif isinstance(event, events.Message):
                     self._deliver(event)
@@ -128,3 +140,10 @@ class Run:
         variants = [name for name, of in self._recipe.variant_of.items() if of == message.strategy]
         for name in variants or [message.strategy]:
             self.engine.handle(structs.replace(message, strategy=name))
+
+    def _with_fits(self, stream: Iterator[Event], inputs: Inputs) -> Iterator[Event]:
+        recipe, stream = self._recipe, (event for event in stream if type(event) not in NOT_REPLAYED)
+        if recipe.fits is not None:
+            return with_known_fits(stream, recipe.fits)
+        recipe.fits = []
+        return with_new_fits(stream, self.engine, inputs, self._folder, recipe.fits)

@@ -16,14 +16,18 @@ def seen_data_notices(run: Run) -> Iterator[Notice]:
 
 def _findings(run: Run, runner: StrategyRunner) -> Iterator[tuple[str, str]]:
     own_key, until = f"strategies.{runner.name}", runner.settings.trained_until
-    if until and run.first_ns < (until_ns := int(until.timestamp()) * SECOND):
+    if (
+        until
+        and not runner.settings.awaits_model
+        and run.first_ns < (until_ns := int(until.timestamp()) * SECOND)
+    ):
         stated = f"{own_key}.trained_until ({iso_time(until_ns)})"
         yield "in_sample", f"the input begins before {stated}, so its result flatters it"
     if caveat := getattr(run.plugins[own_key], "caveat", ""):
         yield "unproven", str(caveat)
     for key in [own_key, *(f"gates.{gate}" for gate in runner.settings.gates)]:
         span = run.plugins[key].trained_on
-        if span and span[0] <= run.engine.clock.now_ns and run.first_ns <= span[1]:
+        if span and span[0] <= run.replaced_ns(key) and run.first_ns <= span[1]:
             dates = f"{iso_time(span[0])} to {iso_time(span[1])}"
             yield (
                 "in_sample",

@@ -17,7 +17,7 @@ from tickpaper.replay.run import Recipe, Run
 from tickpaper.storage.checkpoints import Checkpoint, list_checkpoints, read_checkpoint
 from tickpaper.storage.folder import NewerFormatError, StateFolder
 from tickpaper.storage.journal import Journal, SegmentSum
-from tickpaper.storage.models import check_pinned
+from tickpaper.storage.models import check_event, check_pinned
 from tickpaper.storage.recovery import engine_at
 from tickpaper.storage.tape import Segment, decode_line, first_event, list_segments, read_tape
 from tickpaper.storage.versions import changed_since, versions
@@ -58,6 +58,8 @@ def _verify_replay(
 ) -> Proof:
     try:
         check_pinned(recipe.settings, folder)
+        for fit in recipe.fits or ():
+            check_event(fit, folder)
     except InputError as error:
         raise _unprovable(error) from None
     inputs = Inputs([Path(file) for file in recipe.files], lambda _: None, recipe.symbol, recipe.span)
@@ -156,9 +158,8 @@ class _Playback:
                 raise DiffersError(f"{segment.path}, line {number}: {error}") from None
             if type(event) is events.TapeHeader:
                 self.made_by.append(event.versions)
-            elif type(event) is events.Configure:
-                check_pinned(event.settings, self._folder)
             if event:
+                check_event(event, self._folder)
                 engine.handle(event)
             if engine.rows:
                 self._comparison.check(engine.take_rows())

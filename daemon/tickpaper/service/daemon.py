@@ -32,6 +32,7 @@ from tickpaper.service.intake import LATENCY_BOUNDS_NS, Intake
 from tickpaper.service.logs import configure_logging, log_rows
 from tickpaper.service.operator import Operator
 from tickpaper.service.rest_sync import RestSync
+from tickpaper.service.retrainer import Retrainer
 from tickpaper.service.status import Status
 from tickpaper.service.status_reader import StatusReader
 from tickpaper.service.systemd import notify_systemd
@@ -94,6 +95,7 @@ class Daemon:
         self._recorder = Recorder(folder, journal)
         self._status_reader = StatusReader(self.engine)
         self._operator = Operator(self)
+        self._retrainer = Retrainer(self, folder)
         self._stream: Stream | None = None
         self._stopping = asyncio.Event()
         self._waiters: list[tuple[int, asyncio.Future[None]]] = []
@@ -159,6 +161,7 @@ class Daemon:
                     self._follow_market(),
                     self._operator.reload_on_hangup(),
                     self._status_reader.keep_looking(),
+                    self._retrainer.run(),
                 ]
                 running = [tasks.create_task(job) for job in jobs]
                 if alongside:
@@ -302,6 +305,7 @@ class Daemon:
             latency_sum_s=intake.latency_sum_ns / SECOND,
             symbols=self._status_reader.symbols(self.engine.wanted_symbols(), now_ns),
             accounts=self._status_reader.accounts(),
+            retraining=self._retrainer.status(now_ns),
         )
 
     def _heed(self, status: Status) -> None:

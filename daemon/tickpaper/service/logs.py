@@ -9,7 +9,7 @@ import msgspec
 import structlog
 from msgspec import structs
 
-from tickpaper.rows import EpochRow, EquityRow, Fill, Notice, RefusalRow, Row, SignalRow
+from tickpaper.rows import EpochRow, EquityRow, Fill, ModelRow, Notice, RefusalRow, Row, SignalRow
 from tickpaper.units import plain
 
 # What each kind of row is called in the log, and which of its fields a person watching wants.
@@ -18,6 +18,7 @@ LOGGED: dict[type[Row], tuple[str, tuple[str, ...]]] = {
     Fill: ("fill", ("strategy", "symbol", "order_id", "side", "price", "qty", "fee", "liquidity")),
     RefusalRow: ("refusal", ("strategy", "symbol", "cause", "detail")),
     EquityRow: ("equity", ("strategy", "equity", "balance", "net_exposure")),
+    ModelRow: ("new_model", ("strategy", "sha256")),
     EpochRow: ("epoch", ("strategy", "epoch", "cause")),
 }
 

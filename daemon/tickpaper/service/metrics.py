@@ -49,6 +49,12 @@ ACCOUNT_METRICS = (
     ("working_orders", "working_orders", "Orders on their way, resting or waiting for a trigger."),
     ("epoch", "epoch", "Rises with each change of the strategy's settings or model."),
 )
+RETRAIN_METRICS = (
+    ("retrain_running", "fitting", "1 while a model is being fitted."),
+    ("retrain_failing", "failing", "1 from a failed fit until one succeeds."),
+    ("retrain_failures_total", "failures", "Fits that failed, hung or gave a model that was refused."),
+    ("retrain_model_age_seconds", "model_age_s", "Time since the latest retrained model took over."),
+)
 MODEL_METRICS = {
     "log_loss": "Recent log loss of predictions, scored before learning.",
     "prior_log_loss": "The class prior's log loss on the same labels.",
@@ -104,6 +110,9 @@ class StatusCollector(Collector):
         scale = {"scale": "From 0 (new exposure is blocked) to 1 (it is let through)."}
         yield from _health_families("gate", scale, ["gate", "symbol"], gates)  # type: ignore[arg-type]
         yield from _account_families(status)
+        for name, field, description in RETRAIN_METRICS:
+            samples = (((each.strategy,), getattr(each, field)) for each in status.retraining)
+            yield _family(name, description, ["strategy"], samples)
 
 
 def _latency(status: Status) -> Metric:

@@ -46,6 +46,14 @@ class AccountStatus(Struct):
     models: dict[str, dict[str, float]]  # health by symbol
 
 
+class RetrainStatus(Struct):
+    strategy: str  # or "gates.NAME"
+    fitting: bool
+    failing: bool  # the latest fit failed
+    failures: int  # since the daemon started
+    model_age_s: float | None  # None until a fit has succeeded
+
+
 class Status(Struct):
     time_ns: int
     started_ns: int
@@ -67,6 +75,7 @@ class Status(Struct):
     latency_sum_s: float
     symbols: list[SymbolStatus]
     accounts: list[AccountStatus]
+    retraining: list[RetrainStatus] = []
 
     @property
     def ready(self) -> bool:

@@ -23,6 +23,7 @@ class StateFolder:
         self.tape = path / "tape"
         self.checkpoints = path / "checkpoints"
         self.models = path / "models"
+        self.retraining = path / "retraining"
         self.control_socket = path / "control.sock"
 
     @contextmanager

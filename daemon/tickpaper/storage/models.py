@@ -11,6 +11,7 @@ from msgspec import structs
 
 from tickpaper.config.file import model_files
 from tickpaper.errors import InputError
+from tickpaper.events import Configure, Event, NewModel
 from tickpaper.plugins.api import Gate, Plugin, Strategy
 from tickpaper.plugins.features import Features
 from tickpaper.plugins.loading import PluginLoader, params_as_builtins, split_file_kind
@@ -42,12 +43,37 @@ def check_pinned(settings: Settings, folder: StateFolder) -> None:
         if one.model_inputs
         for each in one.model_inputs.features.values()
     ]
-    names = {text for plugin in plugins for text in _texts([plugin.kind.rpartition(":")[0], plugin.params])}
-    for pinned in filter(None, map(_PINNED.fullmatch, sorted(names))):
+    check_files(_texts([[plugin.kind.rpartition(":")[0], plugin.params] for plugin in plugins]), folder)
+
+
+def check_event(event: Event, folder: StateFolder) -> None:
+    """The same, for the files that one of the tape's records names."""
+    if type(event) is Configure:
+        check_pinned(event.settings, folder)
+    elif type(event) is NewModel:
+        check_files([event.model], folder)
+
+
+def check_files(names: Iterable[str], folder: StateFolder) -> None:
+    for pinned in filter(None, map(_PINNED.fullmatch, sorted(set(names)))):
         path = folder.path / pinned[0]
         if not path.is_file() or _digest(map(Path.read_bytes, model_files(path))) != pinned[1]:
             state = "was altered" if path.is_file() else "is missing"
             raise InputError(f"{path} {state}, so it is not the file that the run used; put that file back")
+
+
+def _keep(contents: dict[Path, bytes], folder: StateFolder) -> str:
+    """Returns the path of the first of these files, within the state folder."""
+    home = folder.models / _digest(contents.values())
+    for name, content in contents.items():
+        if not (home / name).is_file() or (home / name).read_bytes() != content:
+            write_atomically(home / name, content)
+            sync(folder.models)
+    return str((home / next(iter(contents))).relative_to(folder.path))
+
+
+def pin_model(content: bytes, folder: StateFolder) -> str:
+    return _keep({Path("model.onnx"): content}, folder)
 
 
 def pin_files(settings: Settings, folder: StateFolder) -> Settings:
@@ -55,19 +81,20 @@ def pin_files(settings: Settings, folder: StateFolder) -> Settings:
     loader = PluginLoader(Path())
 
     def keep(path: Path) -> str:
-        contents = {file.relative_to(path.parent): file.read_bytes() for file in model_files(path)}
-        home = folder.models / _digest(contents.values())
-        for name, content in contents.items():
-            if not (home / name).is_file() or (home / name).read_bytes() != content:
-                write_atomically(home / name, content)
-                sync(folder.models)
-        return str((home / path.name).relative_to(folder.path))
+        return _keep({file.relative_to(path.parent): file.read_bytes() for file in model_files(path)}, folder)
+
+    def keep_source(kind: str) -> str:
+        in_file = split_file_kind(kind)
+        return f"{keep(Path(in_file[0]))}:{in_file[1]}" if in_file else kind
 
     def pin(base: type[Plugin], plugin: Configured) -> Configured:
-        params = params_as_builtins(loader.prepare(base, plugin)[1], keep)
-        in_file = split_file_kind(plugin.kind)
-        kind = f"{keep(Path(in_file[0]))}:{in_file[1]}" if in_file else plugin.kind
-        return structs.replace(plugin, kind=kind, params=params)
+        typed = loader.prepare(base, plugin)[1]
+        if plugin.awaits_model:
+            structs.force_setattr(typed, "model", None)
+        if retrain := plugin.retrain:
+            retrain = structs.replace(retrain, trainer=keep_source(retrain.trainer))
+        params = params_as_builtins(typed, keep)
+        return structs.replace(plugin, kind=keep_source(plugin.kind), params=params, retrain=retrain)
 
     def pin_strategy(strategy: StrategySettings) -> StrategySettings:
         if wanted := strategy.model_inputs:

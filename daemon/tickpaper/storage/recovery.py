@@ -8,13 +8,12 @@ from typing import NamedTuple
 from tickpaper.engine.engine import Engine
 from tickpaper.engine.summary import summarise_accounts
 from tickpaper.errors import InputError
-from tickpaper.events import Configure
 from tickpaper.plugins.loading import PluginLoader
 from tickpaper.rows import Row
 from tickpaper.storage.checkpoints import Checkpoint, list_checkpoints, read_checkpoint
 from tickpaper.storage.folder import NewerFormatError, StateFolder, sync
 from tickpaper.storage.journal import Journal, SegmentSum
-from tickpaper.storage.models import check_pinned
+from tickpaper.storage.models import check_event, check_files, check_pinned
 from tickpaper.storage.restating import restatements
 from tickpaper.storage.schema.tape import StoredRestatedAccount
 from tickpaper.storage.snapshot import restore_engine
@@ -49,6 +48,7 @@ def engine_at(folder: StateFolder, checkpoint: Checkpoint | None) -> Engine:
     if checkpoint is None:
         return Engine(plugins)
     check_pinned(checkpoint.engine.state.settings, folder)
+    check_files([each.model for each in checkpoint.engine.state.lineages.values() if each.model], folder)
     return restore_engine(checkpoint.engine, plugins)
 
 
@@ -114,6 +114,5 @@ def _readable(line: bytes) -> bool:
 def _play(engine: Engine, lines: list[bytes], folder: StateFolder) -> None:
     for line in lines:
         if event := decode_line(line):
-            if type(event) is Configure:
-                check_pinned(event.settings, folder)
+            check_event(event, folder)
             engine.handle(event)

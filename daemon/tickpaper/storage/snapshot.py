@@ -105,9 +105,11 @@ def _restore_runner(roster: Roster, name: str, stored: StoredRunner) -> None:
         if isinstance(fills := trader.exchange.fills, BookFills):
             fills.restore(PLACES_CACHE.unpack(saved.caches), TAKEN_CACHE.unpack(saved.caches))
     if stored.portfolio:
-        runner.resume_portfolio(roster.plugins, recast(stored.portfolio, SavedState))
+        runner.resume_portfolio(
+            roster.retrained.plugins_for(f"strategies.{name}"), recast(stored.portfolio, SavedState)
+        )
     for symbol, trader in runner.traders.items():
         if (strategy := stored.traders[symbol].strategy) and not runner.state.failure:
             trader.executor.set_gates([roster.feeds[symbol].gates[gate] for gate in runner.settings.gates])
-            runner.start(trader, roster.plugins, recast(strategy, SavedState))
+            roster.start_strategy(runner, trader, recast(strategy, SavedState))
     runner.monitor.restore_bands()

@@ -4,6 +4,7 @@ import os
 import re
 import zlib
 from collections.abc import Callable, Iterator
+from datetime import datetime
 from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
@@ -17,7 +18,7 @@ from tickpaper.events import Event
 from tickpaper.storage.folder import NewerFormatError, sync
 from tickpaper.storage.lines import read_blocks
 from tickpaper.storage.schema.tape import decode_own_record
-from tickpaper.units import iso_time
+from tickpaper.units import SECOND, iso_time
 
 TAPE_FORMAT = 2
 OWN_RECORD = b'{"tickpaper"'
@@ -48,6 +49,11 @@ class Segment(NamedTuple):
 
     first_record: int
     path: Path
+
+    @property
+    def started_ns(self) -> int:
+        """To the second."""
+        return int(datetime.fromisoformat(re.split("[-.]", self.path.name)[1]).timestamp()) * SECOND
 
 
 def list_segments(folder: Path) -> list[Segment]:

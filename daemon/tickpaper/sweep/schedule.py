@@ -21,7 +21,7 @@ Spans = dict[int, tuple[int, int] | None]
 def spans_by_fold(plan: Plan, inputs: Inputs) -> Spans:
     if not plan.train:
         return {0: None}
-    from tickpaper.sweep.past import time_range
+    from tickpaper.training.past import time_range
 
     first_ns, last_ns = time_range(inputs)
     cuts = [first_ns + (last_ns + 1 - first_ns) * n // (plan.folds + 1) for n in range(1, plan.folds + 2)]

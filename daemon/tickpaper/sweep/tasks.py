@@ -6,7 +6,7 @@ from tempfile import TemporaryDirectory, mkdtemp
 from typing import Any
 
 import numpy as np
-from msgspec import Struct, field
+from msgspec import Struct, field, structs
 
 from tickpaper.data.inputs import Inputs
 from tickpaper.errors import TickpaperError
@@ -15,8 +15,10 @@ from tickpaper.report.activity import Window
 from tickpaper.report.caveats import Caveats
 from tickpaper.report.records import Records
 from tickpaper.report.study import tally_windows
+from tickpaper.retraining.messages import Files, FitRequest
 from tickpaper.storage.folder import StateFolder
 from tickpaper.storage.journal import Journal
+from tickpaper.storage.outputs import replacing
 from tickpaper.sweep.folder import VERSION, Piece, SweepFolder, note_trials
 from tickpaper.sweep.variants import Variant, digest, in_one_engine
 
@@ -69,16 +71,26 @@ class Training(Task):
     """Fits the model that these variants share, on all that comes before the span."""
 
     def run(self) -> Done:
-        from tickpaper.sweep.past import copy_until
         from tickpaper.training import Job, workflow
+        from tickpaper.training.past import copy_between
+        from tickpaper.training.refit import Refitter
 
-        plan, done, settings = self.plan, Done([]), self.variants[0].training
+        plan, variant = self.plan, self.variants[0]
         assert plan.train and self.span
+        output = model_path(plan, variant.training, self.fold)
         with TemporaryDirectory(dir=self.scratch()) as scratch:
-            past = copy_until(Inputs(plan.files, lambda _: None, plan.symbol), self.span[0], Path(scratch))
-            job = Job(past, symbol=plan.symbol, warn=lambda _: None)
-            workflow.train(plan.train, job, settings, model_path(plan, settings, self.fold))
-        return done
+            if variant.settings.retrain:
+                source = Files(tuple(map(str, plan.files)), plan.symbol)
+                settings = structs.replace(variant.config.settings, symbols=None)
+                key = f"strategies.{variant.strategy}"
+                fitted = Refitter().fit(FitRequest(key, settings, scratch, source, scratch, self.span[0]))
+                with replacing(output) as file:
+                    file.write(fitted.model)
+            else:
+                inputs = Inputs(plan.files, lambda _: None, plan.symbol)
+                past = copy_between(inputs, (0, self.span[0]), Path(scratch))
+                workflow.train(plan.train, Job(past, symbol=plan.symbol), variant.training, output)
+        return Done([])
 
 
 class Batch(Task):

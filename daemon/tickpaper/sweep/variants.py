@@ -14,12 +14,13 @@ from tickpaper.config.load import MAX_NAME_LENGTH, TOP_LEVEL, build_config
 from tickpaper.config.schema import Config
 from tickpaper.errors import InputError
 from tickpaper.plugins.api import Gate
-from tickpaper.plugins.loading import installed
+from tickpaper.plugins.loading import installed, split_file_kind
 from tickpaper.settings import PluginSettings, Settings, StrategySettings
 from tickpaper.sweep.search import Combination, Key, check_count
 from tickpaper.validation import Table, as_table, read_table, suggest
 
 DIGEST_LENGTH = 10
+ONCE_ON_ALL_THE_PAST = {"every_days": 36_500, "window_days": 36_500}
 INHERITED = ("broker", "limits")  # set in the strategy's own table, since that would override the shared one
 
 
@@ -85,13 +86,11 @@ def in_one_engine(variants: Sequence[Variant], kind: str | None, models: dict[st
         for name in strategy.gates:
             gate = variant.config.settings.gates[name]
             if gate.kind == kind:
-                gate = structs.replace(gate, params=gate.params | {"model": str(models[variant.name])})
+                gate = gate.with_model(str(models[variant.name]))
             names.append(f"{name}-{digest(gate)}")
             gates[names[-1]] = gate
         if kind and kind not in installed(Gate):
-            strategy = structs.replace(
-                strategy, params=strategy.params | {"model": str(models[variant.name])}
-            )
+            strategy = structs.replace(strategy.with_model(str(models[variant.name])), retrain=None)
         strategies[variant.name] = structs.replace(strategy, gates=tuple(names))
     settings = structs.replace(variants[0].feed, strategies=strategies, gates=gates)
     return structs.replace(variants[0].config, settings=settings)
@@ -133,20 +132,54 @@ def _variant(
             table = as_table(table.setdefault(name, {}), ".".join(tables[:depth]))
         table[last] = deepcopy(value)
     training = as_table(document.pop("train", {}), "train") if train else {}
+    if train and "retrain" in own_table:
+        raise InputError(f"strategies.{strategy} retrains itself, so sweep it without --train")
+    if train and _learns_from_a_table(train):
+        own_table.pop("model", None)
+        own_table["retrain"] = training | ONCE_ON_ALL_THE_PAST | {"trainer": _absolute(train)}
     listed = own_table.get("gates")
     gates = {n: g for n, g in document.get("gates", {}).items() if isinstance(listed, list) and n in listed}
     config = build_config(document | {"strategies": {strategy: own_table}, "gates": gates}, path)
     plugins = [config.settings.strategies[strategy], *config.settings.gates.values()]
-    if train:
+    if train and plugins[0].retrain:
+        training = _what_shapes_the_model(config.settings.strategies[strategy])
+    elif train:
         _check_trainable(train, training, strategy, plugins)
     stem = "".join(char if char.isalnum() or char in "_-" else "_" for char in strategy)
     identity = digest(strategy, config.settings, training, [_file_digests(plugin) for plugin in plugins])
     return Variant(f"{stem[: MAX_NAME_LENGTH // 2]}-{identity}", strategy, values, config, training)
 
 
+def _learns_from_a_table(kind: str) -> bool:
+    from tickpaper.training import TableTrainer, workflow
+
+    return isinstance(workflow.find_trainer(kind), TableTrainer)
+
+
+def _absolute(kind: str) -> str:
+    """A file on the command line is relative to the working folder, and not to the config."""
+    in_file = split_file_kind(kind)
+    return f"{Path(in_file[0]).expanduser().absolute()}:{in_file[1]}" if in_file else kind
+
+
+def _what_shapes_the_model(strategy: StrategySettings) -> Table:
+    """Variants that agree on this share their models."""
+    files = _file_digests(strategy)
+    return {
+        "of": [
+            strategy.retrain,
+            strategy.model_inputs,
+            strategy.symbols,
+            strategy.params.get("predicts"),
+            files,
+        ]
+    }
+
+
 def _file_digests(plugin: PluginSettings) -> list[str]:
-    """Of its source, its model and the weights beside that, whose paths are absolute by now."""
+    """Of its source, its trainer, its model and the weights beside that, whose paths are absolute by now."""
     texts = [plugin.kind.rpartition(":")[0], *(v for v in plugin.params.values() if isinstance(v, str))]
+    texts += [plugin.retrain.trainer.rpartition(":")[0]] if plugin.retrain else []
     files = [Path(text) for text in texts if text.startswith("/") and Path(text).is_file()]
     return [sha256(part.read_bytes()).hexdigest() for file in files for part in model_files(file)]
 

@@ -14,6 +14,7 @@ from tickpaper.training.metrics import (
 )
 from tickpaper.training.splits import Split, split_by_time
 from tickpaper.training.stamping import stamp
+from tickpaper.training.tables import TableParams, TableTrainer, horizon_of
 from tickpaper.training.trainer import Evaluation, Job, Starter, Trained, Trainer, TrainParams
 from tickpaper.training.workflow import find_model, require_train_extra
 
@@ -22,6 +23,8 @@ __all__ = [
     "Job",
     "Split",
     "Starter",
+    "TableParams",
+    "TableTrainer",
     "TrainParams",
     "Trained",
     "Trainer",
@@ -30,6 +33,7 @@ __all__ = [
     "classification_metrics",
     "find_model",
     "fit_temperature",
+    "horizon_of",
     "log_loss",
     "require_train_extra",
     "split_by_time",

@@ -6,14 +6,15 @@ import warnings
 from collections.abc import Mapping, Sequence
 
 import numpy as np
-import onnx
 import torch
 from onnx_ir.passes.common import ClearMetadataAndDocStringPass
 
 from tickpaper.arrays import Array
 from tickpaper.errors import TickpaperError
-from tickpaper.serving import Contract, Model
-from tickpaper.serving.contract import METADATA_KEY, encode_contract
+from tickpaper.serving import Model
+from tickpaper.training.stamping import with_contract
+
+__all__ = ["check_equal", "export_onnx", "with_contract"]
 
 CHECKED_ROWS = 256
 
@@ -69,10 +70,3 @@ def check_equal(network: torch.nn.Module, model: Model, arrays: Sequence[Array],
         raise TickpaperError(
             f"the ONNX output {port.name!r} differs from torch's: {gap}; nothing was written"
         )
-
-
-def with_contract(graph: bytes, contract: Contract) -> bytes:
-    """The same graph with this contract, in place of any it had."""
-    proto = onnx.load_model_from_string(graph)
-    onnx.helper.set_model_props(proto, {METADATA_KEY: encode_contract(contract)})
-    return bytes(proto.SerializeToString())

@@ -25,8 +25,6 @@ def stamp(
     until_ns: int | None = None,
 ) -> None:
     """Rewrites the file. `until_ns` is the `time_ns` of the last row used, if not the dataset's last."""
-    import onnx
-
     columns, about = _describe(Path(dataset))
     for name in inputs:
         if name not in columns:
@@ -45,11 +43,19 @@ def stamp(
         definitions=about["definitions"],
         card=Card(summary=f"{predicts} over {horizon_s:g} s.", inputs=(Path(dataset).name,)),
     )
-    graph = onnx.load(model, load_external_data=False)
-    others = {entry.key: entry.value for entry in graph.metadata_props}
-    onnx.helper.set_model_props(graph, others | {METADATA_KEY: encode_contract(contract)})
+    content = with_contract(Path(model).read_bytes(), contract)
     with replacing(Path(model)) as file:
-        file.write(graph.SerializeToString())
+        file.write(content)
+
+
+def with_contract(graph: bytes, contract: Contract) -> bytes:
+    """The same graph with this contract, in place of any it had."""
+    import onnx
+
+    proto = onnx.load_model_from_string(graph)
+    others = {entry.key: entry.value for entry in proto.metadata_props}
+    onnx.helper.set_model_props(proto, others | {METADATA_KEY: encode_contract(contract)})
+    return bytes(proto.SerializeToString())
 
 
 def _describe(dataset: Path) -> tuple[list[str], dict[str, Any]]:

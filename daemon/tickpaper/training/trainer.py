@@ -50,6 +50,7 @@ class Job:
     say: Callable[[str], None] = _ignore  # progress
     warn: Callable[[str], None] = _ignore
     config: Path | None = None  # -c: whose [features] the inputs may name
+    since_ns: int = 0  # a model on named inputs is scored from then on
 
 
 @dataclass(frozen=True)
@@ -89,13 +90,14 @@ class Trainer(ABC):
     The contracts that it makes have the name of its entry point as their `kind`.
     """
 
-    Params: type[TrainParams] = TrainParams
+    Params: type[Any] = TrainParams
     EvaluateParams: type[Struct] = NoParams  # the keys of `evaluate --set`
     starters: Sequence[Starter] = ()
+    requires: tuple[str, ...] = ("torch", "onnx", "onnxscript")  # the modules that `train` imports
 
     @abstractmethod
     def train(self, job: Job) -> Trained:
-        """Read, split, fit, export and score. By now torch is known to be there, seeded, on one thread."""
+        """Read, split, fit, export and score. By now torch, if required, is seeded and on one thread."""
 
     @abstractmethod
     def evaluate(self, model: Model, job: Job) -> Evaluation:

@@ -3,7 +3,6 @@
 import tomllib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -11,29 +10,34 @@ import numpy as np
 from msgspec import structs
 
 from tickpaper.config.file import read_toml
+from tickpaper.config.retrain import FROM_THE_STRATEGY, check_function, require_modules
 from tickpaper.errors import InputError
-from tickpaper.plugins.loading import params_as_builtins, registered
+from tickpaper.plugins.loading import TRAINERS, params_as_builtins, registered, split_file_kind
 from tickpaper.serving import Contract, Model, load_model
 from tickpaper.storage.outputs import check_output, replacing
+from tickpaper.training.stamping import with_contract
+from tickpaper.training.tables import FunctionTrainer, TableTrainer
 from tickpaper.training.trainer import Evaluation, Job, Trainer
 from tickpaper.units import iso_time
 from tickpaper.validation import as_table, keys_of, read_table, suggest
 
-GROUP = "tickpaper.trainers"
 # The `onnx` strategy serves several kinds. This one has its starter, and scores models with no contract.
 PLAIN_STRATEGY, PLAIN_KIND = "onnx", "mlp"
-TRAIN_EXTRA = ("torch", "onnx", "onnxscript")
 
 
 def kinds() -> list[str]:
-    return list(registered(GROUP))
+    return list(registered(TRAINERS))
 
 
-def find_trainer(kind: str) -> Trainer:
+def find_trainer(kind: str, folder: Path = Path()) -> Trainer:
+    """A relative `file.py:function` is under `folder`."""
+    if in_file := split_file_kind(kind):
+        check_function(path := folder / Path(in_file[0]).expanduser(), in_file[1])
+        return FunctionTrainer(path, in_file[1])
     kind = PLAIN_KIND if kind == PLAIN_STRATEGY else kind
     if kind not in kinds():
-        raise InputError(f"unknown kind of model {kind!r}; {suggest(kind, kinds())}")
-    trainer: Trainer = registered(GROUP)[kind].load()
+        raise InputError(f"unknown kind of model {kind!r}; {suggest(kind, [*kinds(), 'file.py:function'])}")
+    trainer: Trainer = registered(TRAINERS)[kind].load()
     return trainer
 
 
@@ -52,8 +56,7 @@ def read_settings(settings: Sequence[str]) -> dict[str, Any]:
 
 
 def require_train_extra() -> None:
-    if missing := [name for name in TRAIN_EXTRA if not find_spec(name)]:
-        raise InputError(f"training needs {missing[0]}; install it from a clone: pip install '.[train]'")
+    require_modules(Trainer.requires)
 
 
 def _check_inputs(job: Job) -> None:
@@ -65,14 +68,26 @@ def _check_inputs(job: Job) -> None:
 def train(kind: str, job: Job, settings: dict[str, Any], output: Path, notes: Sequence[str] = ()) -> Contract:
     """Fit a model and write it, whole or not at all. `settings` become the job's params."""
     trainer = find_trainer(kind)
+    check_output(output, job.inputs)
+    if job.config and isinstance(trainer, TableTrainer):
+        settings = _keys_in_config(job.config, output, FROM_THE_STRATEGY) | settings
+    content = fit(trainer, kind, job, settings, notes)
+    contract = Model(content).contract
+    assert contract
+    with replacing(output) as file:
+        file.write(content)
+    return contract
+
+
+def fit(trainer: Trainer, kind: str, job: Job, settings: dict[str, Any], notes: Sequence[str] = ()) -> bytes:
+    """The model file, with its contract and card."""
     job = replace(job, params=read_table(settings, trainer.Params, kind, Path()))
     _check_inputs(job)
-    check_output(output, job.inputs)
-    require_train_extra()
-    from tickpaper.training.export import with_contract
-    from tickpaper.training.fitting import prepare_torch
+    require_modules(trainer.requires)
+    if "torch" in trainer.requires:
+        from tickpaper.training.fitting import prepare_torch
 
-    prepare_torch(job)
+        prepare_torch(job)
     trained = trainer.train(job)
     card = structs.replace(
         trained.contract.card,
@@ -80,11 +95,7 @@ def train(kind: str, job: Job, settings: dict[str, Any], output: Path, notes: Se
         inputs=tuple(path.resolve().name for path in job.inputs),
         params=params_as_builtins(job.params, lambda path: path.name),
     )
-    content = with_contract(trained.graph, structs.replace(trained.contract, card=card))
-    contract = Model(content).require(trained.contract.kind)
-    with replacing(output) as file:
-        file.write(content)
-    return contract
+    return with_contract(trained.graph, structs.replace(trained.contract, card=card))
 
 
 def find_model(name: str, inputs: Sequence[Path] = ()) -> Model:

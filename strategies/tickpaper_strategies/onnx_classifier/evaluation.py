@@ -57,6 +57,7 @@ def evaluate(model: Model, job: Job) -> Evaluation:
     with_simple = structs.replace(wanted, names=tuple(dict.fromkeys([*wanted.names, simple])))
     table = read_inputs(job.inputs, with_simple, horizon_s, job.warn, symbol=job.symbol)
     windows, values = window_rows(table, wanted), table[list(wanted.names)].to_numpy()
+    windows = windows[table["time_ns"].to_numpy()[windows[:, -1]] >= job.since_ns]
     table = table.iloc[windows[:, -1]]
     move_bps = table["return_bps"].to_numpy()
     if np.isnan(move_bps).all():

@@ -121,7 +121,7 @@ def _v1_runner(name: str, desk: Fields, opened_ns: OpeningTimes) -> Fields:
 def _from_v1(engine: Fields, opened_ns: OpeningTimes) -> Fields:
     return {
         "state": _pick(engine, "now_ns", "sample_ns", "own_tape", "brakes", "settings", "instruments")
-        | {"ranking": []},
+        | {"ranking": [], "lineages": {}},
         "feeds": {symbol: _v1_feed(listing) for symbol, listing in engine["listings"].items()},
         "runners": {name: _v1_runner(name, desk, opened_ns) for name, desk in engine["desks"].items()},
     }

@@ -271,6 +271,14 @@ class StoredFeed(Record, frozen=True):
     caches: dict[str, Cache]
 
 
+class StoredLineage(Record, frozen=True):
+    since_ns: int
+    model: str | None
+    served_ns: int
+    cutoff_ns: int
+    failing: bool
+
+
 class StoredEngineState(Record, frozen=True):
     now_ns: int
     sample_ns: int
@@ -279,6 +287,7 @@ class StoredEngineState(Record, frozen=True):
     settings: Settings
     instruments: list[Instrument]
     ranking: list[str]
+    lineages: dict[str, StoredLineage]
 
 
 class StoredEngine(Record, frozen=True):

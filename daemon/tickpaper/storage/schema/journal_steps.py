@@ -48,6 +48,8 @@ STEPS = [
     new_tables(
         doubts="""time_ns INTEGER, strategy TEXT, symbol TEXT, kind TEXT, worse_usdt REAL, better_usdt REAL,
             detail TEXT, epoch INTEGER""",
+        models="""time_ns INTEGER, strategy TEXT, sha256 TEXT, trained_from_ns INTEGER,
+            trained_until_ns INTEGER""",
         settlements="time_ns INTEGER, symbol TEXT, rate REAL, mark REAL",
     ),
 ]

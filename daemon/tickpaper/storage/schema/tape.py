@@ -165,6 +165,8 @@ OwnRecord = (
     | events.FundingHistory
     | events.Brake
     | events.Configure
+    | events.NewModel
+    | events.FitFailed
     | events.Command
     | events.Message
 )

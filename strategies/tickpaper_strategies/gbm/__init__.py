@@ -1,0 +1,1 @@
+"""Gradient-boosted trees, by LightGBM. The `onnx` strategy serves them."""
