@@ -85,6 +85,28 @@ def test_a_hedge_is_not_halted_by_one_leg_but_a_wick_in_one_leg_halts_both(hourl
     assert fills[2:] == [("daily_loss", approx(93, abs=0.33)), ("daily_loss", 100)]
 
 
+def test_a_halt_does_not_cap_the_loss_of_a_hedge_whose_path_is_unknown(hourly):
+    falls, rises = (
+        [FLAT, FLAT, candle, (candle[-1],) * 4] for candle in [(100, 101, 85, 85), (100, 105, 99, 105)]
+    )
+    plans = {"ETHUSDT": [LONG], "SOLUSDT": [SHORT]}
+    fills = hourly.run({"ETHUSDT": falls, "SOLUSDT": rises}, plans, "notional = 10000")
+    assert fills[2:] == [("daily_loss", 85), ("daily_loss", 105)]
+
+
+def test_an_order_sent_inside_a_candle_waits_for_the_next_open():
+    bench = Bench(bookless=True)
+    bench.send(events.CandleOpen, SYMBOL, 100.0)
+    bench.wait(60_000)
+    bench.send(events.CandleCloses, (events.Candle(bench.now_ns, "OTHERUSDT", 110.0, 100.0, 110.0),))
+    bench.order("buy", 1)
+    bench.wait(60_000)
+    bench.send(events.Candle, SYMBOL, 110.0, 100.0, 110.0)
+    bench.send(events.CandleOpen, SYMBOL, 111.0)
+    bench.wait(1000)
+    assert [round(price) for _, price, *_ in bench.fills()] == [111]
+
+
 def test_a_ladder_fills_from_the_top_and_only_until_the_halt():
     bench = Bench(bookless=True, limits=Limits(max_daily_loss_pct=3))
     bench.send(events.CandleOpen, SYMBOL, 100.0)

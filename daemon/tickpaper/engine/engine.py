@@ -148,6 +148,8 @@ class Engine:
         last_ns, self.clock.now_ns = self.clock.now_ns, event.time_ns
         match event:
             case events.CandleCloses():
+                for other in self.feeds.values():
+                    other.market.leave_open(event.time_ns)
                 close_candles(
                     [(self.feeds[each.symbol], each) for each in event.candles if each.symbol in self.feeds]
                 )

@@ -25,7 +25,7 @@ class Prices(Struct):
     mid: float = 0.0
     mark: float = 0.0
     valid: bool = False
-    in_candle: bool = False
+    at_open: bool = False
     bid_below: float = 0.0
     ask_above: float = 0.0
     bounce: float = 0.0
@@ -81,7 +81,7 @@ class Market:
         self.time_ns = 0  # of the latest valid book
         self.mid = self.mark = 0.0
         self.valid = False
-        self.in_candle = False  # between an open and its close
+        self.at_open = False  # a candle has opened, and no later price is known of any symbol
         self.bid_below = self.ask_above = 0.0  # how far trades have shown the quotes to be from the price
         self.bounce, self.traded = 0.0, True  # as the latest `CandleOpen` had them
         self.ticker = TickerState()
@@ -171,18 +171,22 @@ class Market:
         return outcome
 
     def open_candle(self, opening: CandleOpen) -> None:
-        self.time_ns, self.valid, self.in_candle = opening.time_ns, True, True
+        self.time_ns, self.valid, self.at_open = opening.time_ns, True, True
         self.mid = self.mark = opening.price
         self.bid_below, self.ask_above = opening.bid_below, opening.ask_above
         self.bounce, self.traded = opening.bounce, opening.traded
         self._process_price(self._pipeline, self._levels, opening.time_ns, opening.price, False)
+
+    def leave_open(self, time_ns: int) -> None:
+        """Another symbol has closed a candle. An order may know of that, so it waits for the next open."""
+        self.at_open &= time_ns == self.time_ns
 
     def stand_at(self, price: float) -> None:
         """For a moment inside a candle, at which orders match and no plug-in runs."""
         self.mid = self.mark = price
 
     def close_candle(self, time_ns: int, price: float) -> None:
-        self.time_ns, self.valid, self.in_candle = time_ns, True, False
+        self.time_ns, self.valid, self.at_open = time_ns, True, False
         self.mid = self.mark = price
         self._process_price(self._pipeline, self._levels, time_ns, price, True)
 
@@ -228,7 +232,7 @@ class Market:
     def restore(self, prices: Prices, book: BookCache | None, features: FeatureCache | None) -> None:
         """Without a cache, the book waits for a snapshot and the features warm up again."""
         self.time_ns, self.mid, self.mark = prices.time_ns, prices.mid, prices.mark
-        self.in_candle, self.bid_below, self.ask_above = prices.in_candle, prices.bid_below, prices.ask_above
+        self.at_open, self.bid_below, self.ask_above = prices.at_open, prices.bid_below, prices.ask_above
         self.bounce, self.traded = prices.bounce, prices.traded
         self.valid = prices.valid and book is not None
         no_book = self._pipeline["book"].copy()

@@ -111,10 +111,11 @@ class RiskMonitor:
         self._set_bands(floors.values())
         return account.halt is not None
 
-    def rooms(self) -> list[float]:
+    def rooms(self, with_halts: bool) -> list[float]:
         """How much more equity can be lost before each halt, and before a liquidation."""
         account, equity = self.account.state, self.margin.equity()
-        rooms = [float(equity - floor) for floor in equity_floors(account, self.limits).values()]
+        floors = equity_floors(account, self.limits).values() if with_halts else ()
+        rooms = [float(equity - floor) for floor in floors]
         return [*rooms, float(self.margin.above_maintenance())] if account.positions else rooms
 
     def restore_bands(self) -> None:

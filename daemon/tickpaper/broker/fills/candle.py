@@ -14,7 +14,7 @@ class CandleFills(FillModel):
     """Orders arrive at an open, and pay an assumed spread and slippage. There is no queue."""
 
     def takes_requests(self) -> bool:
-        return self._market.in_candle
+        return self._market.at_open
 
     def quotes(self) -> tuple[float, float]:
         market, spread_bps = self._market, self._holding.settings.candle_spread_bps

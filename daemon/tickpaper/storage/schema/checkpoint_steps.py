@@ -55,7 +55,7 @@ def _v1_feed(listing: Fields) -> Fields:
     return {
         "state": _pick(state, "history_follows", "funding", "resyncs", "mids") | {"split": _NO_SPLIT},
         "prices": prices
-        | {"in_candle": False, "bid_below": 0.0, "ask_above": 0.0, "bounce": 0.0, "traded": True},
+        | {"at_open": False, "bid_below": 0.0, "ask_above": 0.0, "bounce": 0.0, "traded": True},
         "gates": {name: _v1_plugin(content) for name, content in listing["gates"].items()},
         "caches": _v1_caches(
             book=_pick(market, "bids", "asks", "ticker", "recent_trades") | {"book": pipeline["book"]},

@@ -257,7 +257,7 @@ class StoredPrices(Record, frozen=True):
     mid: float
     mark: float
     valid: bool
-    in_candle: bool
+    at_open: bool
     bid_below: float
     ask_above: float
     bounce: float
