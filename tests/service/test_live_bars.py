@@ -105,8 +105,8 @@ def test_a_bar_is_the_same_live_in_a_replay_of_the_tape_and_in_history(bare_rig)
     bars, rig = BarRig(bare_rig, "EchoAll"), bare_rig
     bars.start()
     bars.close_a_bar()
-    bars.close_a_bar()
-    rig.until(lambda: rig.rows("signals"))
+    whole_ns = bars.close_a_bar()  # the first that the daemon hears from its start
+    rig.until(lambda: any(str(whole_ns) in row["reason"] for row in rig.rows("signals")))
     sampled_ns = bars.close_a_bar()  # at a multiple of five minutes, and the sample is 15 s away
     time.sleep(1.2)
     assert not any(str(sampled_ns) in row["reason"] for row in rig.rows("signals"))
