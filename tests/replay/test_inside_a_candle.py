@@ -94,6 +94,13 @@ def test_a_halt_does_not_cap_the_loss_of_a_hedge_whose_path_is_unknown(hourly):
     assert fills[2:] == [("daily_loss", 85), ("daily_loss", 105)]
 
 
+def test_two_longs_are_not_halted_by_lows_that_may_not_have_met(hourly):
+    dips = [FLAT, FLAT, (100, 101, 94, 100), FLAT]
+    plans = {"ETHUSDT": [LONG], "SOLUSDT": [LONG]}
+    hourly.run({"ETHUSDT": dips, "SOLUSDT": dips}, plans, "notional = 10000")
+    assert (hourly.account.standing, hourly.account.equity) == ("trading", 10_000)
+
+
 def test_an_order_sent_inside_a_candle_waits_for_the_next_open():
     bench = Bench(bookless=True)
     bench.send(events.CandleOpen, SYMBOL, 100.0)

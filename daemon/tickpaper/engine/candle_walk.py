@@ -1,9 +1,8 @@
 """One account through the candles that close together, meeting each level in the order that the price would.
 
 The price goes from the open to one extreme, then to the other, then to the close. The extreme that hurts
-the account comes first. All its symbols move at once, so that a hedge is never judged by one leg. For a
-hedge that path is invented, and halting on it would cap just the candles that end badly, so its halts wait
-for the close.
+the account comes first. All its symbols move at once, so that a hedge is never judged by one leg. That
+joint path is invented, and halts on it would favour hedges and punish the rest, so they wait for the close.
 """
 
 from collections.abc import Sequence
@@ -15,7 +14,7 @@ from tickpaper.engine.trader import Trader
 from tickpaper.events import Candle
 
 JUST_PAST = 1e-7  # of a leg, so that rounding never leaves the price short of a limit
-LEAST_HEDGE = 0.1  # of the larger side's range in USDT, for the smaller side to count
+DOMINANT = 0.9  # with this share of all the positions' ranges in USDT, one symbol's path is the account's
 
 
 def close_candle(feed: SymbolFeed, candle: Candle) -> None:
@@ -145,7 +144,7 @@ class CandleWalk:
 
     def _first_limit(self, goal: float) -> float | None:
         self._stand_at(goal)
-        with_halts = not self._is_hedged()
+        with_halts = self._is_path_known()
         rooms_there = self._monitor.rooms(with_halts)
         if min(rooms_there, default=1) > 0 and goal == self._along:
             return None
@@ -157,13 +156,12 @@ class CandleWalk:
         ]
         return self._along + min(*parts, 1) * (goal - self._along) if parts else None
 
-    def _is_hedged(self) -> bool:
+    def _is_path_known(self) -> bool:
         ranges = [
-            float(each.orders.holding.position) * (each.candle.high - each.candle.low)
+            abs(float(each.orders.holding.position)) * (each.candle.high - each.candle.low)
             for each in self._symbols
         ]
-        longs, shorts = sum(each for each in ranges if each > 0), -sum(each for each in ranges if each < 0)
-        return min(longs, shorts) > LEAST_HEDGE * max(longs, shorts)
+        return max(ranges) >= DOMINANT * sum(ranges)
 
     def _review(self) -> None:
         held = [symbol for symbol in self._symbols if symbol.orders.holding.position]
