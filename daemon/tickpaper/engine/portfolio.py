@@ -88,9 +88,9 @@ class PortfolioHost:
             elif self.guard.plugin:
                 self._rebalancer.hear(wishes, source)
 
-    def tell(self, hook: str, *arguments: object) -> None:
-        if portfolio := self.guard.plugin:
-            self.guard.call(getattr(portfolio, hook), *arguments)
+    def tell(self, hook: str, *arguments: object) -> Any:
+        portfolio = self.guard.plugin
+        return self.guard.call(getattr(portfolio, hook), *arguments) if portfolio else None
 
     def on_message(self, text: str) -> None:
         self._rebalancer.hear_nothing("on_message of all")  # a message that is sent again is meant again
@@ -198,8 +198,8 @@ class _Member(Strategy):
     def after_close(self) -> None:
         self._host.after_close()
 
-    def on_fill(self, fill: Fill) -> None:
-        self._host.tell("on_fill", fill)
+    def on_fill(self, fill: Fill) -> Any:
+        return self._host.tell("on_fill", fill)
 
     def on_gap(self) -> None:
         self._host.tell("on_gap")

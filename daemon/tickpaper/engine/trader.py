@@ -260,7 +260,9 @@ class Trader:
 
     def after_matching(self, fill: Fill) -> None:
         if (strategy := self.guard.plugin) is not None:
-            self.guard.call(strategy.on_fill, fill)
+            given: object = self.guard.call(strategy.on_fill, fill)
+            if isinstance(given, Signal | Quotes | dict):
+                self.report("invalid_signal", "on_fill cannot give a wish; return it from the next hook")
 
     # What the plug-in may ask.
 

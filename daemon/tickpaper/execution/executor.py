@@ -307,7 +307,8 @@ class Executor:
         return wake_ns
 
     def _refuse_malformed(self, given: object) -> None:
-        self._check.refuse_and_count(Refusal("invalid_signal", repr(given)[:200]))
+        wanted = "a Signal with an exposure from -1 to 1, or Quotes, with finite prices and sizes above 0"
+        self._check.refuse_and_count(Refusal("invalid_signal", f"{given!r:.200} is not {wanted}"))
 
     def _journal(self, signal: Signal, place: int, held_back_by: str) -> None:
         state = self.state

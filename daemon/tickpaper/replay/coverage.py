@@ -8,7 +8,7 @@ from tickpaper.data.readers import Warn
 from tickpaper.engine.runner import StrategyRunner
 from tickpaper.errors import InputError
 from tickpaper.plugins.inputs import sources_of
-from tickpaper.plugins.inspection import undeclared_columns
+from tickpaper.plugins.inspection import idle_hooks, undeclared_columns
 from tickpaper.replay.run import Run
 
 
@@ -44,6 +44,8 @@ def check_coverage(run: Run, catalogue: Catalogue, book_symbols: set[str], warn:
     for key, plugin in run.plugins.items():
         if columns := undeclared_columns(plugin):
             warn(f"{key} gets NaN for {', '.join(columns)}, unless its BarNeed lists that under `columns`")
+        for reason in idle_hooks(plugin):
+            warn(f"{key} has a hook that is never called: {reason}")
     return traded
 
 
@@ -63,6 +65,10 @@ def _reasons_for_idling(runner: StrategyRunner, run: Run) -> Iterator[str]:
     named = getattr(run.plugins[f"strategies.{runner.name}"], "named_symbols", ())
     if missing := [symbol for symbol in named if symbol not in runner.traders]:
         yield f"{runner.name} has signals for {', '.join(missing):.200}, which this replay does not trade"
+    elif named and not runner.account.state.orders:
+        yield f"{runner.name} placed no order; check that its signals' times fall inside the input"
+    if count := runner.account.state.refusals.get("invalid_signal"):
+        yield f"{runner.name} gave {count:,} invalid answer(s), all ignored; see `export STATE refusals`"
     needs, has_book = run.plugins[f"strategies.{runner.name}"].bar_needs, not run.engine.settings.bookless
     for symbol in runner.traders:
         feed = run.engine.feeds[symbol]

@@ -89,7 +89,8 @@ class Run:
             )
         if keys := self.needing_a_book():
             mend = (
-                'replay a tape, choose other strategies with --strategy, or set features = "bars" on a gate'
+                'replay a tape, choose other strategies with --strategy, or set features = "bars" on a gate. '
+                "A plug-in of your own needs `bars`, or `price_only = True`"
             )
             raise InputError(f"candles have no order book, and {', '.join(keys)} cannot do without; {mend}")
         needs = [(key, need) for key, plugin in self.plugins.items() for need in plugin.bar_needs]
