@@ -169,6 +169,13 @@ def test_bets_that_overlap_or_are_dwarfed_count_for_little():
     assert count_independent(np.array([*apart, (1000, 2000, 3)], BET)) < 2
 
 
+def test_a_second_leg_adds_no_bets_even_if_it_fills_a_little_later():
+    leg = [(100 * n, 100 * n + length, 1) for n, length in enumerate([9, 9, 9, 89] * 5)]
+    hedge = [(opened + 1, closed + 1, size) for opened, closed, size in leg]
+    kish = (5 * (3 * 10 + 90)) ** 2 / (5 * (3 * 10**2 + 90**2))
+    assert count_independent(np.array(leg + hedge, BET)) == approx(kish)
+
+
 def test_controls_on_a_real_tape(shared_data, tmp_path):
     tapes = shared_data / "tapes"
     config = "[strategies.coin]\nkind = 'random'\nevery_s = 2\n[strategies.hold]\nkind = 'hold'"

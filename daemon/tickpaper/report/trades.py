@@ -63,11 +63,16 @@ def bets(fills: Rows, end_ns: int) -> Rows:
 
 def count_independent(all_bets: Rows) -> float:
     """Bets held at the same time count once, and a few large or long ones outweigh many small ones."""
-    apart, free_ns = 0, 0
     by_end = all_bets[np.argsort(all_bets["closed"], kind="stable")]
-    for opened_ns, closed_ns in zip(by_end["opened"].tolist(), by_end["closed"].tolist(), strict=True):
+    firsts, free_ns = [], -1
+    spans = zip(by_end["opened"].tolist(), by_end["closed"].tolist(), strict=True)
+    for index, (opened_ns, closed_ns) in enumerate(spans):
         if opened_ns >= free_ns:
-            apart, free_ns = apart + 1, closed_ns
-    risk = all_bets["size"] ** 2 * (all_bets["closed"] - all_bets["opened"] + 1)
-    # Kish's effective sample size, with each bet weighted by the variance that it brings.
-    return min(float(apart), float(risk.sum() ** 2 / np.sum(risk**2))) if apart else 0.0
+            firsts.append(index)
+            free_ns = closed_ns
+    if not firsts:
+        return 0.0
+    # Every bet up to the next first overlaps this one, as a pair's second leg does, and is pooled with it.
+    risk = np.add.reduceat(by_end["size"] ** 2 * (by_end["closed"] - by_end["opened"] + 1), firsts)
+    # Kish's effective sample size, with each pool weighted by the variance that it brings.
+    return min(float(len(firsts)), float(risk.sum() ** 2 / np.sum(risk**2)))
