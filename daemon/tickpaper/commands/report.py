@@ -62,9 +62,11 @@ def _print_summary(found: "Report") -> None:
     print(wording.headline(found), end="\n\n")
     print_table(*summary.verdicts(found), text_columns=2)
     print("", *summary.explanations(found), "", sep="\n")
-    for table in (summary.money, summary.trading):
-        print_table(*table(found))
-        print()
+    for table in (summary.money, summary.quoting, summary.legs, summary.trading):
+        header, rows = table(found)
+        if rows:
+            print_table(header, rows)
+            print()
     return print(*summary.footnotes(found), sep="\n")
 
 

@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tickpaper.report import trades
 from tickpaper.report.records import Floats, Records, Times, level_at
-from tickpaper.units import NEVER, SECOND
+from tickpaper.units import SECOND
 
 
 @dataclass(frozen=True)
@@ -37,13 +38,20 @@ class Activity:
         self.settlements = records.settlements.of("", symbol)
         self.trips = trades.round_trips(self.fills, self.funding)
         self.bets = trades.bets(self.fills, end_ns)
-        first_ready = self.signals["time"][self.signals["ready"]][:1]
-        self.began_ns = int(min([*first_ready, *self.fills["time"][:1]], default=NEVER))
+        self.began_ns = records.began_ns(strategy, symbol)
         self.timed = len(np.unique(self.signals["exposure"][self.signals["ready"]])) > 1 or len(self.bets) > 1
-        self.idle = [(-1, self.began_ns), *records.stops.idle(strategy)]
+        self._idle = [(-1, self.began_ns), *records.stops.idle(strategy)]
 
     def position_at(self, when: Times) -> Floats:
         return level_at(self.fills["time"], self.fills["position"], when)
+
+    def could_trade(self, when: Times) -> NDArray[np.bool_]:
+        """Not while it was stopped and flat, or that would pass for a choice to stay out."""
+        free = np.ones(len(when), bool)
+        for from_ns, to_ns in self._idle:
+            free &= (when < from_ns) | (when > to_ns)
+        free |= self.position_at(when) != 0
+        return free
 
 
 def inside_steps(grid: Times) -> Times:

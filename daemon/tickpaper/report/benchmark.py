@@ -1,5 +1,7 @@
 """What the market alone would have paid a strategy: coins, held at its own size, with their funding."""
 
+from dataclasses import dataclass
+
 import numpy as np
 from scipy import fft
 
@@ -7,24 +9,38 @@ from tickpaper.report.activity import Activity, Window, inside_steps
 from tickpaper.report.records import Floats, Times, level_at, total_at
 
 
+@dataclass
+class MarketPart:
+    """The paths are of PnL, with a value for each moment of the grid."""
+
+    path: Floats
+    from_prices: Floats  # the same without funding
+    sides: Floats  # its total, for long positions and for short ones
+    bought: float  # the value of what it holds, when bought
+
+
+def by_side(amounts: Floats) -> Floats:
+    """Two rows that add up to the amounts: what is long, and what is short."""
+    return np.stack([np.maximum(amounts, 0), np.minimum(amounts, 0)])
+
+
 class Benchmark:
     """The paths are of PnL, with a value for each moment of the grid."""
 
-    def __init__(self, window: Window, grid: Times) -> None:
-        self._window, self._grid = window, grid
-        self.holding, self.average, self.average_from_prices = np.zeros((3, len(grid)))
-        self.shifted = np.zeros(len(grid) - 1)  # what its exposures would have made at other times
-        self.bought = 0.0  # the value of its average position, at the start
+    def __init__(self, window: Window, grid: Times, is_portfolio: bool) -> None:
+        self._window, self._grid, self._is_portfolio = window, grid, is_portfolio
+        self.holding = np.zeros(len(grid))
+        self.average = MarketPart(np.zeros(len(grid)), np.zeros(len(grid)), np.zeros(2), 0.0)
+        self.shifted = np.zeros(
+            len(grid) - 1
+        )  # what its exposures would have made at other times, less the mean
 
     def add(self, activity: Activity, mids: Floats) -> None:
-        """Steps spent stopped and flat are left out, or they would pass for a choice to stay out."""
         grid, inside = self._grid, inside_steps(self._grid)
         position = activity.position_at(inside)
-        counted = np.ones(len(inside), bool)
-        for from_ns, to_ns in activity.idle:
-            counted &= (inside < from_ns) | (inside > to_ns) | (position != 0)
+        counted = activity.could_trade(inside)
         moves = np.diff(mids) * counted
-        per_coin = moves + np.diff(_funding_per_coin(activity, grid)) * counted
+        per_coin = moves + np.diff(funding_per_coin(activity, grid)) * counted
         if not per_coin.any():
             return
         coins, value = _full_size(activity, inside)
@@ -34,14 +50,18 @@ class Benchmark:
         exposure, earned = position / coins, coins * per_coin
         # Averaged over the steps in which the price moved, so that a long outage does not outweigh them.
         average = float(exposure[per_coin != 0].mean())
-        self.bought += abs(average) * float(value[first])
-        self.average[1:] += average * np.cumsum(earned)
-        self.average_from_prices[1:] += average * np.cumsum(coins * moves)
+        self.average.bought += abs(average) * float(value[first])
+        self.average.sides += by_side(exposure[per_coin != 0]).mean(axis=1) * earned.sum()
+        self.average.path[1:] += average * np.cumsum(earned)
+        self.average.from_prices[1:] += average * np.cumsum(coins * moves)
+        if self._is_portfolio:
+            # It may hold a symbol once in years, so that number of coins means nothing at other times.
+            exposure, earned = position * mids[:-1], per_coin / mids[:-1]
         exposure, earned = exposure[counted], earned[counted]
         shifted = fft.irfft(np.conj(fft.rfft(exposure)) * fft.rfft(earned), len(earned))
         # Symbols may differ in their counted steps, so each is shifted by the same share of its own.
         shifted = shifted[np.arange(len(counted)) * len(shifted) // len(counted)]
-        self.shifted += shifted - shifted.mean() + average * earned.sum()
+        self.shifted += shifted - shifted.mean()
 
 
 def _full_size(activity: Activity, when: Times) -> tuple[Floats, Floats]:
@@ -62,7 +82,7 @@ def _full_size(activity: Activity, when: Times) -> tuple[Floats, Floats]:
     return np.ones(len(when)), np.zeros(len(when))
 
 
-def _funding_per_coin(activity: Activity, when: Times) -> Floats:
+def funding_per_coin(activity: Activity, when: Times) -> Floats:
     """What holding one coin had received by each moment.
 
     Before the first settlement in the journal, which older versions did not record, only those that the

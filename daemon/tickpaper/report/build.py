@@ -19,6 +19,7 @@ from tickpaper.report.records import Records, during, total_at
 from tickpaper.report.results import (
     REPORT_FORMAT,
     Caveat,
+    Curves,
     Epoch,
     Gaps,
     HealthPoint,
@@ -27,6 +28,7 @@ from tickpaper.report.results import (
     Report,
     StrategyReport,
 )
+from tickpaper.report.shapes import LegTally, QuoteTally
 from tickpaper.report.study import study
 from tickpaper.report.tally import Tally
 from tickpaper.report.verdict import judge
@@ -42,16 +44,24 @@ INCIDENTS_LISTED = 25
 class Examination:
     """Everything that is measured over one stretch of a strategy's history."""
 
-    def __init__(self, stretch: Stretch, bar_interval: str, records: Records) -> None:
+    def __init__(self, stretch: Stretch, bar_interval: str, candle_interval: str, records: Records) -> None:
         self.window = stretch.window
         self.tally = Tally(self.window, records)
-        self._response = PriceResponse(self.window, INTERVALS_NS.get(bar_interval, 0))
+        self._response = PriceResponse(self.window, INTERVALS_NS.get(bar_interval or candle_interval, 0))
+        self._quotes = QuoteTally(self.tally, INTERVALS_NS.get(candle_interval, 0))
+        self._legs = LegTally(self.tally) if self.tally.is_portfolio else None
         self._starting_equity = stretch.starting_equity
         self._records = records
 
     def add(self, activity: Activity, prices: Prices) -> None:
         self.tally.add(activity, prices)
         self._response.add(activity, prices)
+        self._quotes.add(activity, prices)
+        if self._legs:
+            self._legs.add(activity, prices)
+
+    def curves(self) -> Curves:
+        return performance.curves(self.tally, self._legs.paths if self._legs else None)
 
     def findings(self, trials: int, caveats: list[Caveat]) -> dict[str, Any]:
         """The fields of a `Period`."""
@@ -69,6 +79,8 @@ class Examination:
             "end_ns": window.end_ns,
             "months": tally.months(),
             "breakdown": tally.breakdown(),
+            "quoting": self._quotes.result(),
+            "legs": self._legs.result() if self._legs else None,
             "comparisons": performance.comparisons(tally),
             "performance": performance.performance(tally, self._starting_equity, samples["equity"] - paid_in),
             "trading": tally.trading(),
@@ -100,8 +112,7 @@ def build_report(journal: Journal, only: Sequence[str] = (), trials: int = 1) ->
         records, candles = Records(db), facts.get("candle_interval", "")
         examined = {
             name: [
-                Examination(stretch, history.bar_interval or candles, records)
-                for stretch in history.stretches
+                Examination(stretch, history.bar_interval, candles, records) for stretch in history.stretches
             ]
             for name, history in histories.items()
         }
@@ -140,7 +151,7 @@ def _strategy(
         bar_interval=history.bar_interval,
         epochs=epochs,
         health=health,
-        curves=performance.curves(examined[0].tally),
+        curves=examined[0].curves(),
     )
 
 

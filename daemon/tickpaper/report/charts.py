@@ -18,7 +18,7 @@ from tickpaper.report.drawing import (
     legend_above,
     zero_line,
 )
-from tickpaper.report.results import ConfidenceBand, HealthPoint, Period, StrategyReport
+from tickpaper.report.results import ConfidenceBand, Curves, HealthPoint, Period, Quoting, StrategyReport
 
 MARKOUT_LINES = {
     "signals": ("signals", ACCENT),
@@ -54,7 +54,20 @@ def waterfall(figure: Figure, period: Period) -> str:
         for part, label in wording.PARTS.items()
         if part not in wording.RARE_PARTS or getattr(period.breakdown, part)
     }
-    values = [*amounts.values(), period.net_pnl]
+    _draw_parts(figure, amounts, period.net_pnl)
+    return "The parts of the net PnL"
+
+
+@chart
+def quoting(figure: Figure, parts: Quoting, net_pnl: float) -> str:
+    _draw_parts(
+        figure, {label: getattr(parts, part) for part, label in wording.QUOTING_PARTS.items()}, net_pnl
+    )
+    return "The spread that its quotes earned, and what became of it"
+
+
+def _draw_parts(figure: Figure, amounts: dict[str, float], net_pnl: float) -> None:
+    values = [*amounts.values(), net_pnl]
     starts = [*accumulate(values[:-2], initial=0.0), 0.0]
     colours = [*(GAIN if value > 0 else LOSS for value in amounts.values()), ACCENT]
     axes = figure.subplots()
@@ -70,7 +83,32 @@ def waterfall(figure: Figure, period: Period) -> str:
     axes.tick_params("y", labelcolor=INK, grid_linewidth=0)
     axes.locator_params("x", nbins=5)
     axes.set_xlabel("USDT")
-    return "The parts of the net PnL"
+
+
+@chart
+def inventory(figure: Figure, curves: Curves) -> str:
+    axes = figure.subplots()
+    times = np.array(curves.time_ns, "datetime64[ns]")
+    for label, held, colour in (("long", curves.most_long, GAIN), ("short", curves.most_short, LOSS)):
+        axes.fill_between(times, held, step="pre", color=colour, alpha=0.55, linewidth=0, label=label)
+    zero_line(axes)
+    axes.set(ylabel="USDT", xmargin=0)
+    legend_above(axes)
+    return "The value held long and short over time"
+
+
+@chart
+def legs(figure: Figure, curves: Curves) -> str:
+    axes = figure.subplots()
+    times = np.array(curves.time_ns, "datetime64[ns]")
+    zero_line(axes)
+    axes.plot(times, np.array(curves.long_pnl), color=GAIN, linewidth=1.1, label="long")
+    axes.plot(times, np.array(curves.short_pnl), color=LOSS, linewidth=1.1, label="short")
+    axes.plot(times, curves.net_pnl, color=ACCENT, linewidth=1.8, label="net PnL")
+    axes.plot(times, curves.market, color=MUTED, linewidth=0.9, label="market's part")
+    axes.set(ylabel="USDT", xmargin=0)
+    legend_above(axes)
+    return "The PnL of the long and the short leg, and the market's part, over time"
 
 
 @chart

@@ -64,18 +64,30 @@ def performance(tally: Tally, starting_equity: float, sampled_equity: Floats) ->
 
 def comparisons(tally: Tally) -> Comparisons:
     """Random timing is every circular shift of the strategy's own exposures, charged its own costs."""
-    market = tally.benchmark
+    holding, average = float(tally.benchmark.holding[-1]), float(tally.market.path[-1])
+    shifted = tally.benchmark.shifted + average
     earned = float(tally.from_prices[-1]) + tally.parts["funding"]
-    middle, low, high = (np.quantile(market.shifted, [0.5, 0.025, 0.975]) + tally.net_pnl - earned).tolist()
-    beaten = float(np.mean(market.shifted < earned)) if tally.timed and market.shifted.any() else None
-    holding, average = float(market.holding[-1]), float(market.average[-1])
+    middle, low, high = (np.quantile(shifted, [0.5, 0.025, 0.975]) + tally.net_pnl - earned).tolist()
+    beaten = float(np.mean(shifted < earned)) if tally.timed and shifted.any() else None
     return Comparisons(holding, average, Interval(middle, low, high), beaten)
 
 
-def curves(tally: Tally) -> Curves:
+def curves(tally: Tally, leg_paths: Floats | None) -> Curves:
     net = tally.net
     kept = np.linspace(0, len(net) - 1, min(len(net), CURVE_POINTS)).round().astype(int)
     path = tally.excursions.around(net)
     deepest = np.minimum.reduceat(path - np.maximum.accumulate(path), kept * (len(path) - 1) // kept[-1])
-    paths = (net[kept], tally.from_prices[kept], tally.benchmark.holding[kept], deepest)
-    return Curves(tally.grid[kept].tolist(), *(path.round(4).tolist() for path in paths))
+    # The most since the point before, so that thinning hides no peak of the inventory.
+    most = np.maximum.reduceat(np.abs(tally.held), kept[:-1], axis=1)
+    paths = {
+        "net_pnl": net[kept],
+        "before_costs": tally.from_prices[kept],
+        "holding": tally.benchmark.holding[kept],
+        "drawdown": deepest,
+        "most_long": np.append(most[0, 0], most[0]),
+        "most_short": 0.0 - np.append(most[1, 0], most[1]),
+        "market": tally.market.path[kept],
+    }
+    if leg_paths is not None:
+        paths |= {"long_pnl": leg_paths[0, kept], "short_pnl": leg_paths[1, kept]}
+    return Curves(tally.grid[kept].tolist(), **{name: path.round(4).tolist() for name, path in paths.items()})

@@ -1,5 +1,6 @@
 """The journal's long tables as arrays, one for each strategy in each symbol."""
 
+import json
 import re
 import sqlite3
 from collections import defaultdict
@@ -14,6 +15,7 @@ from numpy.typing import NDArray
 
 from tickpaper.report.stops import Stops
 from tickpaper.rows import WARMING_UP
+from tickpaper.units import NEVER
 
 Rows = NDArray[Any]
 Floats = NDArray[np.float64]
@@ -66,6 +68,7 @@ FILLS = Query(
             "iif(o.trigger_price IS NULL AND t.purpose != 'split', coalesce(o.mid, 0), 0)",
         ),
         "maker": ("?", "liquidity = 'maker'"),
+        "quote": ("?", "o.purpose IS 'quote'"),
     },
 )
 RESTING = Query(
@@ -125,10 +128,25 @@ class Records:
         self.refusals = Table(db, REFUSALS)
         self.blockers = list(blockers)
         self.stops = Stops(db)
+        self.portfolios = _portfolios(db)
+        self._portfolios_began_ns = {
+            name: min((self._first_act_ns(name, symbol) for symbol in symbols), default=NEVER)
+            for name, symbols in self.portfolios.items()
+        }
 
     def traders(self) -> set[tuple[str, str]]:
-        """Each strategy and symbol in which something happened."""
-        return {*self.signals.groups, *self.fills.groups, *self.refusals.groups}
+        """Each strategy and symbol in which something happened, or which a portfolio passed over."""
+        offered = ((name, symbol) for name, symbols in self.portfolios.items() for symbol in symbols)
+        every = {*self.signals.groups, *self.fills.groups, *self.refusals.groups, *offered}
+        return {(name, symbol) for name, symbol in every if symbol}
+
+    def began_ns(self, strategy: str, symbol: str) -> int:
+        """When it was first able to trade there. A portfolio decides on all its symbols at once."""
+        return self._portfolios_began_ns.get(strategy) or self._first_act_ns(strategy, symbol)
+
+    def _first_act_ns(self, strategy: str, symbol: str) -> int:
+        signals, fills = self.signals.of(strategy, symbol), self.fills.of(strategy, symbol)
+        return int(min([*signals["time"][signals["ready"]][:1], *fills["time"][:1]], default=NEVER))
 
     def mids(self) -> Iterator[tuple[str, Rows]]:
         """One symbol at a time, so that memory does not grow with their number."""
@@ -142,6 +160,17 @@ class Records:
             yield symbol, np.frombuffer(points, MID)
         for symbol in sorted(unseen):
             yield symbol, np.zeros(0, MID)
+
+
+def _portfolios(db: sqlite3.Connection) -> dict[str, set[str]]:
+    """The symbols that each portfolio could choose from."""
+    found: dict[str, set[str]] = {}
+    query = "SELECT strategy, settings FROM epochs WHERE json_extract(settings, '$.strategy.is_portfolio')"
+    if epochs := db.execute(query).fetchall():
+        every = [symbol for (symbol,) in db.execute("SELECT DISTINCT symbol FROM mids")]
+        for name, settings in epochs:
+            found.setdefault(name, set()).update(json.loads(settings)["strategy"].get("symbols") or every)
+    return found
 
 
 def during(times: Times, start_ns: int, end_ns: int) -> slice:

@@ -80,6 +80,37 @@ class Breakdown(Struct):
     mark_to_mid: float
 
 
+class Quoting(Struct):
+    """The fills of quotes. The parts from `spread_earned` to `other` sum to the net PnL."""
+
+    fills: int
+    traded: float
+    horizon_s: float
+    spread_earned: float
+    adverse_selection: float
+    inventory: float
+    fees: float
+    funding: float
+    other: float
+    most_long: float
+    most_short: float
+
+
+class Leg(Struct):
+    net_pnl: float
+    market: float
+    beyond_market: float
+    mean_exposure: float
+
+
+class Legs(Struct):
+    """A portfolio's long positions and its short ones. With `other`, they sum to the net PnL."""
+
+    long: Leg
+    short: Leg
+    other: float
+
+
 class Comparisons(Struct):
     holding: float
     average_exposure: float
@@ -149,13 +180,18 @@ class HealthPoint(Struct):
 
 
 class Curves(Struct):
-    """Cumulative PnL and the drawdown, thinned for drawing."""
+    """Cumulative PnL, the drawdown and the value held, thinned for drawing. Only a portfolio has legs."""
 
     time_ns: list[int]
     net_pnl: list[float]
     before_costs: list[float]
     holding: list[float]
     drawdown: list[float]
+    most_long: list[float]
+    most_short: list[float]
+    market: list[float]
+    long_pnl: list[float] | None = None
+    short_pnl: list[float] | None = None
 
 
 class Period(Judgement, kw_only=True):
@@ -165,6 +201,8 @@ class Period(Judgement, kw_only=True):
     end_ns: int
     months: dict[str, float]
     breakdown: Breakdown
+    quoting: Quoting | None
+    legs: Legs | None
     comparisons: Comparisons
     performance: Performance
     trading: Trading

@@ -45,6 +45,27 @@ def money(report: Report) -> Table:
     ]
 
 
+def quoting(report: Report) -> Table:
+    return ["strategy", *wording.QUOTING_PARTS.values()], [
+        [name, *(signed(getattr(period.quoting, part)) for part in wording.QUOTING_PARTS)]
+        for name, period in _periods(report)
+        if period.quoting
+    ]
+
+
+def legs(report: Report) -> Table:
+    return ["portfolio's leg", "mean exposure", "net PnL", "market's part", "beyond market"], [
+        [
+            f"{name}, {side}",
+            signed(leg.mean_exposure, 0),
+            *map(signed, (leg.net_pnl, leg.market, leg.beyond_market)),
+        ]
+        for name, period in _periods(report)
+        if period.legs
+        for side, leg in (("long", period.legs.long), ("short", period.legs.short))
+    ]
+
+
 def trading(report: Report) -> Table:
     header = ["strategy", "round trips", "won", "profit factor", "drawdown", "Sharpe", "break-even fee"]
     return header, [
@@ -65,6 +86,8 @@ def explanations(report: Report) -> Iterator[str]:
     for name, strategy in report.strategies.items():
         standing = "" if strategy.standing == "trading" else f" ({strategy.standing})"
         yield f"{name}{standing}: {wording.finding(strategy)}"
+        if strategy.quoting:
+            yield f"  {wording.per_fill(strategy.quoting)}"
         yield from (f"  {caution}" for caution in wording.cautions(strategy))
 
 

@@ -2,12 +2,14 @@
 
 import math
 from collections import defaultdict
+from functools import cached_property
 
 import numpy as np
 
 from tickpaper.report import trades
 from tickpaper.report.activity import Activity, Window, inside_steps
-from tickpaper.report.benchmark import Benchmark
+from tickpaper.report.basket import Basket
+from tickpaper.report.benchmark import Benchmark, MarketPart, by_side
 from tickpaper.report.excursions import Excursions
 from tickpaper.report.prices import Prices
 from tickpaper.report.records import Floats, Records, Rows, Times, during, level_at, total_at
@@ -32,8 +34,10 @@ class Tally:
         self.grid: Times = np.concatenate([[window.start_ns], inside, [window.end_ns]])
         self.at_mid = _from_zero(total_at(records.liquidations.of(window.strategy), self.grid))
         self.from_prices = np.zeros(len(self.grid))
-        self.gross = np.zeros(len(self.grid) - 1)  # the value held during each step
-        self.benchmark = Benchmark(window, self.grid)
+        self.held = np.zeros((2, len(self.grid) - 1))  # the value during each step: long, and short
+        self.is_portfolio = window.strategy in records.portfolios
+        self.benchmark = Benchmark(window, self.grid, self.is_portfolio)
+        self._basket = Basket(self.grid) if self.is_portfolio else None
         self.excursions = Excursions(self.grid)
         self.mean_net_exposure = 0.0
         self.timed = False  # whether it did anything but hold
@@ -56,11 +60,13 @@ class Tally:
         self.at_mid += net
         self.from_prices += from_prices
         exposure = activity.position_at(inside_steps(grid)) * mids[:-1]
-        self.gross += np.abs(exposure)
+        self.held += by_side(exposure)
         self.mean_net_exposure += float(exposure.mean())
         self._open_value += abs(float(value[-1]))
         self._began_ns = min(self._began_ns, activity.began_ns)
         self.benchmark.add(activity, mids)
+        if self._basket:
+            self._basket.add(activity, mids)
         self.excursions.add(activity, prices, value - paid)
 
         fills = fills[during(fills["time"], window.start_ns, window.end_ns)]
@@ -80,6 +86,16 @@ class Tally:
         bets["opened"] = np.maximum(bets["opened"], window.start_ns)
         bets["closed"] = np.minimum(bets["closed"], window.end_ns)
         self._bets.append(bets)
+
+    @cached_property
+    def market(self) -> MarketPart:
+        """What is not to the strategy's credit. Whatever only holds is its own benchmark."""
+        return self._basket.market_part() if self._basket and self.timed else self.benchmark.average
+
+    @property
+    def gross(self) -> Floats:
+        gross: Floats = self.held[0] - self.held[1]
+        return gross
 
     @property
     def net_pnl(self) -> float:
@@ -115,14 +131,14 @@ class Tally:
         return -sum(self.parts[part] for part in parts) / traded if traded else None
 
     def evidence(self) -> Evidence:
-        window, market, ratio = self.window, self.benchmark, self.excursions.variance_ratio
+        window, market, ratio = self.window, self.market, self.excursions.variance_ratio
         net, from_prices = np.diff(self.net), np.diff(self.from_prices)
-        beyond = net - np.diff(market.average), from_prices - np.diff(market.average_from_prices)
+        beyond = net - np.diff(market.path), from_prices - np.diff(market.from_prices)
         cost_rate = max(self.cost_rate("spread", "depth", "fees") or 0.0, 0.0)
         return Evidence(
             self.net_pnl,
             variance_of_total(net, from_prices, ratio),
-            self.net_pnl - float(market.average[-1]),
+            self.net_pnl - float(market.path[-1]),
             # The benchmark gets its coins for free, so trailing it by their cost shows nothing.
             variance_of_total(*beyond, ratio) + (market.bought * cost_rate) ** 2,
             trades.count_independent(np.concatenate(self._bets)),

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from tickpaper.report.results import Caveat, Interval, Judgement, Period, Report
+from tickpaper.report.results import Caveat, Interval, Judgement, Period, Quoting, Report
 from tickpaper.report.stops import STOPPED, stop_flags
 from tickpaper.report.verdict import FURTHEST_FORECAST, MIN_BETS_TO_FORECAST, why_withheld
 from tickpaper.units import SECOND, iso_time
@@ -17,6 +17,14 @@ PARTS = {
     "funding": "funding",
     "liquidation": "liquidation",
     "mark_to_mid": "mark less mid",
+}
+QUOTING_PARTS = {
+    "spread_earned": "spread earned",
+    "adverse_selection": "adverse selection",
+    "inventory": "inventory",
+    "fees": "fees",
+    "funding": "funding",
+    "other": "other",
 }
 RARE_PARTS = ("liquidation", "mark_to_mid")
 APPROXIMATE = "Fills are estimated from candles, so the spread, the depth and the delay are assumptions."
@@ -91,6 +99,17 @@ def break_even(period: Period) -> str:
     fee_bps = period.trading.break_even_fee_bps
     enough = fee_bps is not None and period.independent_bets >= MIN_BETS_FOR_BREAK_EVEN
     return f"{number(fee_bps)} bps" if enough else MISSING
+
+
+def per_fill(quoting: Quoting) -> str:
+    spread, adverse = (
+        signed(part / quoting.traded * 1e4) for part in (quoting.spread_earned, quoting.adverse_selection)
+    )
+    return (
+        f"Over {plural(quoting.fills, 'fill')}, its quotes earned a spread of {spread} bps, against adverse "
+        f"selection of {adverse} bps in the next {duration(quoting.horizon_s)}. Its inventory ranged from "
+        f"{signed(quoting.most_short, 0)} to {signed(quoting.most_long, 0)} USDT."
+    )
 
 
 def reach(judgement: Judgement) -> str:
