@@ -1,6 +1,6 @@
 """Every figure in docs/models/dual-attention.md.
 
-    python benchmarks/dual_attention.py DATA [generated] [eurusd] [csi300] [bybit] [speed]
+    python benchmarks/dual_attention.py DATA [generated] [eurusd] [csi300] [bybit] [after_costs] [speed]
 
 DATA has candles/ in it. Results after costs come from real replays. Exits with 1 if a target is missed.
 """
@@ -168,11 +168,16 @@ def bybit(data, scratch):
     contracts, from_ns = {"starter": starter, "LSTM without attention": plain}, starter.trained_on[1] + 1
     title = f"Bybit, hourly, after {iso_time(from_ns)}"
     errors(title, {name: [contract.card.results["test"]] for name, contract in contracts.items()})
+    return True
+
+
+def after_costs(data, scratch):
+    candles = sorted(data.glob(STARTER.inputs[0]))
+    from_ns = load_model(STARTER.path).require(KIND).trained_on[1] + 1
     config = "".join(f'[strategies.{name}]\nkind = "{KIND}"\npolicy = "{name}"\n' for name in POLICIES)
     config += '[strategies.hold]\nkind = "hold"\n'
-    trading(
-        f"{title}, 1,000 a position", trade(candles, config, data / INSTRUMENTS, from_ns, scratch / "later")
-    )
+    reports = trade(candles, config, data / INSTRUMENTS, from_ns, scratch / "later")
+    trading(f"Bybit, hourly, after {iso_time(from_ns)}, 1,000 a position", reports)
     return True
 
 
@@ -201,7 +206,7 @@ def speed(data, scratch):
 
 
 def main():
-    parts = {part.__name__: part for part in (generated, eurusd, csi300, bybit, speed)}
+    parts = {part.__name__: part for part in (generated, eurusd, csi300, bybit, after_costs, speed)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("parts", nargs="*", help="by default, all")

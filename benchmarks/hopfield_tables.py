@@ -1,6 +1,6 @@
 """Rebuilds every figure in docs/models/hopfield-patterns.md, the paper's Tables 2 to 4 first.
 
-    python benchmarks/hopfield_tables.py [DATA]
+    python benchmarks/hopfield_tables.py [DATA [--only-candles]]
 
 With DATA, a folder with candles/ and tapes/ in it, it also scans and replays real candles.
 """
@@ -254,14 +254,18 @@ def main():
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("data", nargs="?", type=Path)
-    data = parser.parse_args().data
-    accuracy_tables()
-    stability_table()
-    rejection_tables()
-    speed_table()
-    if data:
+    parser.add_argument("--only-candles", action="store_true", help="leave out the generated samples")
+    arguments = parser.parse_args()
+    if arguments.only_candles and not arguments.data:
+        parser.error("--only-candles needs DATA")
+    if not arguments.only_candles:
+        accuracy_tables()
+        stability_table()
+        rejection_tables()
+        speed_table()
+    if arguments.data:
         with tempfile.TemporaryDirectory() as scratch:
-            real_candles(data, Path(scratch))
+            real_candles(arguments.data, Path(scratch))
 
 
 if __name__ == "__main__":
