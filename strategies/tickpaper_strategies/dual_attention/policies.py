@@ -1,4 +1,4 @@
-"""From the network's outputs to a side: -1, 0 or 1. `held` is the side that was chosen on the bar before."""
+"""From the network's outputs to a side: -1, 0 or 1. `held` is the side of the position."""
 
 from tickpaper import Array
 
