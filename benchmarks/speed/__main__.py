@@ -15,6 +15,7 @@ PARTS = {
     "rate": live.highest_rate,
     "scale": live.five_hundred_symbols,
     "latency": live.latency,
+    "fit": live.during_a_fit,
     "memory": live.memory,
     "start": live.start_up,
     "commands": commands.usual_and_tenfold,

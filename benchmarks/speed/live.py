@@ -24,6 +24,15 @@ EVERY_KIND = '[gates.familiar]\nkind = "flow_likelihood"\n' + "".join(
     for kind in (*KINDS, "random", "hold", "imbalance")
 )
 PROBE = f'[strategies.zzz]\nkind = "{HERE / "probe.py"}:Probe"\n'
+RETRAINING = """
+[strategies.trees]
+kind = "onnx"
+symbols = {symbols}
+inputs = ["return_1", "return_20", "rsi", "macd"]
+interval = "1h"
+predicts = "return_bps"
+retrain = {{trainer = "gbm", every_days = {every_days}, window_days = 90, validation_share = 0}}
+"""
 HELD_WITHIN_MS = 50
 _runs = itertools.count()
 
@@ -177,6 +186,24 @@ def latency(options, scratch, rate=5000, warm_up_s=20, seconds=65):
         if "matching_network" in strategies:
             cleared_ms = (due_ns[end:] + 1000 * delays[end:] - closed_ns) / 1e6
             print(f"  a close of both intervals on 100 symbols is cleared in {np.nanmin(cleared_ms):.0f} ms")
+
+
+def during_a_fit(options, scratch, rate=2000, seconds=40):
+    """The same frames with and without fits running back to back. Those share the daemon's core."""
+    symbols = symbol_names(20)
+    frames = generate(symbols, (20 + seconds) * rate, options.seed)
+    for name, every_days in (("one fit, long over", 1), ("always fitting", 1e-6)):
+        strategies = LEARNER + RETRAINING.format(every_days=every_days, symbols=symbols[:4]) + PROBE
+        with Receiver(options, scratch, symbols, strategies) as receiver:
+            log, send = receiver.folder / "log", receiver.sender.send
+            parts = [send(frames[: 20 * rate], rate, spin=False)]
+            before = log.read_text().count('"new_model"')
+            assert before, f"the first fit outlasted the warm-up:\n{log.read_text()[-2000:]}"
+            parts.append(send(frames[20 * rate :], rate))
+            swaps = log.read_text().count('"new_model"') - before
+        delays = receiver.delays_us(np.concatenate(parts))[20 * rate :]
+        median, p99, worst = np.nanpercentile(delays, [50, 99, 100])
+        print(f"{name}: median {median:.0f} µs, p99 {p99:.0f} µs, worst {worst / 1000:.0f} ms; {swaps} swaps")
 
 
 def memory(options, scratch, rate=40_000):

@@ -14,5 +14,5 @@ atexit.register(lambda: NOTES and Path(os.environ["PROBE_OUTPUT"]).write_bytes(N
 
 class Probe(tickpaper.Strategy):
     def on_book(self, market):
-        NOTES.append(market.book_stamp[2])
+        NOTES.append(market._market.book_stamp[2])  # the frame's number, which strategies are not shown
         NOTES.append(monotonic_ns())
