@@ -40,6 +40,7 @@ def hung_fit(rig):
     return json.loads(rig.until(lambda: note.exists() and note.read_text()))
 
 
+@pytest.mark.slow
 def test_a_kill_during_a_fit_or_a_swap_loses_nothing(rig):
     rig.configure({"m": always_long()}).start()
     worker = hung_fit(rig)

@@ -9,6 +9,7 @@ import pytest
 from retraining.markets import START, TRAINERS, strategy, write_candles
 from retraining.trainers import linear
 from support import export, replay, tickpaper
+from tickpaper.commands.conform import conform
 from tickpaper.errors import InputError, TickpaperError
 from tickpaper.replay.verify import verify
 from tickpaper.storage.folder import StateFolder
@@ -159,6 +160,13 @@ def test_a_fit_that_hangs_is_stopped(tmp_path, monkeypatch):
     config = strategy("m", "long_unless_told", 5, 5, retrain="max_fit_s = 1")
     replay(candles, config, tmp_path / "state", contracts, warn=warnings.append)
     assert "stopped after max_fit_s = 1" in "".join(warnings) and "every fit failed" in "".join(warnings)
+
+
+def test_conform_passes_over_a_strategy_with_no_model_yet(tmp_path, capsys):
+    (tmp_path / "config.toml").write_text(strategy("m", "gbm"))
+    with pytest.raises(InputError, match="no strategy or gate to check"):
+        conform(config=tmp_path / "config.toml")
+    assert "strategies.m is not checked" in capsys.readouterr().out
 
 
 def test_an_input_shorter_than_the_window_is_explained(tmp_path):

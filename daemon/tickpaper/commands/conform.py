@@ -20,7 +20,8 @@ def conform(
     """Check that a strategy or gate is deterministic, sees no future, and survives a restart."""
     from tickpaper.config.load import load_config
     from tickpaper.conformance import Conformance, check, check_settings
-    from tickpaper.plugins.api import Gate, Strategy
+    from tickpaper.plugins.api import Gate, Plugin, Strategy
+    from tickpaper.settings import PluginSettings
     from tickpaper.training.workflow import read_settings
 
     def passes(name: str, found: Conformance) -> bool:
@@ -36,9 +37,16 @@ def conform(
         raise InputError("--set needs a KIND to apply to")
     else:
         loaded = load_config(config).settings
-        results = [passes(f"gates.{name}", check_settings(Gate, gate)) for name, gate in loaded.gates.items()]
-        for name, strategy in loaded.strategies.items():
-            results.append(passes(f"strategies.{name}", check_settings(Strategy, strategy)))
+        plugins: list[tuple[str, type[Plugin], PluginSettings]] = [
+            *((f"gates.{name}", Gate, gate) for name, gate in loaded.gates.items()),
+            *((f"strategies.{name}", Strategy, strategy) for name, strategy in loaded.strategies.items()),
+        ]
+        results = []
+        for key, base, plugin in plugins:
+            if plugin.awaits_model:
+                print(f"{key} is not checked: it has no `model` until it is retrained.")
+            else:
+                results.append(passes(key, check_settings(base, plugin)))
     if not results:
         raise InputError(f"{config} has no strategy or gate to check")
     if not all(results):
