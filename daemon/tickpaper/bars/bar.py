@@ -32,13 +32,13 @@ INTERVALS_NS = {
     MONTH: 30 * DAY,  # nominal: a month's bar follows the calendar
 }
 _MONDAY_NS = 4 * DAY
+_EMPTY_BAR = np.array(
+    tuple(np.nan if name in OPTIONAL_COLUMNS else 0 for name in BAR.names or ()), BAR
+).tobytes()
 
 
 def empty_bars(count: int) -> Array:
-    bars = np.zeros(count, BAR)
-    for name in OPTIONAL_COLUMNS:
-        bars[name] = np.nan
-    return bars
+    return np.frombuffer(bytearray(_EMPTY_BAR * count), BAR)
 
 
 def with_only(bars: Array, columns: tuple[str, ...]) -> Array:

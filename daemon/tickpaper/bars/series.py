@@ -14,7 +14,7 @@ from tickpaper.events import Kline
 
 def series_name(interval: str, columns: Iterable[str]) -> str:
     """Those who need REST's columns have a series apart, so that nobody else waits for them."""
-    return " ".join([interval, *sorted(REST_COLUMNS.intersection(columns))])
+    return " ".join([interval, *sorted(REST_COLUMNS.intersection(columns))]) if columns else interval
 
 
 class BarSeries(Struct):

@@ -1,7 +1,6 @@
 """One account's value and margin across all its symbols."""
 
 from decimal import Decimal
-from operator import add, sub
 
 from tickpaper.account.account import Account
 from tickpaper.account.margin import order_cost
@@ -30,8 +29,7 @@ class CrossMargin:
         if self._marks.get(holding, mark) == mark:
             return self._valuations.get(holding, NOTHING)
         old, new = self._valuations.pop(holding, NOTHING), holding.value(mark)
-        # Every part has few enough digits to add exactly, so the total never drifts.
-        self._total = Valuation._make(map(add, map(sub, self._total, old), new)) if self._valuations else new
+        self._total = self._total.swap_part(old, new) if self._valuations else new
         if new is NOTHING:
             del self._marks[holding]
         else:

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from decimal import Decimal
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from tickpaper.account.account import CASH_STEP, Account
 from tickpaper.account.margin import closing_fee_reserve, maintenance_margin, order_cost
@@ -15,7 +16,7 @@ from tickpaper.settings import BrokerSettings, Fees, StrategySettings
 from tickpaper.units import ZERO, exact
 
 
-class Valuation(NamedTuple):
+class Valuation(Struct, frozen=True, gc=False):
     """Of one symbol or a whole account, at the mark. `committed` counts working orders as if they filled."""
 
     unrealised_pnl: Decimal = ZERO
@@ -24,6 +25,17 @@ class Valuation(NamedTuple):
     committed: Decimal = ZERO
     initial_margin: Decimal = ZERO
     maintenance_margin: Decimal = ZERO
+
+    def swap_part(self, old: "Valuation", new: "Valuation") -> "Valuation":
+        """Every part has few enough digits to add exactly, so a total never drifts."""
+        return Valuation(
+            self.unrealised_pnl - old.unrealised_pnl + new.unrealised_pnl,
+            self.gross - old.gross + new.gross,
+            self.net - old.net + new.net,
+            self.committed - old.committed + new.committed,
+            self.initial_margin - old.initial_margin + new.initial_margin,
+            self.maintenance_margin - old.maintenance_margin + new.maintenance_margin,
+        )
 
 
 NOTHING = Valuation()
@@ -103,7 +115,7 @@ class Holding:
             committed = max(abs(qty + self.working_qty[BUY]), abs(qty - self.working_qty[SELL])) * mark
             for side, resting in self._resting_qty.items():
                 # The part that would only close the position needs no margin.
-                if (opening := min(resting, resting + side * qty)) > 0:
+                if resting and (opening := min(resting, resting + side * qty)) > 0:
                     value = self._resting_value[side] * opening / resting
                     initial += order_cost(side * value, leverage, taker_rate)
                     at_risk += value

@@ -15,6 +15,8 @@ from tickpaper.risk.joint_limits import fit_together
 from tickpaper.risk.monitor import RiskMonitor
 from tickpaper.rows import Fill
 
+NUMBERS = (float, int, Real)  # the first two are much quicker to test for
+
 
 class RebalancerState(Struct):
     holds_growth: bool = False  # until the reductions that make room for it have ended
@@ -129,7 +131,7 @@ def _as_wishes(given: Any) -> dict[str, Signal | Quotes] | None:
         return None
     try:
         return {
-            str(symbol): Signal(float(wish)) if isinstance(wish, Real) else wish
+            str(symbol): Signal(float(wish)) if isinstance(wish, NUMBERS) else wish
             for symbol, wish in given.items()
         }
     except MALFORMED:

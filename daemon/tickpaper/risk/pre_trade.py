@@ -61,13 +61,12 @@ class PreTradeCheck:
 
     def reducible(self, side: int, despite_cancels: bool = False) -> Decimal:
         """How much an order on this side would close, behind the orders that are sure to come before it."""
-        ahead = sum(
-            order.side * order.remaining
-            for order in self._orders.by_id.values()
-            if not order.trigger
-            and (order.price is None or (order.side == side and (despite_cancels or not order.cancelling)))
-        )
-        return max(-side * (self._holding.position + ahead), ZERO)
+        position = self._holding.position
+        for order in self._orders.by_id.values():
+            rests_ahead = order.side == side and (despite_cancels or not order.cancelling)
+            if not order.trigger and (order.price is None or rests_ahead):
+                position += order.side * order.remaining
+        return max(-side * position, ZERO)
 
     def may_rest(self, order: Order) -> bool:
         """Whether a resting order may stay or move. One that adds exposure goes when the account stops."""
@@ -142,11 +141,10 @@ class PreTradeCheck:
         total, own = margin.total(), margin.value(holding)
         equity = holding.account.state.balance + total.unrealised_pnl
         # Working orders count as filled when they add, and as not filled when they would make room.
-        working = holding.working_qty[side] + sum(
-            order.remaining
-            for order in self._orders.by_id.values()
-            if order.reduce_only and order.side == side and not order.trigger
-        )
+        working = holding.working_qty[side]
+        for order in self._orders.by_id.values():
+            if order.reduce_only and order.side == side and not order.trigger:
+                working += order.remaining
         held = max(side * holding.position + working + closing, ZERO)
 
         position_cap = equity * exact(limits.max_position_leverage)
