@@ -24,8 +24,9 @@ from tickpaper.replay import shadow
 from tickpaper.replay.own_orders import strangers, unpack, without
 
 
-def hftbacktest_fills(peer: Popen, tape: list[events.Event], orders: list[RealOrder], tick: float) -> dict:
-    rows = []  # (time_ns, is a trade, side, price, size)
+def market_rows(tape: list[events.Event]) -> list[tuple[int, bool, str, float, float]]:
+    """One symbol's events for hftbacktest: time_ns, whether it is a trade, side, price and size."""
+    rows = []
     for event in tape:
         if isinstance(event, events.BookUpdate):
             # Removals go first, so that the book is never crossed half-way through a message.
@@ -35,11 +36,15 @@ def hftbacktest_fills(peer: Popen, tape: list[events.Event], orders: list[RealOr
             for trade in event.prints():
                 side = "buy" if trade.size > 0 else "sell"
                 rows.append((event.time_ns, True, side, trade.price, abs(trade.size)))
+    return rows
+
+
+def hftbacktest_fills(peer: Popen, tape: list[events.Event], orders: list[RealOrder], tick: float) -> dict:
     blind = [
         (order.placed_ns, order.cancel_ns, order.side, float(order.price), float(order.qty))
         for order in orders
     ]
-    print(json.dumps({"rows": rows, "orders": blind, "tick": tick}), file=peer.stdin, flush=True)
+    print(json.dumps({"rows": market_rows(tape), "orders": blind, "tick": tick}), file=peer.stdin, flush=True)
     return json.loads(peer.stdout.readline())
 
 
