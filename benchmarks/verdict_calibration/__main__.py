@@ -1,6 +1,6 @@
 """How often the verdict says "edge" when there is none, and when there is one.
 
-    python benchmarks/verdict_calibration [--markets 60] [--planted 200] [--seed 1]
+    python benchmarks/verdict_calibration [--markets 60] [--planted 200] [--shapes 32] [--seed 1]
 
 Every market is replayed by the engine and judged as the report or a sweep judges it. Exits with 1 if a
 target is missed.
@@ -19,6 +19,7 @@ from tempfile import TemporaryDirectory
 
 import cases
 import numpy as np
+import shape_cases
 from markets import NOISES, write_instruments
 
 from tickpaper.config.load import build_config
@@ -64,6 +65,14 @@ def judged(folder, files, tables, looks):
         tallies = tally_windows(records, windows, run.last_ns)
         found = [judge(tally.evidence(), 1, caveats.of(tally.window)) for tally in tallies]
     return [found[start : start + len(ends)] for start in range(0, len(found), len(ends))]
+
+
+def runs_of(case, name, markets, seed, looks):
+    runs = []
+    for number in range(markets):
+        with market(case, name, seed, number) as made:
+            runs += judged(*made, looks)
+    return runs
 
 
 def winner(folder, files, tables):
@@ -115,10 +124,8 @@ def power(markets, seed):
     met, looks = [], [year / cases.YEARS for year in YEARS_LOOKED_AT]
     for shape in cases.SHAPES:
         for sharpe, least in LEAST_FOUND.items():
-            case, runs = partial(cases.planted, shape=shape, sharpe=sharpe), []
-            for number in range(markets):
-                with market(case, f"{shape} {sharpe}", seed, number) as made:
-                    runs += judged(*made, looks)
+            case = partial(cases.planted, shape=shape, sharpe=sharpe)
+            runs = runs_of(case, f"{shape} {sharpe}", markets, seed, looks)
             found = [fmean(look.verdict == "edge" for look in own) for own in zip(*runs, strict=True)]
             # With no fall to avoid, holding would have made half of the profit, and that half is no edge.
             own_sharpe = sharpe / math.sqrt(2) if cases.SHAPES[shape] == (0, 0) else sharpe
@@ -132,14 +139,33 @@ def power(markets, seed):
     return met
 
 
+def shapes(markets, seed):
+    """Quotes and portfolios, which cost more to replay."""
+    print(f"\n| With no edge | Runs | Median bets | `edge` at the end | At any look |\n{'|---' * 5}|")
+    met = []
+    for name, case in shape_cases.NO_EDGE.items():
+        met.append(show_false_edges(name, runs_of(case, name, markets, seed, LOOKS)))
+    years, sharpe = shape_cases.PLANTED_WEEKS // 52, shape_cases.PLANTED_SHARPE
+    runs = runs_of(shape_cases.planted, "a planted portfolio", markets, seed, (1,))
+    found = sum(last.verdict == "edge" for (last,) in runs)
+    inside = sum(last.sharpe_interval.low < sharpe < last.sharpe_interval.high for (last,) in runs)
+    print(f"\nA portfolio with a Sharpe ratio of {sharpe} was found in {years} years in {found} of", end=" ")
+    print(f"{len(runs)} markets, and its Sharpe ratio was inside its interval in {inside}.")
+    return met
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--markets", type=int, default=60, help="for each family that has no edge")
     parser.add_argument("--planted", type=int, default=200, help="markets for each planted edge")
+    parser.add_argument(
+        "--shapes", type=int, default=32, help="markets for each family of quotes or portfolios"
+    )
     parser.add_argument("--seed", type=int, default=1)
     options = parser.parse_args()
     met = false_edges(options.markets, options.seed) if options.markets else []
     met += power(options.planted, options.seed) if options.planted else []
+    met += shapes(options.shapes, options.seed) if options.shapes else []
     sys.exit(0 if all(met) else 1)
 
 

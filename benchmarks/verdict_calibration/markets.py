@@ -10,6 +10,7 @@ from tickpaper.simulator import GeneratedMarket
 START = pd.Timestamp("2020-01-01")
 POINTS_IN_A_CANDLE = 96
 SYMBOLS = ("BTCUSDT", "ETHUSDT", "SOLUSDT", "XRPUSDT", "BNBUSDT")
+UNIVERSE = (*SYMBOLS, *(f"COIN{letter}USDT" for letter in "ABCDEFGHIJKLMNO"))
 TICK = 1e-6  # of a price that starts at 1,000, so that the spread costs nothing
 
 
@@ -57,21 +58,29 @@ def write_candles(folder, symbol, prices, interval):
     return path
 
 
-def write_tape(folder, symbol, prices):
-    """A book a second."""
+def write_tape(folder, symbol, prices, with_trades=False):
+    """A book a second. With trades, each move is made by one at the new price, just before its book."""
     frame = (
         '%d {"topic":"orderbook.50.%s","type":"snapshot","ts":%d,'
         '"data":{"b":[["%.6f","1e9"]],"a":[["%.6f","1e9"]],"u":%d,"seq":%d}}\n'
     )
+    trade = (
+        '%d {"topic":"publicTrade.%s","type":"snapshot","ts":%d,'
+        '"data":[{"T":%d,"S":"%s","p":"%.6f","v":"1e9","i":"%d","seq":%d}]}\n'
+    )
+    last = prices[0]
     times = range(START.value, START.value + len(prices) * 10**9, 10**9)
     with (path := folder / f"{symbol}.tape").open("w") as tape:
         for update, (time_ns, bid) in enumerate(zip(times, prices.round(6).tolist(), strict=True), 2):
+            if with_trades and bid != last:
+                ms, side, last = time_ns // 10**6 - 1, "Buy" if bid > last else "Sell", bid
+                tape.write(trade % (ms * 10**6, symbol, ms, ms, side, bid, update, update))
             tape.write(frame % (time_ns, symbol, time_ns // 10**6, bid, bid + TICK, update, update))
     return path
 
 
 def write_instruments(folder):
-    reply = GeneratedMarket(SYMBOLS).instruments_reply()
+    reply = GeneratedMarket(UNIVERSE).instruments_reply()
     for row in reply["result"]["list"]:
         row["priceFilter"] |= {"tickSize": "0.000001", "minPrice": "0.000001"}
         row["lotSizeFilter"] |= {"qtyStep": "0.000001", "minOrderQty": "0.000001"}

@@ -188,6 +188,6 @@ def test_controls_on_a_real_tape(shared_data, tmp_path):
 
 def test_a_short_calibration():
     script = Path(__file__).parents[2] / "benchmarks" / "verdict_calibration"
-    options = ["--markets", "1", "--planted", "0", "--seed", "0"]
+    options = ["--markets", "1", "--planted", "0", "--shapes", "0", "--seed", "0"]
     result = subprocess.run([sys.executable, script, *options], capture_output=True, text=True)
     assert result.returncode == 0 and "A sweep's winner" in result.stdout, result.stdout + result.stderr
