@@ -38,7 +38,7 @@ _EMPTY_BAR = np.array(
 
 
 def empty_bars(count: int) -> Array:
-    return np.frombuffer(bytearray(_EMPTY_BAR * count), BAR)
+    return np.frombuffer(bytearray(_EMPTY_BAR) * count, BAR)
 
 
 def with_only(bars: Array, columns: tuple[str, ...]) -> Array:
