@@ -2,6 +2,7 @@
 
 `v1` is a demo run with every strategy kind, a reload, resting orders and a pause, ended by kill -9.
 `v1-exits` is a scripted run with exits, a halt, a failed strategy and gate, and a rotation, stopped cleanly.
+`v2` is a simulated run with quotes, a portfolio, a message and a retrained model, stopped cleanly.
 The expected values are what the version that wrote each folder found in it.
 """
 
@@ -20,7 +21,7 @@ from tickpaper.storage.folder import StateFolder
 from tickpaper.storage.journal import Journal
 from tickpaper.units import MILLISECOND, NEVER, SECOND, plain
 
-SAMPLES = ["v1", "v1-exits"]
+SAMPLES = ["v1", "v1-exits", "v2"]
 BTC, ETH = "BTCUSDT", "ETHUSDT"
 
 
@@ -78,7 +79,7 @@ def test_the_tape_is_read_and_the_report_is_built(sample, name):
     assert set(report.strategies) == {row["strategy"] for row in as_exported_then(folder, "accounts")}
 
 
-@pytest.mark.parametrize("name", ["v1", "v1-exits"])
+@pytest.mark.parametrize("name", SAMPLES)
 def test_it_verifies(sample, name):
     proof = verify(StateFolder(folder := sample(name)))
     assert proof.rows["fills"] == len(as_exported_then(folder, "fills"))
@@ -145,3 +146,25 @@ def test_v1_exits_keeps_its_stops_halt_and_failures(sample, start):
     assert engine.runners["halted"].account.state.halt == "drawdown"
     assert engine.runners["failed"].state.failure.startswith("ValueError: as asked")
     assert engine.feeds[SYMBOL].gates["broken"].verdict() == (0, "it has failed")
+
+
+def test_v2_keeps_its_quotes_portfolio_message_and_retrained_model(sample, start):
+    engine = start(sample("v2")).engine
+    assert positions(engine) == {
+        ("quoter", ETH): (D("0.22"), D("549.89640306"), 1798912242610512088),
+        ("portfolio", BTC): (D("-0.015"), D("-978.6795"), 1798912256020000000),
+        ("portfolio", ETH): (D("0.39"), D("975.8814"), 1798912256020000000),
+        ("outside", BTC): (D("-0.007"), D("-455.1771"), 1798912243101386823),
+        ("retrained", BTC): (D("0.015"), D("978.846"), 1798912257218191357),
+    }
+    assert orders(engine) == {
+        "quoter-84": ("quotes", "open", 1, D("0.11"), D("2502.61")),
+        "quoter-85": ("quotes", "open", 1, D("0.11"), D("2477.58")),
+        "quoter-86": ("quotes", "open", -1, D("0.11"), D("2502.62")),
+        "outside-2": ("exits", "untriggered", 1, D("0.007"), None, 70_000, True, None),
+        "outside-3": ("exits", "untriggered", 1, D("0.007"), None, 60_000, False, None),
+    }
+    assert engine.runners["outside"].traders[BTC].state.wish.expires_ns == 1798915843081386823
+    assert engine.runners["portfolio"].portfolio.guard.plugin.state.turns == 7
+    served = engine.runners["retrained"].traders[BTC].guard.plugin.params.model
+    assert served.parent.name.startswith("3e790d344a14")
