@@ -38,7 +38,7 @@ def check(formula, frame, warm_up=30):
     bars["open_ns"] = frame.index.as_unit("ns").asi8
     for name in ("open", "high", "low", "close", "volume"):
         bars[name] = frame[name]
-    return checked_tables({"X": rule(formula, warm_up)(None, TRIAL_INSTRUMENT)}, {"X": bars})["X"]
+    return checked_tables({"X": lambda: rule(formula, warm_up)(None, TRIAL_INSTRUMENT)}, {"X": bars})["X"]
 
 
 def test_it_trades_as_the_same_rule_does_bar_by_bar_and_journals_only_changes(tmp_path):
@@ -134,6 +134,19 @@ def test_a_short_warm_up_is_refused_with_one_that_is_enough(formula, exactly):
 def test_a_rule_that_reads_all_history_is_told_so():
     with pytest.raises(InputError, match="than can be had"):
         check(lambda frame: frame.close / frame.close.expanding().sum(), random_candles(200))
+
+
+def test_what_is_fitted_once_on_all_the_bars_is_a_look_ahead(tmp_path):
+    class Remembers(tickpaper.TableStrategy):
+        bars, moves = BarNeed("1h", 3), None
+
+        def signals(self, frame):
+            if self.moves is None:
+                self.moves = np.sign(frame.close.diff().shift(-1))
+            return self.moves.reindex(frame.index).fillna(0)
+
+    with pytest.raises(InputError, match="fitted once"):
+        replay_frames(tmp_path, random_candles(200), {"mine": {"kind": Remembers}})
 
 
 def test_equal_averages_are_not_taken_for_a_fault():

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple, cast
 
@@ -166,7 +167,8 @@ def _tabulator(
     with blamed_on(f"features.{source.name}"):
         try:
             makers = {
-                each: loader.create(BarFeatures, feature, cast(Instrument, SymbolOnly(each))) for each in bars
+                each: partial(loader.create, BarFeatures, feature, cast(Instrument, SymbolOnly(each)))
+                for each in bars
             }
             tables = checked_tables(makers, bars)
         except InputError:

@@ -1,6 +1,6 @@
 """Makes a table in one pass, and proves on a sample of its rows that a live run would get the same."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 
 import numpy as np
@@ -36,10 +36,11 @@ def usable_rows(bars: Array, need: BarNeed) -> Array:
 class _Pass:
     """One symbol's whole table, and the ways to ask for one of its rows again."""
 
-    def __init__(self, symbol: str, maker: TableMaker, bars: Array) -> None:
-        self.symbol, self.maker, self.bars = symbol, maker, bars
-        self.table = maker.tabulate(bars)
-        self.usable = usable_rows(bars, maker.bars)
+    def __init__(self, symbol: str, create: Callable[[], TableMaker], bars: Array) -> None:
+        self.symbol, self.bars = symbol, bars
+        self.table = create().tabulate(bars)
+        self.maker = create()  # another instance, since the first may remember the future
+        self.usable = usable_rows(bars, self.maker.bars)
         known = np.ma.masked_invalid(self.table.values)
         self._slack = OF_DEVIATION * np.abs(known - known.mean(axis=0)).mean(axis=0).filled(0)
 
@@ -125,7 +126,8 @@ def _refuse_look_ahead(cases: Sequence[Case], warm_up: int) -> list[Case]:
         if not whole.agrees(row, row + 1):
             raise InputError(
                 f"it looks ahead: {whole.describe(row, row + 1, 'those that had closed by then')}. Look for "
-                "a negative shift, a centred window, a backward fill, or a statistic of the whole column"
+                "a negative shift, a centred window, a backward fill, a statistic of the whole column, "
+                "or something fitted once and kept"
             )
     return failed
 
@@ -160,7 +162,9 @@ def _too_short(cases: Sequence[Case], failed: list[Case], warm_up: int) -> Input
     return InputError(f"it needs a longer warm-up, of {enough} bars: {example}")
 
 
-def checked_tables(makers: Mapping[str, TableMaker], bars: Mapping[str, Array]) -> dict[str, Table]:
+def checked_tables(
+    makers: Mapping[str, Callable[[], TableMaker]], bars: Mapping[str, Array]
+) -> dict[str, Table]:
     """By symbol. Rows that a live run would not ask for are NaN. Raises InputError if the two disagree."""
     passes = [_Pass(symbol, maker, bars[symbol]) for symbol, maker in makers.items() if len(bars[symbol])]
     total = sum(len(whole.bars) for whole in passes)
@@ -184,7 +188,7 @@ def checked_tables(makers: Mapping[str, TableMaker], bars: Mapping[str, Array]) 
 def try_on_generated_bars(maker: TableMaker) -> tuple[str, ...]:
     """Refuses what would never work live, where there is no history to check on. Returns the columns."""
     need = maker.bars
-    whole = _Pass("a generated market", maker, _generated_bars(need))
+    whole = _Pass("a generated market", lambda: maker, _generated_bars(need))
     cases = [(whole, row) for row in whole.sample(ROWS_AT_LOAD).tolist()]
     if failed := _refuse_look_ahead(cases, need.warm_up):
         # How long a decaying average needs depends on the data, so that is left to the real bars.

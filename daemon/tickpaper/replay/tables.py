@@ -1,8 +1,9 @@
 """In a replay of candles, every table is made ahead, in one checked pass for each symbol."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import msgspec
 
@@ -79,13 +80,13 @@ class TableLoader(PluginLoader):
             made = self.tables.setdefault(_key(plugin), {})
             try:
                 makers = {
-                    symbol: cast(TableMaker, self.create(base, plugin, contract))
+                    symbol: partial(self.create, base, plugin, contract)
                     for symbol, contract in contracts.items()
                     if symbol not in made
                 }
                 bars = {
-                    each: bars_at(candles[each], maker.bars.interval, end_ns)
-                    for each, maker in makers.items()
+                    each: bars_at(candles[each], create().bars.interval, end_ns)
+                    for each, create in makers.items()
                 }
                 made |= checked_tables(makers, bars)
             except InputError as error:
