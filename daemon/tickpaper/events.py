@@ -133,6 +133,7 @@ class Candle(Event, frozen=True, tag="candle"):
     # How far a triggered order fills beyond its level, as a share of the way to the high or low.
     stop_overshoot: float = 0.0
     target_overshoot: float = 0.0
+    last_funding_rate: float = 0.0  # the latest that the file gives, as a guide to those that it lacks
 
 
 class CandleCloses(Event, frozen=True, tag="candle_closes"):

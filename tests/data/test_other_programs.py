@@ -148,3 +148,23 @@ def test_two_readings_are_refused(tmp_path, frame, problem):
 def test_a_title_gives_the_unit(tmp_path, title, rate):
     walk().assign(**{title: 0.01}).to_csv(tmp_path / "BTCUSDT.csv", index=False)
     assert set(read_candles([tmp_path / "BTCUSDT.csv"], print)[0].funding["rate"]) == {rate}
+
+
+def test_a_folder_leaves_out_dated_futures_and_other_quote_coins(tmp_path):
+    walk().to_csv(tmp_path / "BTCUSDT-1h-2024-01.csv", index=False)
+    for name in ("BTCUSDT_240329-15m-2024-01", "BTC_USDC_USDC-15m-futures"):
+        walk(level=900, every="15min").to_csv(tmp_path / f"{name}.csv", index=False)
+    warnings = []
+    [btc] = Inputs([tmp_path], warnings.append).candles
+    assert_same(btc, walk())
+    assert ["not in USDT" in warnings[0], "dated futures" in warnings[1]] == [True, True]
+
+
+@pytest.mark.parametrize(
+    ("line", "hour"), [("Time zone: UTC+8", 0), ("Bitcoin (SPOT), saved at 9:00 UTC+8", 8)]
+)
+def test_a_zone_above_the_header(tmp_path, line, hour):
+    rows = "".join(f"2024-01-01 0{at}:00,1,1,1,1,1\n" for at in (8, 9))
+    (file := tmp_path / "BTCUSDT.csv").write_text(f"{line}\ntime,open,high,low,close,volume\n{rows}")
+    [btc] = Inputs([file], print).candles
+    assert pd.Timestamp(int(btc.bars["open_ns"][0])) == pd.Timestamp(2024, 1, 1, hour)

@@ -70,6 +70,11 @@ def test_a_rate_on_every_row_is_paid_at_the_contracts_interval(hourly):
     assert float(hourly.account.funding) == approx(-6 * 0.1)
 
 
+def test_missing_funding_may_be_as_high_as_the_latest_rate(hourly):
+    hourly.run([FLAT] * 34, [LONG], funding_rate=[0.001] * 10 + [None] * 24)
+    assert hourly.doubts() == {"missing_funding": (3 * 1.0, 3 * 0.05)}
+
+
 @pytest.mark.parametrize("has_tickers", [False, True])
 def test_a_tape_without_tickers_past_a_settlement(has_tickers):
     bench = Bench(stale_after_s=1e6)

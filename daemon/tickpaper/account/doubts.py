@@ -21,9 +21,9 @@ def journal_doubt(
     )
 
 
-def doubt_funding(account: Account, symbol: str, mark: float, settlements: int) -> None:
+def doubt_funding(account: Account, symbol: str, mark: float, settlements: int, last_rate: float) -> None:
     if value := float(account.position(symbol)) * mark:
-        swings = (-value * rate * settlements for rate in PLAUSIBLE_FUNDING_RATES)
+        swings = (-value * rate * settlements for rate in (*PLAUSIBLE_FUNDING_RATES, last_rate))
         journal_doubt(account, symbol, "missing_funding", swings, "the input has no rate for a settlement")
 
 

@@ -104,10 +104,12 @@ def _blocks(
             start_ns = int(bars["open_ns"][first])
             yield [BarHistory(start_ns, symbol, interval, start_ns, earlier.tobytes())]
     of_opens = (bars["open_ns"], bars["open"], bounce_spreads(bars), ~is_dead(bars))
+    charged, unknown, last_rates = _funding(candles, contract)
     of_closes = (
         *(close_ns, bars["high"], bars["low"], bars["close"]),
-        *_funding(candles, contract),
+        *(charged, unknown),
         *overshoot_shares(bars, INTERVALS_NS[candles.interval]),
+        last_rates,
     )
     rare = _rare_events(candles, contract, range(first, end), span[1])
 
@@ -141,8 +143,8 @@ def _closed(made: list[tuple[str, Array, Array]], block: slice) -> list[tuple[tu
     return closed
 
 
-def _funding(candles: Candles, contract: Instrument | None) -> tuple[Array, Array]:
-    """For each candle, the rates that it charges, and how many settlements it has no rate for.
+def _funding(candles: Candles, contract: Instrument | None) -> tuple[Array, Array, Array]:
+    """For each candle: the rates that it charges, how many settlements have no rate, and the latest rate.
 
     A settlement is charged at the first close at or after it, before that close's orders can fill.
     """
@@ -152,6 +154,7 @@ def _funding(candles: Candles, contract: Instrument | None) -> tuple[Array, Arra
     return (
         np.bincount(np.searchsorted(close_ns, known["time_ns"]), known["rate"], len(close_ns)),
         np.bincount(np.searchsorted(close_ns, unknown_ns), minlength=len(close_ns)),
+        np.r_[0.0, known["rate"]][np.searchsorted(known["time_ns"], close_ns, "right")],
     )
 
 

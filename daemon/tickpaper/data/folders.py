@@ -17,6 +17,7 @@ _NOT_REPLAYED = {
     "checksums or margin tiers": r"\.CHECKSUM$|leverage_tiers[^/]*$",
     "liquidations or quotes": r"_(liquidations|quotes|book_ticker|book_snapshot_\d+)_\d{4}-[^/]*$",
     "Binance's trades, quotes or metrics": r"-(aggTrades|trades|book(Ticker|Depth)|metrics)-[\d-]+\.zip$",
+    "Binance's dated futures": r"USDT?_\d{6}-\d+[a-z]+-\d{4}-[\d-]+\.(zip|csv)$",
     "Freqtrade's trades": r"-trades\.(feather|parquet|json)[^/]*$",
 }
 _INTERVAL = re.compile(r"-(\d+)(s|m|h|d|w|M|[Mm]o)(?=[-.])(?!-funding_rate)")
@@ -57,7 +58,10 @@ def _files(path: Path, warn: Warn) -> list[Path]:
         raise InputError(
             f"{path} is a folder with no tape in it, and no files named by symbol; name the files"
         )
-    return _one_series_each(found, warn)
+    in_usdt = [file for file in found if (symbol_in(file.name) or "").endswith("USDT")]
+    if in_usdt and (others := sorted(set(found) - set(in_usdt))):
+        warn(f"left out {len(others):,} file(s) of pairs that are not in USDT, such as {others[0].name}")
+    return _one_series_each(in_usdt or found, warn)
 
 
 def _one_series_each(files: list[Path], warn: Warn) -> list[Path]:

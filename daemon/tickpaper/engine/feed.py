@@ -190,9 +190,9 @@ class SymbolFeed:
         for trader in self.traders:
             doubt_break(trader.account, found, trader.equity())
 
-    def doubt_funding(self, settlements: int) -> None:
+    def doubt_funding(self, settlements: int, last_rate: float = 0.0) -> None:
         for trader in self.traders:
-            doubt_funding(trader.account, self.market.symbol, self.market.mark, settlements)
+            doubt_funding(trader.account, self.market.symbol, self.market.mark, settlements, last_rate)
 
     @property
     def lacks_tickers(self) -> bool:
@@ -203,7 +203,7 @@ class SymbolFeed:
     def on_candle(self, candle: Candle) -> None:
         """After `close_market`."""
         if candle.unknown_settlements:
-            self.doubt_funding(candle.unknown_settlements)
+            self.doubt_funding(candle.unknown_settlements, candle.last_funding_rate)
         if candle.funding_rate:
             settlement = self._settlement(candle.time_ns // MILLISECOND, candle.funding_rate)
             for trader in self.traders:

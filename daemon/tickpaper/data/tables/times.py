@@ -36,7 +36,7 @@ def read_times(table: Table, evenly_spaced: bool = False) -> tuple[Array, bool]:
     day = next((other for other in ("date", "moment") if other in table.frame and other != name), None)
     if day and (clock := table.text(name)).str.fullmatch(_CLOCK).all():
         column = table.text(day).str.replace(r"[ T]00:00:00.*", "", regex=True) + " " + _with_colons(clock)
-    titles = f"{table.titles[name]} {table.titles.get(day or name)}"
+    titles = f"{table.titles[name]} {table.titles.get(day or name)} {_zone_line(table)}"
     return _read(table, column, titles, evenly_spaced), name == "close_time"
 
 
@@ -50,12 +50,19 @@ def read_time_column(table: Table, name: str) -> dict[int, int]:
 def names_zone(table: Table) -> bool:
     """Whether the times are known to be in UTC or some other zone, rather than taken to be."""
     names = [name for name in TIMES if name in table.frame]
-    titles, cells = " ".join(table.titles[name] for name in names), table.frame[names].iloc[0].astype(str)
+    titles = " ".join([*(table.titles[name] for name in names), _zone_line(table)])
+    cells = table.frame[names].iloc[0].astype(str)
     return bool(
         ZONE.search(titles)
         or re.search("utc|gmt", titles.lower())
         or cells.str.contains(rf"{_OWN_ZONE}|^\s*1\d{{9}}").any()
     )
+
+
+def _zone_line(table: Table) -> str:
+    """Such as `Time zone: UTC+8`, above the header."""
+    line = " ".join(table.above)
+    return line if "zone" in line.lower() else ""
 
 
 def _read(table: Table, column: Any, title: str, evenly_spaced: bool) -> Array:
