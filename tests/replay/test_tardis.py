@@ -120,6 +120,13 @@ def test_what_cannot_be_replayed_says_why(tmp_path, old, new, problem):
         Inputs([book_file(tmp_path, 5, lambda text: text.replace(old, new))], print)
 
 
+def test_two_exchanges_are_not_merged(tmp_path):
+    bybit = book_file(tmp_path, 3).rename(tmp_path / "bybit.csv")
+    binance = book_file(tmp_path, 3, lambda text: text.replace("bybit", "binance-futures"))
+    with pytest.raises(InputError, match="binance-futures and bybit"):
+        Inputs([bybit, binance], print)
+
+
 def test_a_trainer_gets_only_the_past(tmp_path):
     copies = copy_between(Inputs([book_file(tmp_path, 9)], print), (0, (T0 + 4000) * 1000), tmp_path)
     assert len(list(Inputs(copies, print).events())) == 4

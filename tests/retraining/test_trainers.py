@@ -90,6 +90,17 @@ def test_a_bad_function_is_explained(source, message, market, tmp_path):
     assert not (tmp_path / "m.onnx").exists()
 
 
+def test_a_function_may_not_return_a_model_that_knows_later_data(market, tmp_path):
+    workflow.train("gbm", Job([market[0]]), {"trees": 2, "test_share": 0.1}, kept := tmp_path / "kept.onnx")
+    (tmp_path / "fit.py").write_text(
+        f"import pathlib\ndef fit(table): return pathlib.Path('{kept}').read_bytes()"
+    )
+    with pytest.raises(InputError, match="later than its table"):
+        workflow.train(
+            f"{tmp_path / 'fit.py'}:fit", Job([market[0]]), {"test_share": 0.5}, tmp_path / "m.onnx"
+        )
+
+
 def test_a_window_of_a_tape_starts_with_the_book_as_it_stood(tmp_path):
     tape, _ = write_market(tmp_path, GeneratedMarket(["BTCUSDT", "ETHUSDT"], seed=1), 20)
     first_ns, last_ns = time_range(inputs := Inputs([tape], pytest.fail))

@@ -10,8 +10,9 @@ from pathlib import Path
 
 from tickpaper.data.bookless import candle_events
 from tickpaper.data.candles import is_candle_file, read_candles
+from tickpaper.data.content import TARDIS, read_content
 from tickpaper.data.folders import find_files
-from tickpaper.data.readers import Progress, Warn, read_recording
+from tickpaper.data.readers import Progress, Warn, is_csv, read_recording
 from tickpaper.errors import InputError
 from tickpaper.events import BookUpdate, Carryover, Event, Instruments, TapeHeader, Ticker, Trades
 from tickpaper.instruments import Instrument
@@ -20,6 +21,15 @@ from tickpaper.units import NEVER
 
 GLANCE_EVENTS = 300
 ALWAYS = (0, NEVER)
+
+
+def _refuse_several_exchanges(files: Sequence[Path]) -> None:
+    """Tardis downloads them all to one folder, and a symbol's books would be merged."""
+    heads = (read_content(file, 1000).splitlines() for file in files if is_csv(file))
+    exchanges = {lines[1].split(b",")[0] for lines in heads if len(lines) > 1 and TARDIS in lines[0]}
+    if len(exchanges) > 1:
+        names = b" and ".join(sorted(exchanges)).decode(errors="replace")
+        raise InputError(f"the input has Tardis's files of {names}; name those of one exchange")
 
 
 class Inputs:
@@ -53,6 +63,8 @@ class Inputs:
             raise InputError(f"{candle_files[0]} holds candles, which cannot be mixed with recordings")
         self.candles = read_candles(candle_files, warn, symbol) if candle_files else []
         self.symbols.update(candles.symbol for candles in self.candles)
+        if not candle_files:
+            _refuse_several_exchanges(self.files)
         for file in () if candle_files else self.files:
             for event in islice(read_recording(file, lambda _: None), GLANCE_EVENTS):
                 self._first.setdefault(file, event)

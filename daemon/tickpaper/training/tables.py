@@ -25,7 +25,7 @@ from tickpaper.serving import Card, Contract, Model, Predicts
 from tickpaper.settings import ModelInputs, Seconds
 from tickpaper.training.stamping import with_contract
 from tickpaper.training.trainer import Evaluation, Job, Share, Trained, Trainer
-from tickpaper.units import SECOND, nanoseconds
+from tickpaper.units import SECOND, iso_time, nanoseconds
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -108,7 +108,11 @@ class TableTrainer(Trainer):
             card=Card(summary=f"{params.predicts} over {horizon_s:g} s, fitted to {len(known):,} rows."),
         )
         graph = self.fit(known, params)
-        _try_on_real_rows(Model(graph), table, wanted)
+        model = Model(graph)
+        if model.contract and model.contract.trained_on and model.contract.trained_on[1] > until_ns:
+            seen = f"data up to {iso_time(model.contract.trained_on[1])}, which is later than its table"
+            raise InputError(f"the trainer returned a model that was trained on {seen}")
+        _try_on_real_rows(model, table, wanted)
         return Trained(graph, contract)
 
 
