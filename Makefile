@@ -14,7 +14,9 @@ run: .venv/base
 
 install: .venv/everything
 
+# Tests start hundreds of processes, and each would compile the source again where bytecode is not kept.
 test: lint
+	$(BIN)/python -m compileall -q daemon strategies
 	$(BIN)/pytest -n 2 --dist worksteal
 
 test-slow: .venv/everything
