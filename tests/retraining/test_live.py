@@ -63,6 +63,7 @@ def test_a_kill_during_a_fit_or_a_swap_loses_nothing(rig):
     assert {fill["side"] for fill in rig.rows("fills")} == {"buy"} and len(rig.rows("epochs")) == 1
 
 
+@pytest.mark.slow
 def test_a_failed_fit_raises_an_alert_until_one_succeeds(rig):
     (rig.folder / "fail").touch()
     rig.configure({"m": always_long()}).start(trading=False)

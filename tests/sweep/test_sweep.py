@@ -118,7 +118,7 @@ def test_a_variant_that_kills_its_process_loses_only_itself(project, tmp_path):
     assert [failure["error"] for failure in ranking["failures"]] == ["its worker process died"]
 
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.parametrize("stop", [pytest.param(signal.SIGINT, marks=pytest.mark.slow), signal.SIGKILL])
 def test_an_interrupted_sweep_resumes(project, waiting, tmp_path, stop):
     output = tmp_path / "out"
     with start("tickpaper", *project.arguments(output, "mood=fine,wait"), "--jobs", "2") as sweep:
@@ -136,6 +136,7 @@ def test_an_interrupted_sweep_resumes(project, waiting, tmp_path, stop):
     assert first["curve"] == second["curve"] and first["net_pnl"]
 
 
+@pytest.mark.slow
 def test_dask_equals_local_even_when_a_worker_is_killed(project, waiting, tmp_path):
     distributed = pytest.importorskip("distributed")
     vary = ("threshold=0.6,0.7,0.8", "mood=fine,wait")

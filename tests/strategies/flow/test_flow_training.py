@@ -46,6 +46,7 @@ def test_served_log_p_is_deterministic_and_agrees_with_dopri5(write_candles):
         {"solver": "euler", "steps": 8, "trace": "hutchinson"},
     ],
 )
+@pytest.mark.slow
 def test_each_option_trains_a_model_that_can_be_served(tmp_path, write_candles, kind, settings):
     path, output = write_candles(1500)[0], tmp_path / "model.onnx"
     contract = workflow.train(kind, Job([path]), settings | {"epochs": 3, "hidden": 8}, output)

@@ -93,6 +93,7 @@ def test_patterns_foretell_nothing_on_a_random_walk(candle_file):
 @pytest.mark.parametrize(
     ("variant", "least", "most"), [("softmax", 0.93, 1), ("unrolled", 0.8, 1), ("published", 0.2, 0.7)]
 )
+@pytest.mark.slow
 def test_each_variant_trains_and_is_served(tmp_path, candle_file, variant, least, most):
     settings = {"variant": variant, "walks": 10_000, "windows": [30, 49]}
     contract = workflow.train(

@@ -2,6 +2,7 @@ import runpy
 from pathlib import Path
 
 import numpy as np
+import pytest
 import torch
 
 from tickpaper_strategies.matching_network.design import Shape
@@ -54,6 +55,7 @@ def test_episodes_are_balanced_shuffled_and_never_overlap_in_time():
     assert len(orders) > 150
 
 
+@pytest.mark.slow
 def test_few_shot_on_classes_unseen_in_training():
     found = runpy.run_path(BENCHMARK)["few_shot_scores"](Shape())
     assert found["5-shot"] > 0.9 > found["5-shot, raw nearest neighbour"]
