@@ -1,7 +1,7 @@
 """Brings one symbol's closed bars to the gates and strategies that asked for them."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Protocol
 
 import numpy as np
@@ -25,6 +25,20 @@ class BarReader(Protocol):
     def on_bar(self, bars: Array) -> None: ...
 
     def on_unusable_bars(self, reason: str) -> None: ...
+
+
+class BarWatcher:
+    """Has a series of bars kept, and passes on only that one of them closed."""
+
+    def __init__(self, need: BarNeed, on_close: Callable[[], None]) -> None:
+        self.bar_need = need
+        self._on_close = on_close
+
+    def on_bar(self, bars: Array) -> None:
+        self._on_close()
+
+    def on_unusable_bars(self, reason: str) -> None:
+        self._on_close()
 
 
 Readers = dict[str, list[tuple[BarReader, BarNeed]]]  # by the name of their series

@@ -11,7 +11,7 @@ from tickpaper.arrays import Array
 from tickpaper.bars.bar import PRICE_COLUMNS
 from tickpaper.bars.features import feature_table
 from tickpaper.bars.series import series_name
-from tickpaper.engine.bar_feed import BarFeed
+from tickpaper.engine.bar_feed import BarFeed, BarWatcher
 from tickpaper.errors import InputError
 from tickpaper.instruments import Instrument
 from tickpaper.market.market import Market
@@ -93,27 +93,13 @@ class BarFeatureHost:
         return self._rows[key]
 
 
-class _BarWatcher:
-    """Has a series of bars kept, and tells of each new one."""
-
-    def __init__(self, need: BarNeed, on_close: Callable[[], None]) -> None:
-        self.bar_need = need
-        self._on_close = on_close
-
-    def on_bar(self, bars: Array) -> None:
-        self._on_close()
-
-    def on_unusable_bars(self, reason: str) -> None:
-        self._on_close()
-
-
 class SymbolFeatures:
     """Owns one symbol's feature plug-ins, by the hash of their definitions."""
 
     def __init__(self, market: Market, bars: BarFeed, notify: Callable[[Level, str, str], None]) -> None:
         self.market = market
         self.on_books: dict[str, BookFeatureHost] = {}
-        self.bar_readers: list[_BarWatcher] = []
+        self.bar_readers: list[BarWatcher] = []
         self.gaps = 0
         self._on_bars: dict[str, BarFeatureHost] = {}
         self._bars = bars
@@ -145,7 +131,7 @@ class SymbolFeatures:
             elif key not in on_books:
                 on_books[key] = self._start(source.name, feature, plugins, instrument, saved.get(key))
         self.on_books, self._on_bars = dict(sorted(on_books.items())), on_bars
-        self.bar_readers = [_BarWatcher(need, on_close) for need in dict.fromkeys(needs)]
+        self.bar_readers = [BarWatcher(need, on_close) for need in dict.fromkeys(needs)]
 
     def on_gap(self) -> None:
         self.gaps += 1

@@ -1,32 +1,16 @@
 """A strategy's bars at several intervals."""
 
-from collections.abc import Callable
-
 from msgspec import Struct
 
 from tickpaper.arrays import Array
 from tickpaper.bars.bar import bar_close_ns, bar_open_ns
-from tickpaper.engine.bar_feed import BarFeed, BarReader
+from tickpaper.engine.bar_feed import BarFeed, BarReader, BarWatcher
 from tickpaper.errors import InputError
 from tickpaper.plugins.api import BarNeed
 
 
 class TimeframesState(Struct):
     awaited_ns: int = 0  # the close of a bar that waits for another interval's bar of the same close
-
-
-class _OtherBars:
-    """Asks for a need's series, and passes on only that a bar of it closed."""
-
-    def __init__(self, need: BarNeed, on_close: Callable[[], None]) -> None:
-        self.bar_need: BarNeed | None = need
-        self._on_close = on_close
-
-    def on_bar(self, bars: Array) -> None:
-        self._on_close()
-
-    def on_unusable_bars(self, reason: str) -> None:
-        self._on_close()
 
 
 class Timeframes:
@@ -41,7 +25,7 @@ class Timeframes:
 
     def follow(self, needs: tuple[BarNeed, ...]) -> None:
         self._needs = needs
-        self.others = [_OtherBars(need, self._on_other_close) for need in needs[1:]]
+        self.others = [BarWatcher(need, self._on_other_close) for need in needs[1:]]
 
     def closed_bars(self, interval: str | None) -> Array:
         for need in self._needs:
