@@ -1,5 +1,9 @@
 """Errors that a user can mend. The command line prints them without a traceback."""
 
+from collections.abc import Callable
+
+Warn = Callable[[str], None]  # for a fault in the input that does not stop the work
+
 
 class TickpaperError(Exception):
     """Something failed for a known reason. Exit status 1."""

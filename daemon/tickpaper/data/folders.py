@@ -1,11 +1,11 @@
 """The files that a folder stands for: a state folder's tape, or what another program has downloaded."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from tickpaper.data.symbols import symbol_in
-from tickpaper.errors import InputError
+from tickpaper.errors import InputError, Warn
 from tickpaper.storage.folder import StateFolder
 from tickpaper.storage.tape import list_segments
 
@@ -23,7 +23,6 @@ _NOT_REPLAYED = {
 _INTERVAL = re.compile(r"-(\d+)(s|m|h|d|w|M|[Mm]o)(?=[-.])(?!-funding_rate)")
 _SECONDS = {"s": 1, "m": 60, "h": 3_600, "d": 86_400, "w": 604_800}
 _MONTH_S = 2_592_000
-Warn = Callable[[str], None]
 
 
 def find_files(paths: Sequence[Path], warn: Warn) -> list[Path]:

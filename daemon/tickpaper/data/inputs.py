@@ -12,8 +12,8 @@ from tickpaper.data.bookless import candle_events
 from tickpaper.data.candles import is_candle_file, read_candles
 from tickpaper.data.content import TARDIS, read_content
 from tickpaper.data.folders import find_files
-from tickpaper.data.readers import Progress, Warn, is_csv, read_recording
-from tickpaper.errors import InputError
+from tickpaper.data.readers import Progress, is_csv, read_recording
+from tickpaper.errors import InputError, Warn
 from tickpaper.events import BookUpdate, Carryover, Event, Instruments, TapeHeader, Ticker, Trades
 from tickpaper.instruments import Instrument
 from tickpaper.storage.tape import list_segments

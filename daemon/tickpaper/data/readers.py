@@ -10,13 +10,12 @@ import msgspec
 from tickpaper.bybit.frames import DECODERS_BY_START, START_BYTES, sent_ms
 from tickpaper.bybit.trade_archive import read_trade_archive
 from tickpaper.data.content import TARDIS
-from tickpaper.errors import InputError
+from tickpaper.errors import InputError, Warn
 from tickpaper.events import Event
 from tickpaper.storage.lines import CutShortError, read_blocks
 from tickpaper.storage.tape import decode_record
 from tickpaper.units import MILLISECOND, SECOND
 
-Warn = Callable[[str], None]
 Progress = Callable[[int], None]
 
 # Receive times are nanoseconds, from 2001 to 2255.

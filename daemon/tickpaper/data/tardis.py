@@ -2,7 +2,7 @@
 
 import re
 import struct
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from itertools import count, pairwise
 from pathlib import Path
 
@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from tickpaper.arrays import Array
-from tickpaper.errors import InputError
+from tickpaper.errors import InputError, Warn
 from tickpaper.events import BOOK_HEADER, BookUpdate, Event, Ticker, Trades
 
 # Elsewhere an amount counts contracts or dollars, not coins.
@@ -19,7 +19,6 @@ EXCHANGES = ("bybit", "binance-futures")
 DEPTHS = (50, 200, 500, 1000)  # the first snapshot shows which, and that tells how often the book was sent
 MOST_ROWS_AT_ONE_TIME = 200_000
 EARLIEST_US, LATEST_US = 10**15, 9 * 10**15
-Warn = Callable[[str], None]
 Columns = dict[str, Array]
 
 _TICKER_NUMBERS = ("mark_price", "index_price", "funding_rate", "funding_timestamp", "open_interest")

@@ -8,10 +8,9 @@ import numpy as np
 
 from tickpaper.arrays import Array
 from tickpaper.data.inputs import Inputs
-from tickpaper.data.readers import Warn
 from tickpaper.datasets.bar_rows import BarBlock, bar_blocks, check_horizon, history_of_bars, read_history
 from tickpaper.datasets.rows import read_rows
-from tickpaper.errors import InputError
+from tickpaper.errors import InputError, Warn
 from tickpaper.settings import ModelInputs, Settings
 
 if TYPE_CHECKING:

@@ -8,10 +8,11 @@ from tickpaper.config.file import read_toml
 from tickpaper.config.load import load_features, load_feed
 from tickpaper.data.candles import common_interval
 from tickpaper.data.inputs import Inputs
-from tickpaper.data.readers import Progress, Warn
+from tickpaper.data.readers import Progress
 from tickpaper.datasets.bar_table import BarDataset
 from tickpaper.datasets.named import open_inputs
 from tickpaper.datasets.table import BookDataset, Dataset, Recipe
+from tickpaper.errors import Warn
 from tickpaper.plugins.inputs import unfit_for
 from tickpaper.settings import ModelInputs, Settings
 

@@ -13,11 +13,11 @@ from msgspec import structs
 from tickpaper import events
 from tickpaper.arrays import Array
 from tickpaper.data.inputs import Inputs
-from tickpaper.data.readers import Progress, Warn
+from tickpaper.data.readers import Progress
 from tickpaper.datasets.labels import forward_moves_bps
 from tickpaper.engine.engine import Engine
 from tickpaper.engine.input_rows import BookRows, Everyone
-from tickpaper.errors import InputError
+from tickpaper.errors import InputError, Warn
 from tickpaper.events import Event
 from tickpaper.market.book_tensor import BOOK_COLUMNS, book_filler
 from tickpaper.market.features import FEATURE_COUNT

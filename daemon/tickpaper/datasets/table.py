@@ -12,12 +12,12 @@ import pyarrow as pa
 
 from tickpaper.arrays import Array
 from tickpaper.data.inputs import Inputs
-from tickpaper.data.readers import Progress, Warn
+from tickpaper.data.readers import Progress
 from tickpaper.datasets.labels import CLASSES, NO_LABEL, default_threshold_bps, label_moves
 from tickpaper.datasets.profile import TAKER_FEE_BPS, FeatureHealth, HorizonMoves, Profile
 from tickpaper.datasets.rows import read_rows
 from tickpaper.datasets.survey import ColumnSurvey
-from tickpaper.errors import InputError
+from tickpaper.errors import InputError, Warn
 from tickpaper.market.book_tensor import BOOK_COLUMNS, LEVEL_COLUMNS, PRICED_LEVELS
 from tickpaper.market.features import FEATURE_NAMES, FEATURE_VERSION
 from tickpaper.plugins.inputs import Z_NAMES, resolve_inputs

@@ -11,8 +11,7 @@ from tickpaper.data.candles import Candles
 from tickpaper.data.candles.breaks import last_traded
 from tickpaper.data.candles.ticks import first_tick
 from tickpaper.data.inputs import Inputs
-from tickpaper.data.readers import Warn
-from tickpaper.errors import InputError
+from tickpaper.errors import InputError, Warn
 from tickpaper.instruments import Instrument, coin_and_multiple
 from tickpaper.settings import Settings
 from tickpaper.units import MILLISECOND, plain

@@ -4,9 +4,8 @@ from collections.abc import Iterator
 
 from tickpaper.bars.series import series_name
 from tickpaper.bybit.instruments import Catalogue
-from tickpaper.data.readers import Warn
 from tickpaper.engine.runner import StrategyRunner
-from tickpaper.errors import InputError
+from tickpaper.errors import InputError, Warn
 from tickpaper.plugins.inputs import sources_of
 from tickpaper.plugins.inspection import idle_hooks, undeclared_columns
 from tickpaper.replay.run import Run

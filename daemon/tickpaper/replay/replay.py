@@ -12,9 +12,9 @@ from tickpaper.bars.bar import INTERVALS_NS
 from tickpaper.config.load import check_symbols
 from tickpaper.config.schema import Config
 from tickpaper.data.inputs import Inputs
-from tickpaper.data.readers import Progress, Warn
+from tickpaper.data.readers import Progress
 from tickpaper.engine.summary import summarise_accounts
-from tickpaper.errors import InputError
+from tickpaper.errors import InputError, Warn
 from tickpaper.replay.contracts import find_contracts
 from tickpaper.replay.coverage import check_coverage
 from tickpaper.replay.doubts import DoubtTally

@@ -12,8 +12,7 @@ from tickpaper.broker.fills.maker import RestingOrders
 from tickpaper.broker.fills.taker import would_take
 from tickpaper.broker.orders import BUY, SELL, Order
 from tickpaper.data.orders import RealOrder
-from tickpaper.data.readers import Warn
-from tickpaper.errors import InputError
+from tickpaper.errors import InputError, Warn
 from tickpaper.events import Event
 from tickpaper.instruments import Instrument
 from tickpaper.market.history import FULL_BYTES

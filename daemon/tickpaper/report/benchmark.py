@@ -31,9 +31,8 @@ class Benchmark:
         self._window, self._grid, self._is_portfolio = window, grid, is_portfolio
         self.holding = np.zeros(len(grid))
         self.average = MarketPart(np.zeros(len(grid)), np.zeros(len(grid)), np.zeros(2), 0.0)
-        self.shifted = np.zeros(
-            len(grid) - 1
-        )  # what its exposures would have made at other times, less the mean
+        # What its exposures would have made at other times, less the mean.
+        self.shifted = np.zeros(len(grid) - 1)
 
     def add(self, activity: Activity, mids: Floats) -> None:
         grid, inside = self._grid, inside_steps(self._grid)

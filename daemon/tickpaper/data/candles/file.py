@@ -1,7 +1,7 @@
 """One candle file's rows as checked bars, for each symbol in it."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -16,11 +16,10 @@ from tickpaper.data.candles.rates import check_unit, holds_only_rates, read_rate
 from tickpaper.data.candles.stored import decode_metadata
 from tickpaper.data.symbols import as_symbol, symbol_in
 from tickpaper.data.tables import TIMES, Table, read_numbers, read_table, read_times
-from tickpaper.errors import InputError
+from tickpaper.errors import InputError, Warn
 
 RANGE_SLACK = 0.02  # vendors' opens and closes stray a little outside the high and low
 MOST_STRAYS = 0.3  # as a share of the candles. Columns in the wrong order give half or more
-Warn = Callable[[str], None]
 
 
 def read_parts(path: Path, warn: Warn) -> Iterator[Part | RateFile]:

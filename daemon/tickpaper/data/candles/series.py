@@ -1,7 +1,7 @@
 """Candle files joined into one series of bars for each symbol."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -15,11 +15,10 @@ from tickpaper.data.candles.breaks import jumps
 from tickpaper.data.candles.funding import SETTLEMENT, joined, settled_from_quotes
 from tickpaper.data.candles.part import Part, RateFile
 from tickpaper.data.folders import find_files
-from tickpaper.errors import InputError
+from tickpaper.errors import InputError, Warn
 from tickpaper.instruments import coin_and_multiple
 from tickpaper.units import DAY, MINUTE, SECOND, iso_time
 
-Warn = Callable[[str], None]
 _INTERVAL_OF = {length_ns: interval for interval, length_ns in INTERVALS_NS.items()}
 
 
