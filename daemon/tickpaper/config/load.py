@@ -167,6 +167,10 @@ def _check_addresses(feed: Feed, metrics: Metrics) -> None:
         raise InputError(
             f'metrics.listen cannot be {metrics.listen!r}; write "host:port", as "127.0.0.1:9464"'
         )
+    for name in metrics.allowed_hosts:
+        if not re.fullmatch(r"[\w.-]+", name, re.ASCII):
+            mend = 'write a name with no scheme, port or wildcard, as "paper.example.org"'
+            raise InputError(f"metrics.allowed_hosts cannot hold {name!r:.80}; {mend}")
 
 
 def _check_references(strategy: StrategySettings, feed: Feed, gates: dict[str, Any], key: str) -> None:

@@ -24,6 +24,7 @@ class Feed(Struct, frozen=True):
 
 class Metrics(Struct, frozen=True):
     listen: str = "127.0.0.1:9464"
+    allowed_hosts: tuple[str, ...] = ()
 
     @property
     def address(self) -> tuple[str, int]:

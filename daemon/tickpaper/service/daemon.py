@@ -144,7 +144,7 @@ class Daemon:
             loop.add_signal_handler(stop_signal, self.stop)
         loop.add_signal_handler(signal.SIGHUP, self._operator.hangup.set)
         with ExitStack() as stack:
-            address = stack.enter_context(serve_http(self.config.metrics, self.board, self._folder))
+            address = stack.enter_context(serve_http(lambda: self.config.metrics, self.board, self._folder))
             stack.callback(self._folder.control_socket.unlink, missing_ok=True)
             server = await asyncio.start_unix_server(
                 self._operator.serve, sock=control.listen(self._folder), limit=control.MAX_REQUEST_BYTES

@@ -1,17 +1,13 @@
-"""The read-only HTTP server. It shows only what has been made durable."""
+"""What the daemon serves over HTTP. It is read-only, and shows only what has been made durable."""
 
-import socket
-import sys
+import asyncio
+import os
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from http import HTTPStatus
-from http.server import BaseHTTPRequestHandler, HTTPServer
 from importlib.resources import files
-from socketserver import TCPServer, ThreadingMixIn
-from threading import Thread
-from urllib.parse import parse_qsl, urlsplit
 
 import msgspec
 import structlog
@@ -20,6 +16,9 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, CollectorRegistry, Proce
 from tickpaper.config.schema import Metrics
 from tickpaper.errors import TickpaperError
 from tickpaper.service import page
+from tickpaper.service.background import in_background
+from tickpaper.service.hosts import is_ours
+from tickpaper.service.http_server import Request, Response, listen, plain_response, serving
 from tickpaper.service.metrics import StatusCollector
 from tickpaper.service.page.history import equity_curves, recent_rows
 from tickpaper.service.status import Status
@@ -28,7 +27,7 @@ from tickpaper.storage.journal import Journal
 from tickpaper.units import DAY, MINUTE, NEVER
 
 STALLED_AFTER_S = 15
-TEXT = "text/plain; charset=utf-8"
+REPEAT_WARNING_S = 600
 PAGE_FILES = {
     "index.html": "text/html; charset=utf-8",
     "page.css": "text/css; charset=utf-8",
@@ -41,10 +40,13 @@ CONTENT_SECURITY_POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
     "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
 )
+HEADERS = {
+    "Cache-Control": "no-store",
+    "X-Content-Type-Options": "nosniff",
+    "Content-Security-Policy": CONTENT_SECURITY_POLICY,
+}
 
-Response = tuple[HTTPStatus, str, bytes]
-Query = dict[str, str]
-Routes = dict[str, Callable[[Query], Response]]
+log = structlog.get_logger()
 
 
 class Board:
@@ -66,92 +68,93 @@ class Board:
 
 
 def _probe(passed: bool, problem: str) -> Response:
-    return (
-        (HTTPStatus.OK, TEXT, b"ok\n")
-        if passed
-        else (HTTPStatus.SERVICE_UNAVAILABLE, TEXT, f"{problem}\n".encode())
-    )
+    if passed:
+        return plain_response(HTTPStatus.OK, "ok")
+    return plain_response(HTTPStatus.SERVICE_UNAVAILABLE, problem)
 
 
-def _page_file(name: str, _query: Query) -> Response:
-    return HTTPStatus.OK, PAGE_FILES[name], files(page).joinpath(name).read_bytes()
-
-
-def _page_figures(board: Board, folder: StateFolder, query: Query) -> Response:
+def _page_figures(board: Board, folder: StateFolder, query: dict[str, str]) -> bytes:
     status = board.status
     since_ns = status.time_ns - CURVE_SPANS_NS.get(query.get("span", ""), NEVER)
     with Journal(folder.journal) as journal, journal.transaction():
         curves = equity_curves(journal, len(status.accounts), since_ns)
         rows = recent_rows(journal, query.get("strategy", ""), query.get("symbol", ""))
-    figures = {"status": status, "alive": board.alive, "curves": curves, **rows}
-    return HTTPStatus.OK, "application/json", msgspec.json.encode(figures)
+    return msgspec.json.encode({"status": status, "alive": board.alive, "curves": curves, **rows})
 
 
-def _routes(board: Board, folder: StateFolder) -> Routes:
-    registry = CollectorRegistry()
-    registry.register(StatusCollector(lambda: board.status, lambda: board.age_s))
-    ProcessCollector(registry=registry)
-    return {
-        **{f"/{name}": partial(_page_file, name) for name in PAGE_FILES},
-        "/": partial(_page_file, "index.html"),
-        "/status.json": partial(_page_figures, board, folder),
-        "/metrics": lambda _: (HTTPStatus.OK, CONTENT_TYPE_PLAIN_0_0_4, generate_latest(registry)),
-        "/healthz": lambda _: _probe(board.alive, "the engine has stalled"),
-        "/readyz": lambda _: _probe(board.alive and board.status.ready, "no book is tradable"),
-    }
+class _Lane:
+    """Does one job at a time and rests as long after it, so that a flood leaves the engine time."""
+
+    def __init__(self) -> None:
+        self._turn = asyncio.Lock()
+
+    async def do(self, work: Callable[[], bytes]) -> bytes:
+        await self._turn.acquire()
+        loop = asyncio.get_running_loop()
+        began = loop.time()
+        job = asyncio.create_task(in_background(work))
+        # A thread cannot be cancelled, so its turn lasts until it is done, even if its client is dropped.
+        job.add_done_callback(lambda _: loop.call_later(loop.time() - began, self._turn.release))
+        return await asyncio.shield(job)
 
 
-class _Server(ThreadingMixIn, HTTPServer):
-    daemon_threads = True
+class _Site:
+    """Only the page's figures take long, so only they queue."""
 
-    def __init__(self, address: tuple[str, int], routes: Routes) -> None:
-        self.address_family = socket.AF_INET6 if ":" in address[0] else socket.AF_INET
-        self.routes = routes
-        super().__init__(address, _Handler)
+    def __init__(self, settings: Callable[[], Metrics], board: Board, folder: StateFolder) -> None:
+        self._settings = settings
+        self._board = board
+        self._figures = partial(_page_figures, board, folder)
+        self._registry = CollectorRegistry()
+        self._registry.register(StatusCollector(lambda: board.status, lambda: board.age_s))
+        ProcessCollector(registry=self._registry)
+        self._pages = _Lane()
+        self._scraped: tuple[float, float] | None = None
+        self._scrape = b""
+        self._next_warning_at = 0.0
 
-    def server_bind(self) -> None:
-        TCPServer.server_bind(self)  # HTTPServer's would look up our name, which is slow without DNS
+    async def answer(self, request: Request) -> Response:
+        board, name = self._board, request.path.removeprefix("/") or "index.html"
+        # The probes give nothing away, and load balancers ask under names of their own.
+        if name == "healthz":
+            return _probe(board.alive, "the engine has stalled")
+        if name == "readyz":
+            return _probe(board.alive and board.status.ready, "no book is tradable")
+        if not is_ours(request.host, self._settings()):
+            return self._refuse(request.host)
+        if name == "metrics":
+            return Response(HTTPStatus.OK, CONTENT_TYPE_PLAIN_0_0_4, self._metrics())
+        if name == "status.json":
+            figures = await self._pages.do(partial(self._figures, request.query))
+            return Response(HTTPStatus.OK, "application/json", figures)
+        if name in PAGE_FILES:
+            return Response(HTTPStatus.OK, PAGE_FILES[name], files(page).joinpath(name).read_bytes())
+        return plain_response(HTTPStatus.NOT_FOUND, "not found")
 
-    def handle_error(self, request: object, client_address: object) -> None:
-        if not isinstance(error := sys.exception(), OSError):  # a client that hangs up is not news
-            structlog.get_logger().warning("http_request_failed", reason=repr(error))
+    def _metrics(self) -> bytes:
+        """Built once for each status, and again each second while the engine stalls."""
+        if (moment := (self._board.posted_at, self._board.age_s // 1)) != self._scraped:
+            self._scraped, self._scrape = moment, generate_latest(self._registry)
+        return self._scrape
 
-
-class _Handler(BaseHTTPRequestHandler):
-    server: _Server
-    timeout = 10
-
-    def do_GET(self) -> None:
-        url = urlsplit(self.path)
-        route = self.server.routes.get(url.path, lambda _: (HTTPStatus.NOT_FOUND, TEXT, b"not found\n"))
-        status, content_type, body = route(dict(parse_qsl(url.query)))
-        self.send_response(status)
-        self.send_header("Content-Type", content_type)
-        self.send_header("Content-Length", str(len(body)))
-        self.send_header("Cache-Control", "no-store")
-        self.send_header("X-Content-Type-Options", "nosniff")
-        self.send_header("Content-Security-Policy", CONTENT_SECURITY_POLICY)
-        self.end_headers()
-        if self.command == "GET":
-            self.wfile.write(body)
-
-    do_HEAD = do_GET
-
-    def log_message(self, format: str, *args: object) -> None:
-        """Scrapes would drown the log."""
+    def _refuse(self, host: str) -> Response:
+        mend = "if this name is yours, add it to metrics.allowed_hosts and reload"
+        if time.monotonic() >= self._next_warning_at:
+            self._next_warning_at = time.monotonic() + REPEAT_WARNING_S
+            log.warning("host_refused", host=repr(host[:100]), mend=mend)
+        return plain_response(HTTPStatus.FORBIDDEN, f"tickpaper does not know this Host; {mend}")
 
 
 @contextmanager
-def serve_http(metrics: Metrics, board: Board, folder: StateFolder) -> Iterator[str]:
-    """Yields the address that it serves on."""
+def serve_http(settings: Callable[[], Metrics], board: Board, folder: StateFolder) -> Iterator[str]:
+    """Yields the address that it serves on. `settings` gives those in force, which a reload may change."""
+    metrics = settings()
     try:
-        server = _Server(metrics.address, _routes(board, folder))
+        listener = listen(metrics.address)
     except OSError as error:
-        problem = f"cannot listen on {metrics.listen}: {error.strerror}; set another metrics.listen"
-        raise TickpaperError(problem) from None
-    with server:
-        Thread(target=server.serve_forever, args=(0.1,), daemon=True).start()
-        try:
-            yield f"http://{metrics.listen.rpartition(':')[0]}:{server.server_address[1]}/"
-        finally:
-            server.shutdown()
+        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
+        raise TickpaperError(
+            f"cannot listen on {metrics.listen}: {cause}; set another metrics.listen"
+        ) from None
+    with listener, serving(listener, _Site(settings, board, folder).answer, HEADERS):
+        yield f"http://{metrics.listen.rpartition(':')[0]}:{listener.getsockname()[1]}/"
