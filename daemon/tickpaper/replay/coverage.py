@@ -9,6 +9,7 @@ from tickpaper.errors import InputError, Warn
 from tickpaper.plugins.inputs import sources_of
 from tickpaper.plugins.inspection import idle_hooks, undeclared_columns
 from tickpaper.replay.run import Run
+from tickpaper.rows import Notice
 
 
 def check_coverage(run: Run, catalogue: Catalogue, book_symbols: set[str], warn: Warn) -> list[str]:
@@ -46,6 +47,13 @@ def check_coverage(run: Run, catalogue: Catalogue, book_symbols: set[str], warn:
         for reason in idle_hooks(plugin):
             warn(f"{key} has a hook that is never called: {reason}")
     return traded
+
+
+def idle_notices(run: Run) -> Iterator[Notice]:
+    """So that a report can say why a strategy never traded."""
+    for runner in run.engine.runners.values():
+        for reason in () if runner.account.state.fills else _reasons_for_idling(runner, run):
+            yield Notice(run.engine.clock.now_ns, "info", "idle", runner.name, "", reason)
 
 
 def _reasons_for_idling(runner: StrategyRunner, run: Run) -> Iterator[str]:

@@ -27,6 +27,8 @@ class DoubtTally:
 
     def warnings(self) -> Iterator[str]:
         for (strategy, kind), (first, worse, better) in sorted(self._totals.items()):
+            if kind == "bounce" and not round(worse, 2):
+                continue
             example = (
                 "" if kind in ("both_exits", "missing_funding") else f" ({first.symbol}: {first.detail})"
             )

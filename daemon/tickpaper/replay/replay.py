@@ -16,7 +16,7 @@ from tickpaper.data.readers import Progress
 from tickpaper.engine.summary import summarise_accounts
 from tickpaper.errors import InputError, Warn
 from tickpaper.replay.contracts import find_contracts
-from tickpaper.replay.coverage import check_coverage
+from tickpaper.replay.coverage import check_coverage, idle_notices
 from tickpaper.replay.doubts import DoubtTally
 from tickpaper.replay.run import Recipe, Run
 from tickpaper.replay.seen_data import seen_data_notices
@@ -68,7 +68,7 @@ def replay(
             _journal_rows(run, inputs, journal, warn, on_progress)
             traded = check_coverage(run, catalogue, inputs.book_symbols, warn)
             overlaps = list(seen_data_notices(run))
-            journal.append(overlaps)
+            journal.append([*overlaps, *idle_notices(run)])
             for detail in dict.fromkeys(notice.detail for notice in overlaps):
                 warn(detail)
             recipe.instruments = [found for found in instruments if found.symbol in engine.feeds]
