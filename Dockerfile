@@ -4,7 +4,7 @@ COPY pyproject.toml constraints.txt README.md ./
 COPY daemon daemon
 COPY strategies strategies
 RUN python -m venv /opt/tickpaper \
-    && /opt/tickpaper/bin/pip install --no-cache-dir -c constraints.txt . \
+    && /opt/tickpaper/bin/pip install --no-cache-dir -c constraints.txt '.[notify]' \
     && rm -rf /opt/tickpaper/lib/*/site-packages/pandas/tests /opt/tickpaper/lib/*/site-packages/numba/tests
 # numba's cache goes by file times, and an image keeps only their whole seconds.
 RUN find /opt/tickpaper/lib/*/site-packages/tickpaper* -name '*.py' -exec touch -d "@$(date +%s)" {} + \

@@ -47,7 +47,7 @@ constraints: .venv/everything
 
 .venv/everything: pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet -c constraints.txt -e '.[train,cluster,dev]'
+	$(BIN)/pip install --quiet -c constraints.txt -e '.[train,notify,cluster,dev]'
 	touch .venv/base $@
 
 .venv-peers/ready: benchmarks/peers/requirements.txt

@@ -105,6 +105,13 @@ groups:
         annotations:
           summary: "The latest fit for {{ $labels.strategy }} failed, so it has no fresh model."
 
+      - alert: TickpaperNotifyFailing
+        expr: tickpaper_notify_failing == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The URL on line {{ $labels.line }} of notify.urls_file takes no messages."
+
       - alert: TickpaperModelWorseThanPrior
         expr: avg by (instance, strategy) (tickpaper_model_log_loss - tickpaper_model_prior_log_loss) > 0
         for: 30m

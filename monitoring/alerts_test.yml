@@ -220,3 +220,14 @@ tests:
         exp_alerts:
           - exp_labels: {instance: bad, strategy: trees, severity: warning}
             exp_annotations: {summary: "The latest fit for trees failed, so it has no fresh model."}
+
+  - interval: 1m
+    input_series:
+      - {series: 'tickpaper_notify_failing{line="2",instance="bad"}', values: 0x20 1x40}
+      - {series: 'tickpaper_notify_failing{line="2",instance="fine"}', values: 0x35 1x25}
+    alert_rule_test:
+      - alertname: TickpaperNotifyFailing
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {instance: bad, line: "2", severity: warning}
+            exp_annotations: {summary: "The URL on line 2 of notify.urls_file takes no messages."}

@@ -19,6 +19,7 @@ TABLES = {
     "feed": schema.Feed(),
     "feed.universe": Universe(),
     "metrics": schema.Metrics(),
+    "notify": schema.Notify(),
     "log": schema.Log(),
     "storage": schema.Storage(),
     "broker": BrokerSettings(),

@@ -11,6 +11,7 @@ from urllib.parse import urlencode
 import pytest
 import yaml
 
+from service.endpoint import Endpoint
 from service.rig import HOLD, LEARNER, Rig, fetch, free_port, plugin, until
 
 ROOT = Path(__file__).parents[2]
@@ -33,12 +34,14 @@ def promtool(*arguments, **options):
 
 @pytest.fixture(scope="module")
 def busy(tmp_path_factory):
-    """A daemon with what the demo lacks at first: a gate, refusals, retraining, a scored learner."""
+    """A daemon with what the demo lacks at first: a gate, refusals, retraining, a scored learner, a URL."""
     with Rig(tmp_path_factory.mktemp("busy")) as rig:
         strategies = {"learner": LEARNER, "gated": {**HOLD, "gates": ["half"]}}
         retrain = {"trainer": "gbm", "every_days": 1, "window_days": 1}
         strategies["trees"] = {"kind": "onnx", "inputs": ["imbalance"], "retrain": retrain}
-        rig.serve(speed=5).configure(strategies, gates={"half": plugin("Half")}).start()
+        (rig.folder / "urls").write_text(f"json://127.0.0.1:{rig.enter_context(Endpoint()).port}/")
+        rig.serve(speed=5).configure(notify={"urls_file": "urls", "events": []})
+        rig.configure(strategies, gates={"half": plugin("Half")}).start()
         rig.until(lambda: rig.metric("tickpaper_model_edge_bps") and rig.metric("tickpaper_model_log_loss"))
         yield rig
 

@@ -119,3 +119,17 @@ def die_in_a_swap(moment):
         process.pin_model = pin_and_die
     else:
         TapeWriter.append = append_and_die
+
+
+def hurry_notifications():
+    from tickpaper.service import judge
+    from tickpaper.service.notify import notifier, outbox
+
+    notifier.LOOK_EVERY_S = outbox.GATHER_S = 0.1
+    judge.FIRST_LOOK_S = 600
+
+
+def hurry_verdicts():
+    from tickpaper.service import judge
+
+    judge.FIRST_LOOK_S = 1

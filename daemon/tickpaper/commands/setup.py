@@ -25,8 +25,11 @@ def check(config: ConfigFile = DEFAULT_CONFIG) -> None:
     """Validate a config and load its models, without the network."""
     from tickpaper.config.load import load_config
     from tickpaper.config.schema import DEFAULT_SYMBOLS
+    from tickpaper.service.notify.courier import read_recipients
 
-    settings = load_config(config).settings
+    loaded = load_config(config)
+    read_recipients(loaded.notify, config)
+    settings = loaded.settings
     strategies = ", ".join(settings.strategies) or "none, so `run` only records"
     symbols = ", ".join(settings.symbols or DEFAULT_SYMBOLS)
     if settings.universe:

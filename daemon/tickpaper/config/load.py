@@ -14,7 +14,7 @@ from msgspec import structs
 from tickpaper.config.features import check_feature_name, completed
 from tickpaper.config.file import blamed_on, read_toml, state_dir_of
 from tickpaper.config.retrain import with_retrain
-from tickpaper.config.schema import Config, Feed, Log, Metrics, Storage
+from tickpaper.config.schema import Config, Feed, Log, Metrics, Notify, NotifyEvent, Storage
 from tickpaper.errors import InputError
 from tickpaper.instruments import Instrument
 from tickpaper.plugins.api import Gate, Plugin, Strategy
@@ -38,6 +38,7 @@ TOP_LEVEL = (
     "state_dir",
     "feed",
     "metrics",
+    "notify",
     "log",
     "storage",
     "broker",
@@ -109,7 +110,8 @@ def build_config(document: Table, path: Path) -> Config:
             strategies,
             feed.universe,
         )
-        return Config(path, state_dir_of(document, path), feed, metrics, log, storage, settings)
+        notify = _read_notify(document, folder)
+        return Config(path, state_dir_of(document, path), feed, metrics, log, storage, settings, notify)
 
 
 def load_features(path: Path) -> dict[str, FeatureSettings]:
@@ -124,6 +126,28 @@ def load_feed(path: Path) -> Feed:
     document = read_toml(path)
     with blamed_on(path):
         return read_table(document.get("feed", {}), Feed, "feed", path.absolute().parent)
+
+
+def load_notify(path: Path) -> Notify:
+    document = read_toml(path)
+    with blamed_on(path):
+        refuse_unknown(document, TOP_LEVEL, "")
+        return _read_notify(document, path.absolute().parent)
+
+
+def _read_notify(document: Table, folder: Path) -> Notify:
+    table = as_table(document.get("notify", {}), "notify")
+    if "://" in repr(table):  # any other error would quote it
+        raise InputError(
+            "notify holds a URL; since URLs are secret, put it in a file, and name that in urls_file"
+        )
+    events = table.get("events")
+    for event in events if isinstance(events, list) else ():
+        read_value(event, NotifyEvent, "notify.events", folder)
+    notify = read_table(table, Notify, "notify", folder)
+    if table and notify.urls_file is None:
+        raise InputError("notify.urls_file is missing")
+    return notify
 
 
 def _read_features(document: Table, folder: Path) -> dict[str, FeatureSettings]:

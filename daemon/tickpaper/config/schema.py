@@ -10,6 +10,8 @@ from tickpaper.settings import Seconds, Settings, Universe
 DEFAULT_SYMBOLS = ("BTCUSDT", "ETHUSDT")
 MAX_SYMBOLS = 1000
 
+NotifyEvent = Literal["halt", "failure", "feed", "disk", "verdict", "summary", "fill"]
+
 
 class Feed(Struct, frozen=True):
     symbols: Annotated[tuple[str, ...], Meta(min_length=1, max_length=MAX_SYMBOLS)] | None = None
@@ -32,6 +34,11 @@ class Metrics(Struct, frozen=True):
         return host.strip("[]"), int(port)
 
 
+class Notify(Struct, frozen=True):
+    urls_file: Path | None = None
+    events: tuple[NotifyEvent, ...] = ("halt", "failure", "feed", "disk", "verdict", "summary")
+
+
 class Log(Struct, frozen=True):
     level: Literal["debug", "info", "warning", "error"] = "info"
 
@@ -52,3 +59,4 @@ class Config(Struct, frozen=True):
     log: Log
     storage: Storage
     settings: Settings
+    notify: Notify

@@ -26,10 +26,14 @@ from tickpaper.market.market import Market
 from tickpaper.plugins.inputs import input_symbols
 from tickpaper.service import control
 from tickpaper.service.backfill import Backfill
+from tickpaper.service.board import Board
 from tickpaper.service.book_watch import BookWatch
 from tickpaper.service.bus import Bus, ReceiveClock
 from tickpaper.service.intake import LATENCY_BOUNDS_NS, Intake
+from tickpaper.service.judge import Judge
 from tickpaper.service.logs import configure_logging, log_rows
+from tickpaper.service.notify.courier import Recipient, read_recipients
+from tickpaper.service.notify.notifier import Notifier
 from tickpaper.service.operator import Operator
 from tickpaper.service.rest_sync import RestSync
 from tickpaper.service.retrainer import Retrainer
@@ -37,7 +41,7 @@ from tickpaper.service.status import Status
 from tickpaper.service.status_reader import StatusReader
 from tickpaper.service.systemd import notify_systemd
 from tickpaper.service.universe import UniverseSync
-from tickpaper.service.web import Board, serve_http
+from tickpaper.service.web import serve_http
 from tickpaper.settings import BrokerSettings, Settings
 from tickpaper.storage.folder import StateFolder
 from tickpaper.storage.journal import Journal
@@ -57,6 +61,7 @@ STATUS_S_PER_SYMBOL = 0.01  # with many symbols it is built less often, since fr
 MAX_FILE_BYTES = 512 * 1024 * 1024  # before compression; a start skips through up to this much
 LAG_SAMPLES = 20
 REPEAT_WARNING_S = 600
+LATE_FOR_S = 60  # a delay that hovers about the latency is one long warning, and not many short ones
 
 SimulatedClock = Callable[[], int]  # given only with a simulated market, which it keeps time with
 
@@ -80,6 +85,7 @@ class Daemon:
         self._log_constants: dict[str, object] = {"market": "simulated"} if self._simulated else {}
         self._folder = folder
         configure_logging(config.log.level, **self._log_constants)
+        self._recipients = read_recipients(config.notify, config.path)
         Market("", Settings())  # load the kernels now, and not while frames are waiting
 
         settings = self.pin(config)  # first, since it also mends a copy that recovery will need
@@ -96,11 +102,12 @@ class Daemon:
         self._status_reader = StatusReader(self.engine)
         self._operator = Operator(self)
         self._retrainer = Retrainer(self, folder)
+        self._notifier = Notifier(folder)
         self._stream: Stream | None = None
         self._stopping = asyncio.Event()
         self._waiters: list[tuple[int, asyncio.Future[None]]] = []
         self._lags: deque[float] = deque(maxlen=LAG_SAMPLES)
-        self._next_delay_warning_at = 0.0
+        self._next_delay_warning_at = self._late_until = 0.0
         self._unchecked: Settings | None = None
         self._bad_frames = 0
         self._started_ns = self.bus.now_ns()
@@ -115,7 +122,7 @@ class Daemon:
             settings = structs.replace(settings, symbols=DEFAULT_SYMBOLS)
         return pin_files(settings, self._folder)
 
-    async def adopt(self, config: Config, settings: Settings) -> None:
+    async def adopt(self, config: Config, settings: Settings, recipients: list[Recipient]) -> None:
         """Run on an edited config from now on. Nothing changes if one of its symbols does not exist."""
         known = self.engine.instruments.keys() | self.engine.wanted_symbols()
         if new_symbols := _named_symbols(settings) - known:
@@ -124,6 +131,7 @@ class Daemon:
             self.bus.publish(events.Instruments, fetched)
         self.rest_sync.suspicion.set()  # a symbol that comes back may have changed meanwhile
         self.config = config
+        self._notifier.configure(config.notify, recipients, self.board, self.bus.now_ns())
         self._configure(settings)
         await self.settled()
         configure_logging(config.log.level, **self._log_constants)
@@ -150,6 +158,9 @@ class Daemon:
                 self._operator.serve, sock=control.listen(self._folder), limit=control.MAX_REQUEST_BYTES
             )
             stack.enter_context(closing(server))
+            judge = Judge(self._folder, self.board)
+            self._notifier.configure(self.config.notify, self._recipients, self.board, self._started_ns)
+            stack.callback(self._notifier.stop)
             log.info("started", state_dir=str(self._folder.path), status_page=address)
             notify_systemd("READY=1")
             gc.freeze()  # what exists now lives as long as we do, so collections need not walk it
@@ -162,6 +173,7 @@ class Daemon:
                     self._operator.reload_on_hangup(),
                     self._status_reader.keep_looking(),
                     self._retrainer.run(),
+                    judge.run(),
                 ]
                 running = [tasks.create_task(job) for job in jobs]
                 if alongside:
@@ -306,6 +318,9 @@ class Daemon:
             symbols=self._status_reader.symbols(self.engine.wanted_symbols(), now_ns),
             accounts=self._status_reader.accounts(),
             retraining=self._retrainer.status(now_ns),
+            recipients=self._notifier.status(),
+            refused_reload=self._operator.refused_reload,
+            feed_late=time.monotonic() < self._late_until,
         )
 
     def _heed(self, status: Status) -> None:
@@ -326,6 +341,8 @@ class Daemon:
             self._lags.append(statistics.median(lags))
         lag_s = statistics.median(self._lags) if len(self._lags) == LAG_SAMPLES else 0.0
         now = time.monotonic()
+        if lag_s > status.configured_latency_s:
+            self._late_until = now + LATE_FOR_S
         if lag_s > status.configured_latency_s and now >= self._next_delay_warning_at:
             self._next_delay_warning_at = now + REPEAT_WARNING_S
             self.bus.publish(events.FeedDelay, round(lag_s * 1000))

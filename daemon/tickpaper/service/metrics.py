@@ -113,6 +113,8 @@ class StatusCollector(Collector):
         for name, field, description in RETRAIN_METRICS:
             samples = (((each.strategy,), getattr(each, field)) for each in status.retraining)
             yield _family(name, description, ["strategy"], samples)
+        failing = (((str(each.line),), each.failing) for each in status.recipients)
+        yield _family("notify_failing", "1 from a failed message until one is delivered.", ["line"], failing)
 
 
 def _latency(status: Status) -> Metric:

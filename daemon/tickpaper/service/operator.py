@@ -15,10 +15,11 @@ from tickpaper.engine.engine import Engine
 from tickpaper.engine.messages import check_message
 from tickpaper.errors import InputError, TickpaperError
 from tickpaper.service.background import in_background
+from tickpaper.service.board import Board
 from tickpaper.service.bus import Bus
 from tickpaper.service.control import Answer, Request
+from tickpaper.service.notify.courier import Recipient, read_recipients
 from tickpaper.service.systemd import notify_systemd
-from tickpaper.service.web import Board
 from tickpaper.settings import Settings
 from tickpaper.validation import suggest
 
@@ -45,7 +46,7 @@ class Operated(Protocol):
 
     def pin(self, config: Config) -> Settings: ...
 
-    async def adopt(self, config: Config, settings: Settings) -> None: ...
+    async def adopt(self, config: Config, settings: Settings, recipients: list[Recipient]) -> None: ...
 
     async def settled(self) -> None: ...
 
@@ -55,6 +56,7 @@ class Operator:
 
     def __init__(self, daemon: Operated) -> None:
         self.failed_reloads = 0
+        self.refused_reload = ""
         self.hangup = asyncio.Event()
         self._daemon = daemon
         self._one_reload = asyncio.Lock()
@@ -81,24 +83,27 @@ class Operator:
         async with self._one_reload:
             notify_systemd(f"RELOADING=1\nMONOTONIC_USEC={time.monotonic_ns() // 1000}")
             try:
-                config, settings = await in_background(self._read_edit)
-                await self._daemon.adopt(config, settings)
+                config, settings, recipients = await in_background(self._read_edit)
+                await self._daemon.adopt(config, settings, recipients)
+                self.refused_reload = ""
                 log.info("reloaded", config=str(config.path))
             except (TickpaperError, OSError) as error:
                 self.failed_reloads += 1
+                self.refused_reload = str(error)
                 log.error("reload_refused", reason=str(error), effect="the old config runs on")
                 kind = InputError if isinstance(error, InputError) else TickpaperError
                 raise kind(f"{error}\nThe old config runs on.") from None
             finally:
                 notify_systemd("READY=1")
 
-    def _read_edit(self) -> tuple[Config, Settings]:
+    def _read_edit(self) -> tuple[Config, Settings, list[Recipient]]:
         running = self._daemon.config
         config = load_config(running.path.absolute())
         for key, value in _needing_a_restart(config).items():
             if value != _needing_a_restart(running)[key]:
                 raise InputError(f"{config.path}: a change of {key} needs a restart")
-        return config, self._daemon.pin(config)
+        recipients = read_recipients(config.notify, config.path)
+        return config, self._daemon.pin(config), recipients
 
     async def _obey(self, request: Request) -> None:
         daemon = self._daemon

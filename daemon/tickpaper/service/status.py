@@ -54,6 +54,15 @@ class RetrainStatus(Struct):
     model_age_s: float | None  # None until a fit has succeeded
 
 
+class RecipientStatus(Struct):
+    line: int  # of notify.urls_file
+    problem: str  # why the latest message was not delivered
+
+    @property
+    def failing(self) -> bool:
+        return bool(self.problem)
+
+
 class Status(Struct):
     time_ns: int
     started_ns: int
@@ -76,6 +85,9 @@ class Status(Struct):
     symbols: list[SymbolStatus]
     accounts: list[AccountStatus]
     retraining: list[RetrainStatus] = []
+    recipients: list[RecipientStatus] = []
+    refused_reload: str = ""  # why, until a reload succeeds
+    feed_late: bool = False  # its delay has lately been above the configured latency
 
     @property
     def ready(self) -> bool:

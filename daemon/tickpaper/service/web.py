@@ -17,16 +17,15 @@ from tickpaper.config.schema import Metrics
 from tickpaper.errors import TickpaperError
 from tickpaper.service import page
 from tickpaper.service.background import in_background
+from tickpaper.service.board import Board
 from tickpaper.service.hosts import is_ours
 from tickpaper.service.http_server import Request, Response, listen, plain_response, serving
 from tickpaper.service.metrics import StatusCollector
 from tickpaper.service.page.history import equity_curves, recent_rows
-from tickpaper.service.status import Status
 from tickpaper.storage.folder import StateFolder
 from tickpaper.storage.journal import Journal
 from tickpaper.units import DAY, MINUTE, NEVER
 
-STALLED_AFTER_S = 15
 REPEAT_WARNING_S = 600
 PAGE_FILES = {
     "index.html": "text/html; charset=utf-8",
@@ -47,24 +46,6 @@ HEADERS = {
 }
 
 log = structlog.get_logger()
-
-
-class Board:
-    """Where the daemon posts each status once the records behind it are on disk."""
-
-    def __init__(self, status: Status) -> None:
-        self.post(status)
-
-    def post(self, status: Status) -> None:
-        self.status, self.posted_at = status, time.monotonic()
-
-    @property
-    def age_s(self) -> float:
-        return time.monotonic() - self.posted_at
-
-    @property
-    def alive(self) -> bool:
-        return self.age_s < STALLED_AFTER_S
 
 
 def _probe(passed: bool, problem: str) -> Response:
