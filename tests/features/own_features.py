@@ -67,4 +67,4 @@ class Momentum(tickpaper.TableStrategy):
     bars = tickpaper.BarNeed("1m", 3)
 
     def signals(self, frame):
-        return (frame.close.pct_change(2) * 100).clip(-0.5, 0.5) + 0.5
+        return 0.5 + frame.close.pct_change(2)
