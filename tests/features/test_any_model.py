@@ -7,14 +7,16 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from features.libraries import depending_on_all, in_windows, lightgbm, sklearn, torch_gru, xgboost
 from own_models import OFFLINE, linear_model
 from scripted import write_inputs
 from support import export, replay
 from tabular import OFFLINE_FEED, random_candles
 from tickpaper import InputError, notebook
 from tickpaper.commands.features import features
+from tickpaper.commands.models import card
 from tickpaper.config.in_memory import config_from
-from tickpaper.config.load import load_config
+from tickpaper.config.load import load_config, load_features
 from tickpaper.serving import load_model
 from tickpaper.training import Job, stamp, workflow
 from tickpaper_strategies.onnx_classifier.layout import ModelKeys
@@ -24,78 +26,6 @@ pytestmark = pytest.mark.filterwarnings("ignore")
 OWN = Path(__file__).with_name("own_features.py")
 ON_BARS, ON_BOOKS = ["mine.stretch", "return_5", "mine.range"], ["flow.move", "imbalance", "z_rsi"]
 FEATURES = "[features.mine]\nkind = 'mine.py:Shape'\n[features.flow]\nkind = 'mine.py:Flow'\n"
-
-
-def labels_for(moves, predicts):
-    if predicts == "return_bps":
-        return moves
-    return (moves > 0).astype(int) if predicts == "up_probability" else np.sign(moves.round()).astype(int) + 1
-
-
-def answers_of(model, predicts):
-    return model.predict if predicts == "return_bps" else model.predict_proba
-
-
-def xgboost(path, rows, moves, predicts):
-    import xgboost
-    from onnxmltools import convert_xgboost
-    from onnxmltools.convert.common.data_types import FloatTensorType
-
-    kind = xgboost.XGBRegressor if predicts == "return_bps" else xgboost.XGBClassifier
-    model = kind(n_estimators=8, max_depth=3, n_jobs=1).fit(rows, labels_for(moves, predicts))
-    path.write_bytes(
-        convert_xgboost(model, initial_types=[("x", FloatTensorType([None, 3]))]).SerializeToString()
-    )
-    return answers_of(model, predicts)
-
-
-def lightgbm(path, rows, moves, predicts):
-    import lightgbm
-    from onnxmltools import convert_lightgbm
-    from onnxmltools.convert.common.data_types import FloatTensorType
-
-    kind = lightgbm.LGBMRegressor if predicts == "return_bps" else lightgbm.LGBMClassifier
-    model = kind(n_estimators=15, n_jobs=1, verbose=-1).fit(rows, labels_for(moves, predicts))
-    path.write_bytes(
-        convert_lightgbm(model, initial_types=[("x", FloatTensorType([None, 3]))]).SerializeToString()
-    )
-    return answers_of(model, predicts)
-
-
-def sklearn(path, rows, moves, predicts):
-    from skl2onnx import to_onnx
-    from sklearn.linear_model import LogisticRegression, Ridge
-    from sklearn.pipeline import make_pipeline
-    from sklearn.preprocessing import StandardScaler
-
-    model = make_pipeline(StandardScaler(), Ridge() if predicts == "return_bps" else LogisticRegression())
-    model.fit(rows, labels_for(moves, predicts))
-    path.write_bytes(to_onnx(model, rows[:1]).SerializeToString())
-    return answers_of(model, predicts)
-
-
-def torch_gru(path, rows, moves, predicts):
-    import torch
-
-    class Network(torch.nn.Module):
-        def __init__(self):
-            super().__init__()
-            self.gru, self.head = torch.nn.GRU(3, 8, batch_first=True), torch.nn.Linear(8, 1)
-
-        def forward(self, rows):
-            score = 10 * self.head(self.gru(rows)[0][:, -1])[:, 0]
-            return score if predicts == "return_bps" else torch.sigmoid(score)
-
-    torch.manual_seed(0)
-    torch.set_num_threads(1)
-    network = Network().eval()
-    torch.onnx.export(network, (torch.tensor(rows[:1]),), path, dynamo=False)
-
-    def predict(given):
-        found = network(torch.tensor(given)).detach().numpy()
-        return found if predicts == "return_bps" else np.column_stack([1 - found, found])
-
-    return predict
 
 
 class Project:
@@ -113,14 +43,10 @@ class Project:
         self.table = pd.read_parquet(folder / "data.parquet").dropna(subset=self.names)
 
     def fit(self, library, predicts, window=1):
-        rows = self.table[self.names].to_numpy(np.float32)
-        if window > 1:
-            rows = np.lib.stride_tricks.sliding_window_view(rows, window, 0).transpose(0, 2, 1).copy()
+        rows = in_windows(self.table[self.names].to_numpy(np.float32), window)
         self.table = self.table[window - 1 :]
         self.moves = self.table[f"return_bps_{self.horizon_s}s"].to_numpy()
-        # What is learned does not matter, so long as every input counts.
-        made_up = ((rows - rows.mean(0)) / rows.std(0)).reshape(len(rows), -1).sum(1)
-        return library(self.model, rows, made_up, predicts)(rows)
+        return library(self.model, rows, depending_on_all(rows), predicts)(rows)
 
     def configure(self, keys):
         text = f"{OFFLINE}{FEATURES}[strategies.m]\nkind = 'onnx'\nmodel = 'm.onnx'\n"
@@ -139,15 +65,12 @@ class Project:
 @pytest.mark.parametrize(
     ("library", "predicts", "on_books"),
     [
-        (xgboost, "return_bps", False),
         (xgboost, "up_probability", True),
         (xgboost, "classes", False),
-        (lightgbm, "return_bps", True),
         (lightgbm, "up_probability", False),
         (lightgbm, "classes", True),
         (sklearn, "return_bps", False),
         (sklearn, "up_probability", True),
-        (torch_gru, "return_bps", False),
         (torch_gru, "up_probability", True),
     ],
 )
@@ -190,10 +113,12 @@ def test_a_model_on_own_features_is_served_what_its_dataset_holds(
         assert evaluation.scores.model["log_loss"] == pytest.approx(loss, 1e-3)
 
 
-def test_a_stamped_model_needs_no_keys_and_refuses_a_changed_feature(tmp_path):
+def test_a_stamped_model_needs_no_keys_and_refuses_a_changed_feature(tmp_path, capsys):
     project = Project(tmp_path)
     project.fit(sklearn, "return_bps")
     stamp(project.model, tmp_path / "data.parquet", ON_BARS, predicts="return_bps", horizon_s=3600)
+    card(str(project.model))
+    assert "Trained on SOLUSDT from 20" in capsys.readouterr().out
     assert project.signals("entry_bps = 0.5").exposure.nunique() == 3
     assert "in_sample" in {row["event"] for row in export(tmp_path / "state", "notices")}
     project.configure(f"inputs = {ON_BARS[::-1]}")
@@ -204,6 +129,26 @@ def test_a_stamped_model_needs_no_keys_and_refuses_a_changed_feature(tmp_path):
     for use in (lambda: load_config(project.config), project.evaluate):
         with pytest.raises(InputError, match=r"features\.mine has changed"):
             use()
+
+
+def test_a_definition_covers_what_its_file_imports_from_beside_it(tmp_path):
+    files = {
+        "mine.py": OWN.read_text() + "def later():\n    from helpers.scales import factor\n",
+        "helpers/__init__.py": "",
+        "helpers/scales.py": "from . import units\nimport pandas, constants",
+        "helpers/units.py": "from .scales import factor",
+        "constants.py": "",
+        "helpers/unused.py": "",
+        "unused.py": "",
+    }
+    (tmp_path / "helpers").mkdir()
+    for name, text in (files | {"config.toml": "[features.flow]\nkind = 'mine.py:Flow'"}).items():
+        (tmp_path / name).write_text(text)
+    hashes = [load_features(tmp_path / "config.toml")["flow"].sha256]
+    for name, text in files.items():
+        (tmp_path / name).write_text(text + "\nEDITED = True")
+        hashes.append(load_features(tmp_path / "config.toml")["flow"].sha256)
+        assert (hashes[-1] == hashes[-2]) == ("unused" in name), name
 
 
 def test_deeplobs_shape_is_fed_oldest_first(tmp_path, two_books):

@@ -118,10 +118,11 @@ def _print_card(contract: "Contract") -> None:
     print(f"{contract.kind}: {card.summary}")
     if contract.trained_on:
         span = " to ".join(map(iso_time, contract.trained_on))
-        print(f"Trained on {', '.join(contract.symbols)} from {span}. Inputs: {', '.join(card.inputs)}.")
-    print(
-        "Settings:", *(f"{key}={msgspec.json.encode(value).decode()}" for key, value in card.params.items())
-    )
+        symbols = f" on {', '.join(contract.symbols)}" if contract.symbols else ""
+        files = f" Inputs: {', '.join(card.inputs)}." if card.inputs else ""
+        print(f"Trained{symbols} from {span}.{files}")
+    if card.params:
+        print("Settings:", *(f"{key}={msgspec.json.encode(x).decode()}" for key, x in card.params.items()))
     for span, scores in card.results.items():
         print()
         _print_scores(f"{span}, {scores.rows:,} rows", scores)

@@ -10,6 +10,7 @@ import msgspec
 from msgspec import structs
 
 from tickpaper.config.file import model_files
+from tickpaper.config.imports import imported_neighbours
 from tickpaper.errors import InputError
 from tickpaper.plugins.agreement import try_on_generated_bars
 from tickpaper.plugins.api import BarNeed, Plugin
@@ -85,7 +86,7 @@ def _need_of(plugin: TableMaker) -> BarNeed:
 
 
 def _definition(plugin: Plugin) -> str:
-    """A hash of its file, class and parameters, which is the same wherever they are kept."""
+    """A hash of its code, class and parameters, which is the same wherever they are kept."""
 
     def digest(path: Path) -> str:
         return sha256(b"".join(map(Path.read_bytes, model_files(path)))).hexdigest()
@@ -93,6 +94,7 @@ def _definition(plugin: Plugin) -> str:
     kind = type(plugin)
     file = getattr(sys.modules.get(kind.__module__), "__file__", None)  # a notebook has none
     parts = [file and digest(Path(file)), kind.__qualname__, params_as_builtins(plugin.params, digest)]
+    parts += map(digest, imported_neighbours(Path(file), kind.__module__)) if file else ()
     return sha256(msgspec.json.encode(parts)).hexdigest()
 
 

@@ -110,7 +110,7 @@ def check_definitions(trained_with: Mapping[str, str], wanted: ModelInputs) -> N
     for name, now in wanted.definitions.items():
         if (then := trained_with.get(name, now)) != now:
             raise InputError(
-                f"features.{name} has changed since the model was trained: its file, class and parameters "
+                f"features.{name} has changed since the model was trained: its code, class and parameters "
                 f"hashed to {then[:12]}, and now to {now[:12]}. Put them back, or train again"
             )
 

@@ -38,6 +38,7 @@ def stamp(
         interval=about["interval"],
         horizon_s=horizon_s,
         trained_on=(first_ns, int(until_ns or last_ns) + nanoseconds(horizon_s)),
+        symbols=_symbols(Path(dataset)),
         predicts=read_value(predicts, Predicts, "predicts", Path()),
         window=window,
         definitions=about["definitions"],
@@ -56,6 +57,13 @@ def with_contract(graph: bytes, contract: Contract) -> bytes:
     others = {entry.key: entry.value for entry in proto.metadata_props}
     onnx.helper.set_model_props(proto, others | {METADATA_KEY: encode_contract(contract)})
     return bytes(proto.SerializeToString())
+
+
+def _symbols(dataset: Path) -> tuple[str, ...]:
+    from pyarrow import parquet
+
+    column = parquet.read_table(dataset, columns=["symbol"], read_dictionary=["symbol"])["symbol"]
+    return tuple(sorted(column.unique().to_pylist()))
 
 
 def _describe(dataset: Path) -> tuple[list[str], dict[str, Any]]:
