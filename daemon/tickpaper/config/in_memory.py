@@ -7,9 +7,11 @@ from typing import Any, NamedTuple
 
 from tickpaper.config.load import build_config
 from tickpaper.config.schema import Config
+from tickpaper.errors import InputError
 from tickpaper.plugins.api import Gate, Strategy
 from tickpaper.plugins.features import Features
 from tickpaper.plugins.loading import installed
+from tickpaper.settings import Settings, StrategySettings
 
 NAME = Path("config")  # for errors; relative paths start from the working folder
 
@@ -45,7 +47,22 @@ def config_from(document: Mapping[str, Any]) -> Iterator[Config]:
         return str(value) if isinstance(value, Path) else value
 
     try:
-        yield build_config(as_toml(document), NAME)
+        config = build_config(as_toml(document), NAME)
+        _check_retrainable(config.settings, {kind for _, kind in lent})
+        yield config
     finally:
         for kinds, kind in lent:
             del kinds[kind]
+
+
+def _check_retrainable(settings: Settings, lent: set[str]) -> None:
+    """Fits run in another process, which has none of this one's classes."""
+    for key, plugin in settings.retrained().items():
+        wanted = plugin.model_inputs if isinstance(plugin, StrategySettings) else None
+        for each in (plugin, *(wanted.features.values() if wanted else ())):
+            if each.kind in lent:
+                name = each.kind.rpartition(":")[2].rstrip("'")
+                raise InputError(
+                    f"{key} is retrained in another process, which cannot be given the class {name}. "
+                    f'Put it in a file, as with %%writefile mine.py, and write "kind": "mine.py:{name}"'
+                )

@@ -77,6 +77,8 @@ class TrainingProcess:
     def _start(self) -> "subprocess.Popen[bytes]":
         if self._log:
             self._log.parent.mkdir(parents=True, exist_ok=True)
+        # So that what a feature imports in this process, it can import in that one.
+        importable = os.pathsep.join(map(os.path.abspath, sys.path))
         with self._log.open("wb") if self._log else nullcontext() as output:
             # A group of its own, but our session: Linux weighs priorities only within a session.
             worker = subprocess.Popen(
@@ -84,7 +86,7 @@ class TrainingProcess:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=output,
-                env=ONE_THREAD | os.environ,
+                env=ONE_THREAD | os.environ | {"PYTHONPATH": importable},
                 process_group=0,
             )
         if self._in_background:
