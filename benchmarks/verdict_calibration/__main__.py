@@ -78,7 +78,7 @@ def runs_of(case, name, markets, seed, looks):
 def winner(folder, files, tables):
     """The variant that a sweep ranks first."""
     variants = [
-        Variant(name, name, {}, build_config({"strategies": {name: table}}, folder / "config.toml"), {})
+        Variant(name, name, {}, build_config({"strategies": {name: table}}, folder / "config.toml"))
         for name, table in tables.items()
     ]
     SweepFolder(folder).unfinished.mkdir()

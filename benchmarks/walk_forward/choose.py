@@ -14,7 +14,8 @@ import pandas as pd
 
 from tickpaper.bars import INTERVALS_NS, OHLCV_FEATURES
 from tickpaper.data.inputs import Inputs
-from tickpaper.datasets import load_features, read_inputs, resolve_inputs
+from tickpaper.datasets import load_features, resolve_inputs
+from tickpaper.training.past import Past
 from tickpaper.units import DAY, SECOND
 from tickpaper_strategies.gbm.boosting import boost
 from tickpaper_strategies.gbm.params import GbmParams
@@ -55,11 +56,11 @@ def score(rows, entry_bps):
 
 
 def search(files, start, every_days, windows, shapes):
-    inputs, results = Inputs(files, lambda _: None).between(0, LAST_YEAR_NS), []
+    past, span, results = Past(Inputs(files, lambda _: None)), (0, LAST_YEAR_NS), []
     for name, interval, horizon_days in shapes:
         wanted = resolve_inputs(INPUTS[name], interval, 1, FEATURES)
-        table = read_inputs(inputs, wanted, horizon_days * 86_400, print)
-        table["next_bps"] = read_inputs(inputs, wanted, INTERVALS_NS[interval] / SECOND, print).return_bps
+        table = past.table(wanted, horizon_days * 86_400, span)
+        table["next_bps"] = past.table(wanted, INTERVALS_NS[interval] / SECOND, span).return_bps
         for window_days, trees in product(windows, TREES):
             params = GbmParams(inputs=wanted.names, horizon_s=horizon_days * 86_400, **TREES[trees])
             rows = walk(table, params, pd.Timestamp(start, tz="UTC").value, every_days, window_days)

@@ -5,6 +5,10 @@ from collections.abc import Callable
 Warn = Callable[[str], None]  # for a fault in the input that does not stop the work
 
 
+def ignore(message: str) -> None:
+    """In place of a Warn, where another reading of the same input gives the warnings."""
+
+
 class TickpaperError(Exception):
     """Something failed for a known reason. Exit status 1."""
 

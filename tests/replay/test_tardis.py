@@ -11,7 +11,7 @@ from support import replay
 from tickpaper.data.inputs import Inputs
 from tickpaper.errors import InputError
 from tickpaper.storage.journal import Journal
-from tickpaper.training.past import copy_between
+from tickpaper.training.past import Past
 
 START = "exchange,symbol,timestamp,local_timestamp,"
 HEADERS = {
@@ -128,5 +128,5 @@ def test_two_exchanges_are_not_merged(tmp_path):
 
 
 def test_a_trainer_gets_only_the_past(tmp_path):
-    copies = copy_between(Inputs([book_file(tmp_path, 9)], print), (0, (T0 + 4000) * 1000), tmp_path)
+    copies = Past(Inputs([book_file(tmp_path, 9)], print)).files((0, (T0 + 4000) * 1000), tmp_path)
     assert len(list(Inputs(copies, print).events())) == 4

@@ -9,7 +9,8 @@ import pytest
 
 from retraining.markets import TRAINERS
 from service import sabotage
-from service.rig import BTC, Rig, until
+from service.rig import BTC, ETH, Rig, until
+from tickpaper.serving import load_model
 
 SECOND_DAYS = 1 / 86_400
 
@@ -18,7 +19,7 @@ SECOND_DAYS = 1 / 86_400
 def rig(tmp_path, monkeypatch):
     monkeypatch.setenv("FITS", str(tmp_path))
     with Rig(tmp_path) as made:
-        yield made.serve(symbols=[BTC], speed=10)
+        yield made.serve(speed=10).configure(feed={"symbols": [BTC]})
 
 
 def always_long(**retrain):
@@ -81,11 +82,10 @@ def test_a_failed_fit_raises_an_alert_until_one_succeeds(rig):
     rig.finish()
 
 
-def test_a_bar_model_is_fitted_at_once_on_downloaded_history(rig):
+def test_a_bar_model_is_fitted_at_once_on_the_downloaded_history_of_the_universe(rig):
     retrain = {"trainer": "gbm", "every_days": 1, "window_days": 3, "horizon_s": 1800}
-    rig.configure(
-        {"m": {"kind": "onnx", "inputs": ["rsi", "return_1"], "interval": "15m", "retrain": retrain}}
-    )
+    strategy = {"kind": "onnx", "inputs": ["rsi", "return_1"], "interval": "15m", "retrain": retrain}
+    rig.configure({"m": strategy}, feed={"symbols": [BTC, ETH], "universe": {"top": 1, "days": 1}})
     rig.start(trading=False).await_log("new_model")
     libraries = Path(f"/proc/{rig.daemon.process.pid}/maps").read_text()
     assert "onnxruntime" in libraries and "lightgbm" not in libraries and "torch" not in libraries
@@ -93,3 +93,6 @@ def test_a_bar_model_is_fitted_at_once_on_downloaded_history(rig):
     (model,) = rig.rows("models")
     assert model["trained_until_ns"] - model["trained_from_ns"] == pytest.approx(3 * 86_400e9, abs=900e9)
     assert 0 < model["time_ns"] - model["trained_until_ns"] < 1000e9
+    (joined,) = rig.rows("notices", event="universe_joined")
+    contract = load_model(rig.state / "models" / model["sha256"] / "model.onnx").contract
+    assert contract.symbols == (joined["detail"],)

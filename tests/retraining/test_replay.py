@@ -9,9 +9,11 @@ import pytest
 from retraining.markets import START, TRAINERS, strategy, write_candles
 from retraining.trainers import linear
 from support import export, replay, tickpaper
+from tickpaper import BookFeatures, notebook
 from tickpaper.commands.conform import conform
 from tickpaper.errors import InputError, TickpaperError
 from tickpaper.replay.verify import verify
+from tickpaper.simulator import GeneratedMarket
 from tickpaper.storage.folder import StateFolder
 from tickpaper.units import DAY, HOUR
 
@@ -160,6 +162,47 @@ def test_a_fit_that_hangs_is_stopped(tmp_path, monkeypatch):
     config = strategy("m", "long_unless_told", 5, 5, retrain="max_fit_s = 1")
     replay(candles, config, tmp_path / "state", contracts, warn=warnings.append)
     assert "stopped after max_fit_s = 1" in "".join(warnings) and "every fit failed" in "".join(warnings)
+
+
+def test_with_a_universe_a_model_learns_from_its_members_and_serves_those_who_join(tmp_path, monkeypatch):
+    monkeypatch.setenv("FITS", str(tmp_path))
+    frames = []
+    for seed, (symbol, days, volume) in enumerate(
+        [("AUSDT", (0, 13), 2), ("BUSDT", (0, 22), 3), ("NEWUSDT", (11, 22), 9), ("IDLEUSDT", (0, 22), 1)]
+    ):
+        frame = pd.read_csv(write_candles(tmp_path, [0.4] * 22 * 24, seed)[0])
+        frames.append(
+            frame.assign(symbol=symbol, volume=volume * 1e9 / frame.close)[days[0] * 24 : days[1] * 24]
+        )
+    pd.concat(frames).to_csv(tmp_path / "all.csv", index=False)
+    (tmp_path / "all.json").write_text(
+        json.dumps(GeneratedMarket([frame.symbol.iloc[0] for frame in frames]).instruments_reply())
+    )
+    config = "[feed.universe]\ntop = 2\ndays = 1\n[features.shape]\nkind = 'mine.py:Shape'\n"
+    monkeypatch.syspath_prepend(TRAINERS.parents[1] / "features")  # as in a notebook, and unknown to a child
+    (tmp_path / "mine.py").write_text("from own_features import Shape")
+    config += strategy("m", "keeping_its_tables", 10, 10, "balance = 1e6\nnotional = 1e5").replace(
+        '1"]', '1", "shape.range", "IDLEUSDT.rsi"]'
+    )
+    replay(tmp_path / "all.csv", config, tmp_path / "state", tmp_path / "all.json")
+    seen = [set(pd.read_pickle(tmp_path / f"table-{number}.pickle").symbol) for number in (1, 2)]
+    assert seen == [{"AUSDT", "BUSDT"}, {"BUSDT", "NEWUSDT"}]
+    first_ns = table(tmp_path / "state", "fills", "m").groupby("symbol").time_ns.min()
+    assert ((first_ns - START.value) // DAY).to_dict() == {"AUSDT": 10, "BUSDT": 10, "NEWUSDT": 12}
+    assert verify(StateFolder(tmp_path / "state")).rows["models"] == 2
+
+
+def test_a_notebooks_class_is_refused_before_the_replay_and_not_at_each_fit():
+    class Mine(BookFeatures):
+        names = ("mid",)
+
+        def on_book(self, market):
+            return (market.mid,)
+
+    retrain = {"trainer": "gbm", "every_days": 1, "window_days": 1}
+    strategies = {"m": {"kind": "onnx", "inputs": ["mine.mid"], "retrain": retrain}}
+    with pytest.raises(InputError, match=r"strategies\.m is retrained in another process.*mine\.py:"):
+        notebook.replay("never read", {"features": {"mine": {"kind": Mine}}, "strategies": strategies})
 
 
 def test_conform_passes_over_a_strategy_with_no_model_yet(tmp_path, capsys):

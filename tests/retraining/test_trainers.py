@@ -7,18 +7,13 @@ import numpy as np
 import pytest
 
 from retraining.markets import TRAINERS, strategy, write_candles
-from support import export, replay, tickpaper, write_market
+from support import export, replay, tickpaper
 from tickpaper.data.inputs import Inputs
-from tickpaper.datasets import read_rows
 from tickpaper.errors import InputError
-from tickpaper.events import Trades
 from tickpaper.serving import load_model
-from tickpaper.settings import Settings
-from tickpaper.simulator import GeneratedMarket
 from tickpaper.training import Job, workflow
-from tickpaper.training.past import copy_between, time_range
-from tickpaper.training.refit import _as_candles
-from tickpaper.units import HOUR, MILLISECOND, MINUTE, SECOND
+from tickpaper.training.past import time_range
+from tickpaper.units import HOUR
 
 FEATURES = """
 import tickpaper
@@ -101,17 +96,6 @@ def test_a_function_may_not_return_a_model_that_knows_later_data(market, tmp_pat
         )
 
 
-def test_a_window_of_a_tape_starts_with_the_book_as_it_stood(tmp_path):
-    tape, _ = write_market(tmp_path, GeneratedMarket(["BTCUSDT", "ETHUSDT"], seed=1), 20)
-    first_ns, last_ns = time_range(inputs := Inputs([tape], pytest.fail))
-    span = first_ns + (last_ns - first_ns) // 3, last_ns - (last_ns - first_ns) // 3
-    (part,) = read_rows(copy_between(inputs, span, tmp_path, ["ETHUSDT"]), pytest.fail)
-    (whole,) = read_rows([tape], pytest.fail, symbols=["ETHUSDT"])
-    inside = (whole.time_ns >= span[0]) & (whole.time_ns < span[1])
-    assert part.symbols == ["ETHUSDT"] and inside.sum() > 20
-    np.testing.assert_array_equal(part.raw[1:, 0], whole.raw[inside, 0])
-
-
 def test_a_sweep_trains_a_function_on_the_past_of_each_span(market, tmp_path):
     (tmp_path / "config.toml").write_text(strategy("m"))
     options = ["--train", "trainers.py:least_squares", "--folds=2", "--vary=entry_bps=15,1000", "--jobs=1"]
@@ -124,15 +108,3 @@ def test_a_sweep_trains_a_function_on_the_past_of_each_span(market, tmp_path):
         (model,) = (tmp_path / "out" / run).glob("models/*/*.onnx")
         first_ns = min(int(row["time_ns"]) for row in export(tmp_path / "out" / run, "signals"))
         assert load_model(model).contract.trained_on[1] < first_ns
-
-
-def test_a_bar_trainer_gets_a_recording_as_candles(tmp_path):
-    tape, _ = write_market(tmp_path, GeneratedMarket(["BTCUSDT"], seed=1), 330)
-    inputs = Inputs([tape], pytest.fail)
-    span = 0, time_range(inputs)[0] + 4 * MINUTE + 30 * SECOND
-    copies = copy_between(_as_candles(inputs.between(*span), "1m", Settings()), span, tmp_path)
-    (candles,) = Inputs(copies, print).candles
-    assert span[1] - MINUTE < candles.close_ns[-1] <= span[1] and len(candles.bars) >= 3
-    prints = [each for event in inputs.events() if type(event) is Trades for each in event.prints()]
-    last = [each.price for each in prints if each.exchange_ms * MILLISECOND < candles.close_ns[-1]][-1]
-    assert candles.bars["close"][-1] == last

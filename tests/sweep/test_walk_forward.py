@@ -1,37 +1,11 @@
 import json
 
-import numpy as np
 import pandas as pd
 import pytest
 
 from support import export, tickpaper, write_market
-from tickpaper.data.inputs import Inputs
 from tickpaper.serving import load_model
 from tickpaper.simulator import GeneratedMarket
-from tickpaper.training.past import copy_between, time_range
-from tickpaper.units import HOUR
-
-
-def test_a_copy_of_a_tape_holds_all_of_the_past_and_nothing_else(project, tmp_path):
-    inputs = Inputs([project.tape], pytest.fail)
-    end_ns = sum(time_range(inputs)) // 2
-    copied = list(Inputs(copy_between(inputs, (0, end_ns), tmp_path), pytest.fail).events())
-    assert copied == [event for event in inputs.events() if event.time_ns < end_ns] != []
-
-
-def test_a_copy_of_candles_holds_only_those_that_had_closed(tmp_path):
-    prices = np.arange(100.0, 148)
-    columns = {"open": prices, "high": prices + 2, "low": prices - 1, "close": prices + 1, "volume": 5.0}
-    times = pd.date_range("2025-01-01", periods=48, freq="h", name="time")
-    pd.DataFrame(columns | {"funding_rate": 1e-4, "open_interest": prices}, times).to_csv(tmp_path / "x.csv")
-    inputs = Inputs([tmp_path / "x.csv"], pytest.fail, "ETHUSDT")
-
-    (copy,) = Inputs(
-        copy_between(inputs, (0, time_range(inputs)[0] + 20 * HOUR + 1), tmp_path), pytest.fail
-    ).candles
-    (whole,) = inputs.candles
-    assert (copy.symbol, copy.bars.tobytes()) == ("ETHUSDT", whole.bars[:20].tobytes())
-    assert copy.funding.tolist() == whole.funding[:3].tolist()
 
 
 def test_each_span_is_traded_by_a_model_of_its_past(tmp_path):

@@ -2,8 +2,6 @@
 
 import heapq
 from collections.abc import Iterator, Sequence
-from copy import copy
-from dataclasses import replace
 from itertools import islice, takewhile
 from operator import attrgetter
 from pathlib import Path
@@ -79,15 +77,6 @@ class Inputs:
         """Where the files begin, whatever the span."""
         starts = [int(candles.bars["open_ns"][0]) for candles in self.candles]
         return min(starts or [event.time_ns for event in self._first.values()], default=0)
-
-    def between(self, start_ns: int, end_ns: int) -> "Inputs":
-        """The candles that closed after the start and by the end. A recording is cut at the end alone."""
-        part = copy(self)
-        part.span, part.candles = (0, end_ns + 1), []
-        for each in self.candles:
-            rows = slice(*each.close_ns.searchsorted([start_ns, end_ns], "right"))
-            part.candles.append(replace(each, bars=each.bars[rows], close_ns=each.close_ns[rows]))
-        return part
 
     def events(self, on_progress: Progress | None = None) -> Iterator[Event]:
         """Of recordings."""

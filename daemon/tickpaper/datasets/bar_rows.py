@@ -64,7 +64,7 @@ def check_horizon(horizon_s: float, interval: str) -> None:
         )
 
 
-def _closes_ns(open_ns: Array, interval: str) -> Array:
+def closes_ns(open_ns: Array, interval: str) -> Array:
     if interval == MONTH:
         return bar_bounds(open_ns, interval)[1]
     close_ns = open_ns + INTERVALS_NS[interval]
@@ -77,7 +77,7 @@ def history_of_bars(bars: Mapping[str, Array], interval: str) -> History:
         own = bars[symbol]
         if need.interval == interval:
             return own
-        return aggregate(own, _closes_ns(own["open_ns"], interval), need.interval)[0]
+        return aggregate(own, closes_ns(own["open_ns"], interval), need.interval)[0]
 
     return History(sorted(bars), bars_for)
 
@@ -148,7 +148,7 @@ def bar_blocks(
             opens = matching_opens(open_ns, wanted.interval, source.bars.interval)
             values[:, source.places] = rows_at(*table_of(source.symbol or symbol), opens)
         values[~np.isfinite(values)] = np.nan
-        yield BarBlock(symbol, _closes_ns(open_ns, wanted.interval), bars["close"], values)
+        yield BarBlock(symbol, closes_ns(open_ns, wanted.interval), bars["close"], values)
 
 
 def _tabulator(

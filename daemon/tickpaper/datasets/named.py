@@ -1,22 +1,21 @@
 """A model's named inputs as a DataFrame, beside the move that followed."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from tickpaper.arrays import Array
+from tickpaper.config.load import load_feed
 from tickpaper.data.inputs import Inputs
-from tickpaper.datasets.bar_rows import BarBlock, bar_blocks, check_horizon, history_of_bars, read_history
+from tickpaper.datasets.bar_rows import History, bar_blocks, check_horizon, history_of_bars, read_history
 from tickpaper.datasets.rows import read_rows
 from tickpaper.errors import InputError, Warn
 from tickpaper.settings import ModelInputs, Settings
 
 if TYPE_CHECKING:
     import pandas as pd
-
-Part = tuple[Array, Array, Array, Array, Array]  # times, symbols, inputs, moves and stretches
 
 
 def read_inputs(
@@ -26,42 +25,36 @@ def read_inputs(
     warn: Warn,
     folder: Path = Path(),
     symbol: str | None = None,
+    config: Path | None = None,
 ) -> "pd.DataFrame":
     """`time_ns`, `symbol`, the inputs and `return_bps`, in order of time, with NaN for what is not known.
 
     A row is a closed bar, or without an interval a book message. Relative plug-in files are under `folder`.
     With a window on the book, `stretch` is the same number for as long as a symbol's book has no gap.
+    Books are followed as the `config`'s feed says.
     """
-    symbols = [symbol.upper()] if symbol else []
-    inputs = paths if isinstance(paths, Inputs) else open_inputs(paths, warn, wanted, symbols)
+    symbols, feed = [symbol.upper()] if symbol else [], feed_settings(config)
+    inputs = paths if isinstance(paths, Inputs) else open_inputs(paths, warn, wanted.names, symbols)
     if wanted.interval:
-        check_horizon(horizon_s, wanted.interval)
-        history = read_history(inputs, wanted, Settings(), folder)
-        return _of_bars(bar_blocks(history, wanted, folder, symbols), wanted, horizon_s)
-    if inputs.candles:
-        raise InputError(
-            f"{inputs.files[0]} holds candles, and these inputs are of the book; set an interval"
+        check_horizon(horizon_s, wanted.interval)  # ahead of a long read
+        return table_of_history(
+            read_history(inputs, wanted, feed, folder), wanted, horizon_s, folder, symbols
         )
-    parts = [
-        (
-            rows.time_ns,
-            np.array(rows.symbols, object)[rows.symbol],
-            rows.named,
-            rows.moves_bps[:, 0],
-            rows.stretch,
-        )
-        for rows in read_rows(inputs, warn, [horizon_s], symbols=symbols, named=wanted, folder=folder)
-    ]
-    return _frame(parts, wanted)
+    return join_tables(book_tables(inputs, wanted, horizon_s, warn, folder, symbols, feed), wanted)
 
 
-def open_inputs(
-    paths: Sequence[Path], warn: Warn, wanted: ModelInputs | None, symbols: Sequence[str]
-) -> Inputs:
-    """One symbol names or picks the candles, unless an input needs those of another too."""
-    names = wanted.names if wanted else ()
+def feed_settings(config: Path | None) -> Settings:
+    """What a config has to say about a dataset's rows: which depth they follow, and what counts as a gap."""
+    if config is None:
+        return Settings()
+    feed = load_feed(config)
+    return Settings(None, feed.depth, feed.stale_after_s)
+
+
+def open_inputs(paths: Sequence[Path], warn: Warn, names: Sequence[str], symbols: Sequence[str]) -> Inputs:
+    """One symbol names or picks the candles, unless one of the named inputs needs those of another too."""
     is_alone = len(symbols) == 1 and not any("USDT." in name for name in names)
-    return Inputs(paths, warn, symbols[0] if is_alone else None)
+    return Inputs(paths, warn, symbols[0].upper() if is_alone else None)
 
 
 def bar_inputs(
@@ -69,8 +62,7 @@ def bar_inputs(
 ) -> "pd.DataFrame":
     """As `read_inputs`, from each symbol's bars at the inputs' interval."""
     assert wanted.interval
-    check_horizon(horizon_s, wanted.interval)
-    return _of_bars(bar_blocks(history_of_bars(bars, wanted.interval), wanted, folder), wanted, horizon_s)
+    return table_of_history(history_of_bars(bars, wanted.interval), wanted, horizon_s, folder)
 
 
 def window_rows(table: "pd.DataFrame", wanted: ModelInputs) -> Array:
@@ -85,28 +77,51 @@ def window_rows(table: "pd.DataFrame", wanted: ModelInputs) -> Array:
     return windows[np.argsort(windows[:, -1])]
 
 
-def _of_bars(blocks: Iterable[BarBlock], wanted: ModelInputs, horizon_s: float) -> "pd.DataFrame":
-    parts = [
-        (
-            time_ns := block.close_ns,
-            np.full(len(time_ns), block.symbol, object),
-            block.values,
-            block.moves_bps(horizon_s),
-            time_ns,
+def table_of_history(
+    history: History, wanted: ModelInputs, horizon_s: float, folder: Path, symbols: Sequence[str] = ()
+) -> "pd.DataFrame":
+    assert wanted.interval
+    check_horizon(horizon_s, wanted.interval)
+    tables = (
+        _table(block.close_ns, block.symbol, block.values, block.moves_bps(horizon_s), wanted)
+        for block in bar_blocks(history, wanted, folder, symbols)
+    )
+    return join_tables(tables, wanted)
+
+
+def book_tables(
+    inputs: Inputs,
+    wanted: ModelInputs,
+    horizon_s: float,
+    warn: Warn,
+    folder: Path,
+    symbols: Sequence[str],
+    feed: Settings,
+) -> Iterator["pd.DataFrame"]:
+    """The rows in blocks."""
+    if inputs.candles:
+        raise InputError(
+            f"{inputs.files[0]} holds candles, and these inputs are of the book; set an interval"
         )
-        for block in blocks
-    ]
-    return _frame(parts, wanted)
+    for rows in read_rows(inputs, warn, [horizon_s], False, symbols, None, wanted, feed, folder):
+        symbol = np.array(rows.symbols, object)[rows.symbol]
+        table = _table(rows.time_ns, symbol, rows.named, rows.moves_bps[:, 0], wanted)
+        yield table.assign(stretch=rows.stretch) if wanted.window > 1 else table
 
 
-def _frame(parts: list[Part], wanted: ModelInputs) -> "pd.DataFrame":
+def join_tables(tables: Iterable["pd.DataFrame"], wanted: ModelInputs) -> "pd.DataFrame":
     import pandas as pd
 
-    none = np.empty(0, np.int64)
-    empty = (none, np.empty(0, object), np.empty((0, len(wanted.names))), np.empty(0), none)
-    time_ns, symbol, values, move_bps, stretch = map(np.concatenate, zip(empty, *parts, strict=True))
-    columns = {"time_ns": time_ns, "symbol": symbol, **dict(zip(wanted.names, values.T, strict=True))}
-    columns["return_bps"] = move_bps
-    if wanted.window > 1 and not wanted.interval:
-        columns["stretch"] = stretch
-    return pd.DataFrame(columns).sort_values("time_ns", kind="stable", ignore_index=True)
+    parts = list(tables) or [
+        _table(np.empty(0, np.int64), "", np.empty((0, len(wanted.names))), np.empty(0), wanted)
+    ]
+    return pd.concat(parts).sort_values("time_ns", kind="stable", ignore_index=True)
+
+
+def _table(
+    time_ns: Array, symbol: Array | str, values: Array, move_bps: Array, wanted: ModelInputs
+) -> "pd.DataFrame":
+    import pandas as pd
+
+    columns = dict(zip(wanted.names, values.T, strict=True))
+    return pd.DataFrame({"time_ns": time_ns, "symbol": symbol, **columns, "return_bps": move_bps})

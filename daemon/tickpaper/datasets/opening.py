@@ -5,16 +5,15 @@ from dataclasses import replace
 from pathlib import Path
 
 from tickpaper.config.file import read_toml
-from tickpaper.config.load import load_features, load_feed
+from tickpaper.config.load import load_features
 from tickpaper.data.candles import common_interval
 from tickpaper.data.inputs import Inputs
 from tickpaper.data.readers import Progress
 from tickpaper.datasets.bar_table import BarDataset
-from tickpaper.datasets.named import open_inputs
+from tickpaper.datasets.named import feed_settings, open_inputs
 from tickpaper.datasets.table import BookDataset, Dataset, Recipe
 from tickpaper.errors import Warn
 from tickpaper.plugins.inputs import unfit_for
-from tickpaper.settings import ModelInputs, Settings
 
 
 def open_for(paths: Sequence[Path], recipe: Recipe, config: Path | None, warn: Warn) -> tuple[Inputs, Recipe]:
@@ -28,17 +27,16 @@ def open_for(paths: Sequence[Path], recipe: Recipe, config: Path | None, warn: W
     )
     models = [each for each in tables if each.get("kind") == "onnx" and isinstance(each.get("inputs"), list)]
     every_name = (*recipe.inputs, *(str(name) for table in models for name in table["inputs"]))
-    inputs = open_inputs(paths, warn, ModelInputs(every_name), [symbol.upper() for symbol in recipe.symbols])
+    inputs = open_inputs(paths, warn, every_name, recipe.symbols)
     interval = recipe.interval or (common_interval(inputs.candles, "--interval") if inputs.candles else None)
     if config is None:
         return inputs, replace(recipe, interval=interval)
-    features, feed = load_features(config), load_feed(config)
+    features, settings = load_features(config), feed_settings(config)
     for name, feature in list(features.items()):
         if problem := unfit_for(feature, interval):
             warn(f"features.{name} is left out: {problem}")
             del features[name]
     named = [str(name) for table in models if table.get("interval") == interval for name in table["inputs"]]
-    settings = Settings(None, feed.depth, feed.stale_after_s)
     return inputs, replace(
         recipe, interval=interval, features=features, inputs=(*recipe.inputs, *named), settings=settings
     )

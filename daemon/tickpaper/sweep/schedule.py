@@ -50,8 +50,8 @@ class Schedule:
         self._batch_size = min(share, LARGEST_BATCH)
         for fold in folds:
             ready = []
-            for variants in _grouped(fold.variants, lambda variant: variant.training):
-                if fold.plan.train and not model_path(fold.plan, variants[0].training, fold.fold).exists():
+            for variants in _grouped(fold.variants, lambda variant: variant.model_name):
+                if fold.plan.train and not model_path(fold.plan, variants[0], fold.fold).exists():
                     self._submit(Training, fold, variants)
                 else:
                     ready += variants

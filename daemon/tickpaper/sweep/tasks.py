@@ -2,20 +2,18 @@
 
 import shutil
 from pathlib import Path
-from tempfile import TemporaryDirectory, mkdtemp
-from typing import Any
+from tempfile import mkdtemp
 
 import numpy as np
 from msgspec import Struct, field, structs
 
 from tickpaper.data.inputs import Inputs
-from tickpaper.errors import TickpaperError
+from tickpaper.errors import TickpaperError, ignore
 from tickpaper.replay.replay import Outcome, replay
 from tickpaper.report.activity import Window
 from tickpaper.report.caveats import Caveats
 from tickpaper.report.records import Records
 from tickpaper.report.study import tally_windows
-from tickpaper.retraining.messages import Files, FitRequest
 from tickpaper.storage.folder import StateFolder
 from tickpaper.storage.journal import Journal
 from tickpaper.storage.outputs import replacing
@@ -42,8 +40,9 @@ class Done(Struct):
     errors: dict[str, str] = field(default_factory=dict)
 
 
-def model_path(plan: Plan, training: dict[str, Any], fold: int) -> Path:
-    return SweepFolder(plan.folder).trained / f"{digest(training)}-{fold}.onnx"
+def model_path(plan: Plan, variant: Variant, fold: int) -> Path:
+    """Another version's model may be for other features, so it is not taken for this one's."""
+    return SweepFolder(plan.folder).trained / f"{digest(variant.model_name, VERSION)}-{fold}.onnx"
 
 
 class Task(Struct):
@@ -71,25 +70,15 @@ class Training(Task):
     """Fits the model that these variants share, on all that comes before the span."""
 
     def run(self) -> Done:
-        from tickpaper.training import Job, workflow
-        from tickpaper.training.past import copy_between
-        from tickpaper.training.refit import Refitter
+        from tickpaper.training.past import Past  # pandas is slow to import
 
         plan, variant = self.plan, self.variants[0]
-        assert plan.train and self.span
-        output = model_path(plan, variant.training, self.fold)
-        with TemporaryDirectory(dir=self.scratch()) as scratch:
-            if variant.settings.retrain:
-                source = Files(tuple(map(str, plan.files)), plan.symbol)
-                settings = structs.replace(variant.config.settings, symbols=None)
-                key = f"strategies.{variant.strategy}"
-                fitted = Refitter().fit(FitRequest(key, settings, scratch, source, scratch, self.span[0]))
-                with replacing(output) as file:
-                    file.write(fitted.model)
-            else:
-                inputs = Inputs(plan.files, lambda _: None, plan.symbol)
-                past = copy_between(inputs, (0, self.span[0]), Path(scratch))
-                workflow.train(plan.train, Job(past, symbol=plan.symbol), variant.training, output)
+        assert variant.training and self.span
+        past = Past(Inputs(plan.files, ignore, plan.symbol), variant.training.feed)
+        only = structs.replace(variant.training, symbols=(plan.symbol,)) if plan.symbol else variant.training
+        model = only.fit(past, (0, self.span[0]), self.scratch())
+        with replacing(model_path(plan, variant, self.fold)) as file:
+            file.write(model)
         return Done([])
 
 
@@ -98,7 +87,7 @@ class Batch(Task):
 
     def run(self) -> Done:
         plan, done = self.plan, Done([])
-        models = {variant.name: model_path(plan, variant.training, self.fold) for variant in self.variants}
+        models = {variant.name: model_path(plan, variant, self.fold) for variant in self.variants}
         config = in_one_engine(self.variants, plan.train, models)
         state = Path(mkdtemp(dir=self.scratch())) / "state"
         inputs = Inputs(plan.files, done.warnings.append, plan.symbol, self.span)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from copy import deepcopy
 from hashlib import sha256
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 from msgspec import Struct, structs
@@ -18,6 +18,9 @@ from tickpaper.plugins.loading import installed, split_file_kind
 from tickpaper.settings import PluginSettings, Settings, StrategySettings
 from tickpaper.sweep.search import Combination, Key, check_count
 from tickpaper.validation import Table, as_table, read_table, suggest
+
+if TYPE_CHECKING:
+    from tickpaper.training.refit import FitPlan
 
 DIGEST_LENGTH = 10
 ONCE_ON_ALL_THE_PAST = {"every_days": 36_500, "window_days": 36_500}
@@ -35,7 +38,8 @@ class Variant(Struct):
     strategy: str
     values: dict[str, Any]
     config: Config
-    training: dict[str, Any]
+    training: "FitPlan | None" = None  # with --train
+    model_name: str = ""  # variants that agree on it share their models
 
     @property
     def settings(self) -> StrategySettings:
@@ -131,23 +135,22 @@ def _variant(
         for depth, name in enumerate(tables, 1):
             table = as_table(table.setdefault(name, {}), ".".join(tables[:depth]))
         table[last] = deepcopy(value)
-    training = as_table(document.pop("train", {}), "train") if train else {}
+    keys = as_table(document.pop("train", {}), "train") if train else {}
     if train and "retrain" in own_table:
         raise InputError(f"strategies.{strategy} retrains itself, so sweep it without --train")
     if train and _learns_from_a_table(train):
         own_table.pop("model", None)
-        own_table["retrain"] = training | ONCE_ON_ALL_THE_PAST | {"trainer": _absolute(train)}
+        own_table["retrain"] = keys | ONCE_ON_ALL_THE_PAST | {"trainer": _absolute(train)}
     listed = own_table.get("gates")
     gates = {n: g for n, g in document.get("gates", {}).items() if isinstance(listed, list) and n in listed}
     config = build_config(document | {"strategies": {strategy: own_table}, "gates": gates}, path)
     plugins = [config.settings.strategies[strategy], *config.settings.gates.values()]
-    if train and plugins[0].retrain:
-        training = _what_shapes_the_model(config.settings.strategies[strategy])
-    elif train:
-        _check_trainable(train, training, strategy, plugins)
+    training = _training(train, keys, strategy, config.settings) if train else None
+    model_name = digest(training, _digests([training.trainer.rpartition(":")[0]])) if training else ""
     stem = "".join(char if char.isalnum() or char in "_-" else "_" for char in strategy)
-    identity = digest(strategy, config.settings, training, [_file_digests(plugin) for plugin in plugins])
-    return Variant(f"{stem[: MAX_NAME_LENGTH // 2]}-{identity}", strategy, values, config, training)
+    identity = digest(strategy, config.settings, keys, [_file_digests(plugin) for plugin in plugins])
+    name = f"{stem[: MAX_NAME_LENGTH // 2]}-{identity}"
+    return Variant(name, strategy, values, config, training, model_name)
 
 
 def _learns_from_a_table(kind: str) -> bool:
@@ -162,34 +165,30 @@ def _absolute(kind: str) -> str:
     return f"{Path(in_file[0]).expanduser().absolute()}:{in_file[1]}" if in_file else kind
 
 
-def _what_shapes_the_model(strategy: StrategySettings) -> Table:
-    """Variants that agree on this share their models."""
-    files = _file_digests(strategy)
-    return {
-        "of": [
-            strategy.retrain,
-            strategy.model_inputs,
-            strategy.symbols,
-            strategy.params.get("predicts"),
-            files,
-        ]
-    }
-
-
 def _file_digests(plugin: PluginSettings) -> list[str]:
     """Of its source, its trainer, its model and the weights beside that, whose paths are absolute by now."""
     texts = [plugin.kind.rpartition(":")[0], *(v for v in plugin.params.values() if isinstance(v, str))]
     texts += [plugin.retrain.trainer.rpartition(":")[0]] if plugin.retrain else []
+    return _digests(texts)
+
+
+def _digests(texts: list[str]) -> list[str]:
     files = [Path(text) for text in texts if text.startswith("/") and Path(text).is_file()]
     return [sha256(part.read_bytes()).hexdigest() for file in files for part in model_files(file)]
 
 
-def _check_trainable(kind: str, training: Table, strategy: str, plugins: list[PluginSettings]) -> None:
+def _training(kind: str, keys: Table, name: str, settings: Settings) -> "FitPlan":
+    """A kind with inputs of its own learns from the whole input, as with `train`, whatever the config."""
+    from tickpaper.training.refit import FitPlan, plan_of
     from tickpaper.training.workflow import find_trainer
 
-    read_table(training, find_trainer(kind).Params, "train", Path())
+    strategy = settings.strategies[name]
+    if strategy.retrain:
+        return plan_of(strategy, structs.replace(settings, symbols=None), Path())
+    read_table(keys, find_trainer(kind).Params, "train", Path())
     if kind in installed(Gate):
-        if not any(gate.kind == kind for gate in plugins[1:]):
-            raise InputError(f"strategies.{strategy} has no {kind} gate to train; see --strategy")
-    elif "model" not in plugins[0].params:
-        raise InputError(f"strategies.{strategy} takes no model to train; see --strategy")
+        if not any(gate.kind == kind for gate in settings.gates.values()):
+            raise InputError(f"strategies.{name} has no {kind} gate to train; see --strategy")
+    elif "model" not in strategy.params:
+        raise InputError(f"strategies.{name} takes no model to train; see --strategy")
+    return FitPlan(kind, keys)

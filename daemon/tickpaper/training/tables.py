@@ -62,11 +62,14 @@ class TableTrainer(Trainer):
         """An ONNX model. `table` has `time_ns`, `symbol`, the inputs and `return_bps`, none of them NaN."""
 
     def train(self, job: Job) -> Trained:
-        symbols = [job.symbol.upper()] if job.symbol else []
-        inputs = open_inputs(job.inputs, job.warn, ModelInputs(job.params.inputs or ()), symbols)
+        inputs = open_inputs(
+            job.inputs, job.warn, job.params.inputs or (), [job.symbol] if job.symbol else []
+        )
         wanted = _wanted(job, inputs)
         params = structs.replace(job.params, inputs=wanted.names, interval=wanted.interval)
-        table = read_inputs(inputs, wanted, horizon_of(params), job.warn, symbol=job.symbol)
+        table = read_inputs(
+            inputs, wanted, horizon_of(params), job.warn, symbol=job.symbol, config=job.config
+        )
         times = table.dropna()["time_ns"].to_numpy()
         test_ns = int(times[int(len(times) * (1 - params.test_share))]) if len(times) else 0
         trained = self.fit_until(table, test_ns - 1, wanted, params)

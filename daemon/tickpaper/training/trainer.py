@@ -9,7 +9,7 @@ from typing import Annotated, Any
 from msgspec import Meta, Struct
 
 from tickpaper.arrays import Array
-from tickpaper.errors import InputError
+from tickpaper.errors import InputError, ignore
 from tickpaper.serving import Contract, Model, Scores
 
 Share = Annotated[float, Meta(gt=0, lt=1)]
@@ -35,10 +35,6 @@ class NoParams(Struct, frozen=True):
     pass
 
 
-def _ignore(message: str) -> None:
-    pass
-
-
 @dataclass(frozen=True)
 class Job:
     """One `train` or `evaluate`. The inputs exist, and the trainer reads them."""
@@ -47,8 +43,8 @@ class Job:
     params: Any = None  # the trainer's Params, or its EvaluateParams
     symbol: str | None = None  # --symbol: the one to use, or the name for candles that carry none
     device: str = "cpu"
-    say: Callable[[str], None] = _ignore  # progress
-    warn: Callable[[str], None] = _ignore
+    say: Callable[[str], None] = ignore  # progress
+    warn: Callable[[str], None] = ignore
     config: Path | None = None  # -c: whose [features] the inputs may name
     since_ns: int = 0  # a model on named inputs is scored from then on
 

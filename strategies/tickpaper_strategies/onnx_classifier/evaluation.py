@@ -55,7 +55,7 @@ def evaluate(model: Model, job: Job) -> Evaluation:
     horizon_s = params.horizon_s or (contract.horizon_s if contract else None) or one_step_s
     simple = "return_1" if need.interval else "imbalance"
     with_simple = structs.replace(wanted, names=tuple(dict.fromkeys([*wanted.names, simple])))
-    table = read_inputs(job.inputs, with_simple, horizon_s, job.warn, symbol=job.symbol)
+    table = read_inputs(job.inputs, with_simple, horizon_s, job.warn, symbol=job.symbol, config=job.config)
     windows, values = window_rows(table, wanted), table[list(wanted.names)].to_numpy()
     windows = windows[table["time_ns"].to_numpy()[windows[:, -1]] >= job.since_ns]
     table = table.iloc[windows[:, -1]]
