@@ -174,7 +174,7 @@ class ModelRow(Row, frozen=True):
     trained_until_ns: int
 
 
-DoubtKind = Literal["both_exits", "bounce", "missing_funding", "hole", "jump", "ended_early"]
+DoubtKind = Literal["both_exits", "bounce", "missing_funding", "hole", "jump", "ended_early", "lost_history"]
 
 
 class DoubtRow(Row, frozen=True):

@@ -6,7 +6,6 @@ from pytest import approx
 
 from scripted import FREE, along, candles, replayed, scripted
 from support import Bench
-from tickpaper.report import tally
 from tickpaper.report.verdict import standard_errors
 from tickpaper.settings import BrokerSettings
 
@@ -89,7 +88,7 @@ def test_a_coarse_grid_steps_over_no_tick(report_on, monkeypatch):
     for price in [100, 100, 97, 100, 100] * 3:
         bench.quote(price)
         bench.wait(100)
-    monkeypatch.setattr(tally, "MAX_STEPS", 1)
+    monkeypatch.setattr("tickpaper.grid.MAX_STEPS", 1)
     found = report_on(bench).strategies["test"]
     assert len(found.curves.time_ns) == 2
     assert found.performance.max_drawdown == approx(float(bench.position()) * 3.05)

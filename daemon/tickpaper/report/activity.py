@@ -52,12 +52,3 @@ class Activity:
             free &= (when < from_ns) | (when > to_ns)
         free |= self.position_at(when) != 0
         return free
-
-
-def inside_steps(grid: Times) -> Times:
-    """A moment in each step at which to sample what was held through it.
-
-    Not its ends nor its middle, since these fall on candles' closes, between an exit and the next entry.
-    """
-    moments: Times = grid[:-1] + np.diff(grid) * 4 // 7
-    return moments

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tickpaper.report.activity import Activity, inside_steps
+from tickpaper.grid import inside_steps
+from tickpaper.report.activity import Activity
 from tickpaper.report.benchmark import MarketPart, by_side, funding_per_coin
 from tickpaper.report.records import Floats, Times
 

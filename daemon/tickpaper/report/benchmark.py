@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import fft
 
-from tickpaper.report.activity import Activity, Window, inside_steps
+from tickpaper.grid import inside_steps
+from tickpaper.report.activity import Activity, Window
 from tickpaper.report.records import Floats, Times, level_at, total_at
 
 

@@ -27,6 +27,10 @@ DOUBTS: dict[CaveatKind, tuple[str, str]] = {
         "a symbol's prices end before the others' do, and its last price may not have been on offer",
         "the rest of its prices, or a replay that ends with it",
     ),
+    "lost_history": (
+        "part of the journal was lost, and the account shows a result that no fill accounts for",
+        "a backup of the journal",
+    ),
 }
 
 

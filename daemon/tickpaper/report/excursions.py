@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from tickpaper.grid import inside_steps
 from tickpaper.report import trades
-from tickpaper.report.activity import Activity, inside_steps
+from tickpaper.report.activity import Activity
 from tickpaper.report.prices import EXTREMES_NS, Prices
 from tickpaper.report.records import Floats, Rows, Times, during
 

@@ -20,6 +20,7 @@ CaveatKind = Literal[
     "hole",
     "jump",
     "ended_early",
+    "lost_history",
 ]
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from tickpaper.grid import ADVERSE_AFTER_NS
 from tickpaper.report import trades
 from tickpaper.report.activity import Activity
 from tickpaper.report.benchmark import by_side
@@ -11,8 +12,6 @@ from tickpaper.report.records import Floats, Times, during, level_at
 from tickpaper.report.results import Leg, Legs, Quoting
 from tickpaper.report.tally import Tally
 from tickpaper.units import SECOND
-
-ADVERSE_AFTER_NS = 5 * SECOND  # one of the markouts' horizons
 
 
 class QuoteTally:

@@ -6,21 +6,18 @@ from functools import cached_property
 
 import numpy as np
 
+from tickpaper.grid import grid_of, inside_steps, step_for
 from tickpaper.report import trades
-from tickpaper.report.activity import Activity, Window, inside_steps
+from tickpaper.report.activity import Activity, Window
 from tickpaper.report.basket import Basket
 from tickpaper.report.benchmark import Benchmark, MarketPart, by_side
 from tickpaper.report.excursions import Excursions
 from tickpaper.report.prices import Prices
-from tickpaper.report.records import Floats, Records, Rows, Times, during, level_at, total_at
+from tickpaper.report.records import Floats, Records, Rows, during, level_at, total_at
 from tickpaper.report.results import Breakdown, Trading
 from tickpaper.report.stops import time_outside
 from tickpaper.report.verdict import ROUNDING_USDT, Evidence, variance_of_total
-from tickpaper.units import MILLISECOND, NEVER, SECOND
-
-MAX_STEPS = 50_000
-# Each divides a day, and up to an hour divides an hour, so that periodic returns fall on the grid.
-STEPS_NS = (250 * MILLISECOND, *(s * SECOND for s in (1, 5, 15, 60, 300, 900, 3600, 21_600, 86_400)))
+from tickpaper.units import NEVER, SECOND
 
 
 class Tally:
@@ -28,10 +25,7 @@ class Tally:
 
     def __init__(self, window: Window, records: Records) -> None:
         self.window = window
-        length_ns = window.end_ns - window.start_ns
-        step_ns = next((step for step in STEPS_NS if length_ns <= step * MAX_STEPS), STEPS_NS[-1])
-        inside = np.arange((window.start_ns + 1) // step_ns + 1, -(-window.end_ns // step_ns)) * step_ns
-        self.grid: Times = np.concatenate([[window.start_ns], inside, [window.end_ns]])
+        self.grid = grid_of(window.start_ns, window.end_ns, step_for(window.end_ns - window.start_ns))
         self.at_mid = _from_zero(total_at(records.liquidations.of(window.strategy), self.grid))
         self.from_prices = np.zeros(len(self.grid))
         self.held = np.zeros((2, len(self.grid) - 1))  # the value during each step: long, and short
