@@ -188,6 +188,22 @@ def test_replies_that_have_changed_a_wrong_clock_and_too_short_a_latency_are_nam
     assert int(checks["latency"].detail.split()[3]) < 1500  # the clock's 3 s are not the feed's
 
 
+def test_numbers_in_other_units_are_named(tmp_path):
+    def meanwhile():
+        data = {"fundingRate": "0.5", "markPrice": "0.01", "nextFundingTime": str(int(time.time()))}
+        frame = {"topic": f"tickers.{BTC}", "ts": int(time.time() * 1000), "data": data}
+        exchange.faults.silence_symbol(BTC)
+        exchange.faults.send_malformed_frame(json.dumps(frame))
+
+    with exchange_with_config(tmp_path, symbols=[BTC]) as exchange:
+        exchange.faults.alter_replies(
+            "funding/history", lambda result: result["list"][0].update(fundingRate="0.5")
+        )
+        checks = run_doctor(tmp_path, exchange, meanwhile)
+    assert_names(checks["funding"], BTC, "50.00%", "cap of 0.50%")
+    assert_names(checks["tickers"], "50.00%", "mark price is 0.01", "next funding is at 1970")
+
+
 def test_after_a_403_rest_is_left_alone(tmp_path):
     with exchange_with_config(tmp_path) as exchange:
         exchange.faults.fail_rest(100, status=403)

@@ -36,6 +36,10 @@ class RebuiltBook:
             self._apply(update, is_first=not number)
 
     @property
+    def mid(self) -> float:
+        return self._market.mid
+
+    @property
     def agreement(self) -> float:
         """The best share of one of REST's books that ours showed just before it or just after."""
         shares = [

@@ -46,7 +46,7 @@ def examine(
         checks.append(rest_checks.check_catalogue(catalogue))
     if timing and symbols:
         now_s = time.time_ns() / SECOND - timing.offset_ms / 1000
-        checks += rest_checks.check_replies(call, symbols, round(now_s * 1000))
+        checks += rest_checks.check_replies(call, symbols, contracts, round(now_s * 1000))
         day = (datetime.fromtimestamp(now_s, UTC) - ARCHIVE_AGE).date()
         checks.append(check_archives(symbols[0], day, books_url, trades_url))
 

@@ -1,7 +1,7 @@
 """Reaching REST, the clock, and each reply that tickpaper reads."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple, TypeVar
 
@@ -9,11 +9,13 @@ from tickpaper.bybit.history import SAMPLE_PATIENCE_NS, closed_bars
 from tickpaper.bybit.instruments import CONTRACT_TYPES, FEES_BY_TYPE, STATUSES, Catalogue
 from tickpaper.bybit.rest import BybitRest, RestError
 from tickpaper.doctor.check import REPORT_IT, Check, judge
+from tickpaper.instruments import Instrument
 from tickpaper.units import DAY, HOUR, MILLISECOND, MINUTE, iso_time
 
 CLOCK_SAMPLES = 5
 MOST_OFFSET_MS = 250
 SAMPLE_MS = 5 * MINUTE // MILLISECOND
+HIGHEST_FUNDING_CAP = 0.05  # for a contract that states none
 TRY_AGAIN = f"Run it again. If this stays, {REPORT_IT}"
 
 Result = TypeVar("Result")
@@ -110,7 +112,9 @@ def check_symbols(symbols: Sequence[str], before: Catalogue, after: Catalogue) -
     return judge("symbols", problems(), remedy, f"all {len(symbols)} are trading")
 
 
-def check_replies(call: Caller, symbols: Sequence[str], now_ms: int) -> Iterator[Check]:
+def check_replies(
+    call: Caller, symbols: Sequence[str], contracts: Mapping[str, Instrument], now_ms: int
+) -> Iterator[Check]:
     def problems(probe: Probe) -> Iterator[str]:
         for symbol in symbols:
             try:
@@ -120,7 +124,14 @@ def check_replies(call: Caller, symbols: Sequence[str], now_ms: int) -> Iterator
             if problem:
                 yield f"{symbol}: {problem}"
 
-    for name, probe in _PROBES.items():
+    probes: dict[str, Probe] = {
+        "risk_tiers": _risk_tiers,
+        "candles": _candles,
+        "funding": partial(_funding, contracts),
+        "open_interest": partial(_samples, BybitRest.open_interest),
+        "long_short_ratio": partial(_samples, BybitRest.long_short_ratios),
+    }
+    for name, probe in probes.items():
         yield judge(name, problems(probe), TRY_AGAIN, "read as expected")
 
 
@@ -148,9 +159,17 @@ def _candles(symbol: str, now_ms: int, rest: BybitRest) -> str | None:
     )
 
 
-def _funding(symbol: str, now_ms: int, rest: BybitRest) -> str | None:
+def unlikely_rate(rate: float, contract: Instrument | None) -> str | None:
+    """Caps change, so twice today's passes. A rate sent as a percentage is a hundred times too large."""
+    cap = float((contract and contract.funding_cap) or HIGHEST_FUNDING_CAP)
+    return f"a funding rate of {rate:.2%} is far past its cap of {cap:.2%}" if abs(rate) > 2 * cap else None
+
+
+def _funding(contracts: Mapping[str, Instrument], symbol: str, now_ms: int, rest: BybitRest) -> str | None:
     if not (rates := rest.funding_rates(symbol, now_ms - DAY // MILLISECOND, now_ms)):
         return "no funding was settled in the last day"
+    if problem := unlikely_rate(float(max(rates.values(), key=abs)), contracts.get(symbol)):
+        return problem
     settled = rest.settlements(symbol, max(rates) - 1, max(rates))
     return None if all(each.mark > 0 for each in settled) else "a settlement has no mark price"
 
@@ -167,12 +186,3 @@ def _samples(fetch: Callable[..., dict[int, float]], symbol: str, now_ms: int, r
         if late_ms * MILLISECOND > SAMPLE_PATIENCE_NS
         else None
     )
-
-
-_PROBES: dict[str, Probe] = {
-    "risk_tiers": _risk_tiers,
-    "candles": _candles,
-    "funding": _funding,
-    "open_interest": partial(_samples, BybitRest.open_interest),
-    "long_short_ratio": partial(_samples, BybitRest.long_short_ratios),
-}

@@ -10,12 +10,13 @@ from tickpaper.bybit.frames import Reply, decode_frame
 from tickpaper.doctor.books import RebuiltBook
 from tickpaper.doctor.check import REPORT_IT, Check, judge
 from tickpaper.doctor.listening import Heard
-from tickpaper.doctor.rest_checks import Timing
+from tickpaper.doctor.rest_checks import Timing, unlikely_rate
 from tickpaper.events import BookUpdate, Kline, Ticker, Trades
 from tickpaper.instruments import Instrument
-from tickpaper.units import MILLISECOND, MINUTE, SECOND, iso_time
+from tickpaper.units import DAY, MILLISECOND, MINUTE, SECOND, iso_time
 
 IF_IT_STAYS = f"If it happens again, look at the network and any proxy. Otherwise {REPORT_IT}"
+FURTHEST_MARK = 0.2  # from the book, as a share. It catches a change of units, not a premium
 LONGEST_KLINE_SILENCE_NS = 62 * SECOND
 
 
@@ -51,7 +52,12 @@ class StreamChecks:
         ]
         yield self._update_ids(books)
         yield self._books(books, contracts)
-        yield judge("tickers", self._ticker_problems(), REPORT_IT, "each has a mark price and its funding")
+        yield judge(
+            "tickers",
+            self._ticker_problems(books, contracts),
+            REPORT_IT,
+            "each has a likely mark price and funding",
+        )
         yield self._trades()
         yield self._klines()
 
@@ -90,19 +96,28 @@ class StreamChecks:
             fine = "each was rebuilt, but REST gave none to compare"
         return judge("book", [*problems, *self._heard.rest_problems], IF_IT_STAYS, fine)
 
-    def _ticker_problems(self) -> Iterator[str]:
+    def _ticker_problems(
+        self, books: list[RebuiltBook], contracts: Mapping[str, Instrument]
+    ) -> Iterator[str]:
         fields = {
             "mark": "mark price",
             "funding_rate": "funding rate",
             "next_funding_ms": "next funding time",
         }
-        for symbol in self._symbols:
-            tickers = self._events[Ticker, symbol]
-            lacking = [
-                name for key, name in fields.items() if all(getattr(each, key) is None for each in tickers)
-            ]
-            if lacking:
+        for book in books:
+            symbol, tickers = book.symbol, self._events[Ticker, book.symbol]
+            latest = {key: each for each in tickers for key in fields if getattr(each, key) is not None}
+            if lacking := [name for key, name in fields.items() if key not in latest]:
                 yield f"{symbol}'s ticker gave no {' or '.join(lacking)}"
+                continue
+            if problem := unlikely_rate(latest["funding_rate"].funding_rate, contracts.get(symbol)):
+                yield f"{symbol}: {problem}"
+            if book.mid and abs((mark := latest["mark"].mark) / book.mid - 1) > FURTHEST_MARK:
+                yield f"{symbol}'s mark price is {mark:g}, and its book is at {book.mid:g}"
+            due = latest["next_funding_ms"]
+            if not -MINUTE <= (due.next_funding_ms - due.exchange_ms) * MILLISECOND <= DAY:
+                when = iso_time(due.next_funding_ms * MILLISECOND)
+                yield f"{symbol}'s next funding is at {when}, not within a day"
 
     def _trades(self) -> Check:
         ids = {
