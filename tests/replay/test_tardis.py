@@ -130,3 +130,15 @@ def test_two_exchanges_are_not_merged(tmp_path):
 def test_a_trainer_gets_only_the_past(tmp_path):
     copies = Past(Inputs([book_file(tmp_path, 9)], print)).files((0, (T0 + 4000) * 1000), tmp_path)
     assert len(list(Inputs(copies, print).events())) == 4
+
+
+def test_trades_of_unknown_side_and_liquidations_are_left_out(tmp_path):
+    rows = [
+        f"bybit,BTCUSDT,{T0 + at},{T0 + at},{side},{side},100,1" for at, side in enumerate(("unknown", "buy"))
+    ]
+    for kind in ("trades", "liquidations"):  # their columns are the same, and here only the folder tells
+        (folder := tmp_path / kind / "2026/01/01").mkdir(parents=True)
+        (folder / "BTCUSDT.csv").write_text("\n".join([HEADERS["trades"], *rows, ""]))
+    warnings = []
+    assert [trades.ids for trades in Inputs([tmp_path], warnings.append).events()] == [["buy"]]
+    assert "liquidations" in warnings[0] and "1 trade(s) whose side is unknown" in warnings[1]

@@ -41,8 +41,13 @@ def read_tardis(header: bytes, blocks: Iterable[list[bytes]], path: Path, warn: 
         for rows, starts in _whole_messages(names, blocks, path, warn):
             yield from _books(rows, starts, update_ids, depths)
     elif names[4:] == ["id", "side", "price", "amount"]:
+        sideless = 0
         for rows, starts in _whole_messages(names, blocks, path, warn):
-            yield from _trades(rows, starts)
+            sideless += int((~rows["sided"]).sum())
+            kept = {name: column[rows["sided"]] for name, column in rows.items()}
+            yield from _trades(kept, np.unique(np.r_[0, rows["sided"].cumsum()][starts]).tolist())
+        if sideless:
+            warn(f"{path}: left out {sideless:,} trade(s) whose side is unknown")
     elif set(_TICKER_NUMBERS) <= set(names):
         for rows, _ in _whole_messages(names, blocks, path, warn):
             yield from _tickers(rows)
@@ -107,7 +112,8 @@ def _parse(names: list[str], lines: list[bytes], path: Path, first_line: int) ->
     if "side" in rows:
         buy, sell = ("bid", "ask") if "is_snapshot" in rows else ("buy", "sell")
         rows["buys"] = rows["side"] == buy
-        sound["side"] = rows["buys"] | (rows["side"] == sell)
+        rows["sided"] = rows["buys"] | (rows["side"] == sell)
+        sound["side"] = rows["sided"] | ((rows["side"] == "unknown") & ("id" in rows))
         sound["price"] = np.isfinite(rows["price"]) & (rows["price"] > 0)
         sound["amount"] = np.isfinite(rows["amount"]) & (rows["amount"] >= 0)
     else:
