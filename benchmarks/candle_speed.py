@@ -33,7 +33,7 @@ def cpu_s(action: Callable[[], object], repeats: int = 1) -> float:
 def plain_read(path: Path) -> object:
     if path.suffix == ".parquet":
         return pd.read_parquet(path)
-    return pd.read_csv(path, parse_dates=["time"] if "dates" in path.name else None)
+    return pd.read_csv(path)
 
 
 def write_a_year(source: Path, folder: Path) -> dict[str, Path]:

@@ -68,6 +68,12 @@ SAVED_AS = {
     "title.csv": lambda f: "Prices, hourly\n\n" + csv(f).replace("\n", "\n,,,,,\n\n", 3),
     "newest-first.csv": lambda f: csv(f[::-1]),
     "joined.csv": lambda f: csv(f[:30]) + csv(f[30:]),
+    "two-volumes.csv": lambda f: csv(
+        f.assign(**{"Volume USDT": 7}).rename(columns={"volume": "Volume BTC"}).iloc[:, ::-1]
+    ),
+    "bars.csv": lambda f: csv(f.rename(columns={"time": "open time"}), sep="|"),
+    "spaces.txt": lambda f: csv(epoch(f, 10**9), sep=" "),
+    "headerless-commas.csv": lambda f: csv(f, header=False, sep=";", decimal=","),
     "reordered.csv": lambda f: csv(f[f.columns[::-1]]),
     "index.csv": lambda f: f.to_csv(),
     "time-as-index.csv": lambda f: f.set_index("time").rename_axis(None).to_csv(),
@@ -145,7 +151,7 @@ def with_cell(column, value):
         (candles().drop(columns="low"), "no column for low"),
         (candles(1), "single candle"),
         (HEADER, "has no candles"),
-        (",,,,\n,,,\n", "no column for time"),
+        (",,,,\n,,,\n", "no column for open"),
         ('[{"time": 1, "open": 1', "is damaged"),
         (candles().to_parquet()[:-9], "is damaged"),
     ],

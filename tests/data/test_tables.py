@@ -100,7 +100,7 @@ def test_doubtful_signals_are_refused(tmp_path, old, new, problem):
 
 def test_the_size_limit_holds_for_what_is_unpacked(tmp_path):
     with pytest.raises(InputError, match="limit of 64 MiB"):
-        read_signals(saved(tmp_path, gzip.compress(b"\n" * 2**20) * 100, "signals.csv.gz"))
+        read_signals(saved(tmp_path, gzip.compress(b"\n" * 2**20, 1) * 100, "signals.csv.gz"))
 
 
 def test_bybits_order_history_is_read(tmp_path):

@@ -9,6 +9,7 @@ from msgspec import Struct, field, structs
 
 from tickpaper.bybit.frames import Milliseconds
 from tickpaper.errors import InputError
+from tickpaper.input_limits import CONTRACTS, read_document
 from tickpaper.instruments import Instrument, RiskTier, coin_and_multiple
 from tickpaper.units import ZERO
 
@@ -162,9 +163,9 @@ class Catalogue:
 
 def read_catalogue(path: Path) -> Catalogue:
     try:
-        reply = msgspec.json.decode(path.read_text("utf-8-sig"), type=_Reply)
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        raise InputError(f"{path} is not a saved `instruments-info` reply in UTF-8: {error}") from None
+        reply = msgspec.json.decode(read_document(path, CONTRACTS), type=_Reply)
+    except msgspec.DecodeError as error:
+        raise InputError(f"{path} is not a saved `instruments-info` reply: {error}") from None
     return Catalogue(reply.result.list, str(path))
 
 

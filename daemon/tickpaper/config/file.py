@@ -7,13 +7,11 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from tickpaper.errors import InputError
+from tickpaper.input_limits import CONFIG, MODEL, read_document
 from tickpaper.validation import Table, read_value
 
-MAX_CONFIG_BYTES = 1024 * 1024
-MAX_MODEL_BYTES = 512 * 1024 * 1024
-_WEIGHTS_FILE = re.compile(
-    rb"\x0a\x08location\x12([\x01-\x7f])"
-)  # in ONNX's protobuf, up to the name's length
+# In ONNX's protobuf, up to the name's length.
+_WEIGHTS_FILE = re.compile(rb"\x0a\x08location\x12([\x01-\x7f])")
 
 
 @contextmanager
@@ -27,32 +25,27 @@ def blamed_on(culprit: object) -> Iterator[None]:
 def model_files(path: Path) -> list[Path]:
     """A model or plug-in file and the files of weights beside it that its graph names."""
     names = [f"{path.name}.data"]
-    if path.suffix != ".py" and path.stat().st_size <= MAX_MODEL_BYTES:
-        graph = path.read_bytes()
+    if path.suffix != ".py":
+        graph = MODEL.read(path)
         listed = {graph[at.end() : at.end() + at[1][0]] for at in _WEIGHTS_FILE.finditer(graph)}
         names += sorted(name.decode(errors="replace") for name in listed if b"\0" not in name)
     # onnxruntime reads none from outside the model's folder.
     inside = [Path(name) for name in names if not Path(name).is_absolute() and ".." not in Path(name).parts]
     files = list(dict.fromkeys([path, *filter(Path.is_file, (path.parent / name for name in inside))]))
-    if sum(file.stat().st_size for file in files) > MAX_MODEL_BYTES:
-        raise InputError(f"{path} is larger than the limit of {MAX_MODEL_BYTES >> 20} MiB")
+    MODEL.check(path, sum(file.stat().st_size for file in files))
     return files
 
 
 def read_toml(path: Path) -> Table:
     try:
-        if path.stat().st_size > MAX_CONFIG_BYTES:
-            raise InputError(f"{path} is larger than 1 MiB, so it is not a config")
-        return tomllib.loads(path.read_text("utf-8-sig"))
+        return tomllib.loads(read_document(path, CONFIG))
     except FileNotFoundError:
         raise InputError(
             f"{path} does not exist; `tickpaper init` writes one, and -c names another"
         ) from None
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from None
-    except tomllib.TOMLDecodeError as error:
+    except ValueError as error:  # tomllib lets through that of a number with thousands of digits
         raise InputError(f"{path} is not valid TOML: {error}") from None
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from tickpaper.data.bookless import candle_events
 from tickpaper.data.candles import is_candle_file, read_candles
-from tickpaper.data.content import TARDIS, read_content
+from tickpaper.data.content import TARDIS, read_start
 from tickpaper.data.folders import find_files
 from tickpaper.data.readers import Progress, is_csv, read_recording
 from tickpaper.errors import InputError, Warn
@@ -23,7 +23,7 @@ ALWAYS = (0, NEVER)
 
 def _refuse_several_exchanges(files: Sequence[Path]) -> None:
     """Tardis downloads them all to one folder, and a symbol's books would be merged."""
-    heads = (read_content(file, 1000).splitlines() for file in files if is_csv(file))
+    heads = (read_start(file, 1000).splitlines() for file in files if is_csv(file))
     exchanges = {lines[1].split(b",")[0] for lines in heads if len(lines) > 1 and TARDIS in lines[0]}
     if len(exchanges) > 1:
         names = b" and ".join(sorted(exchanges)).decode(errors="replace")

@@ -4,17 +4,25 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tickpaper.data.symbols import as_symbol
+from tickpaper.data.tables import Layout, read_table, read_times
 from tickpaper.errors import InputError
+from tickpaper.input_limits import EXAMPLE_FILE
 
-_SPELLINGS = {
-    "moment": ("opentime", "timestamp", "datetime", "timeutc"),
-    "date": ("date",),
-    "time": ("time",),
-    "close_time": ("closetime", "timens"),
-    "label": ("label", "pattern", "class"),
-    "symbol": ("symbol", "ticker", "pair"),
-    "direction": ("direction",),
-}
+EXAMPLES = Layout(
+    {
+        "moment": "opentime timestamp datetime timeutc",
+        "date": "date",
+        "time": "time",
+        "close_time": "closetime timens",
+        "label": "label pattern class",
+        "symbol": "symbol ticker pair",
+        "direction": "direction",
+    },
+    ("time", "label"),
+    "a header with time and label; symbol and direction are optional",
+    EXAMPLE_FILE,
+    never_ignored={"symbol": "coin", "direction": "dir"},
+)
 _DIRECTIONS = {"": 0, "up": 1, "1": 1, "+1": 1, "down": -1, "-1": -1}
 
 
@@ -27,13 +35,7 @@ class LabelledBar(NamedTuple):
 
 
 def read_labelled_bars(path: Path) -> list[LabelledBar]:
-    from tickpaper.data.tables import TIMES, Layout, read_table, read_times  # pandas is slow to import
-
-    needs = "a header with time and label; symbol and direction are optional"
-    layout = Layout(
-        _SPELLINGS, (("time", *TIMES), ("label",)), needs, {"symbol": "coin", "direction": "dir"}, most_mib=1
-    )
-    table = read_table(path, layout).select(layout)
+    table = read_table(path, EXAMPLES).select(EXAMPLES)
     if table.frame.empty:
         raise InputError(f"{path} has no examples with a time under its header")
     times_ns, are_closes = read_times(table)

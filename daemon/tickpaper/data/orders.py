@@ -9,31 +9,32 @@ from msgspec import Struct
 
 from tickpaper.data.symbols import as_symbol
 from tickpaper.data.tables import Layout, Table, read_numbers, read_table, read_time_column
+from tickpaper.input_limits import ROW_FILE
 from tickpaper.units import NEVER
 
 _WHEN = "(?:ns|us|ms|at|time)"
 ORDERS = Layout(
     {
-        "placed_ns": (f"placed{_WHEN}", f"created{_WHEN}"),
-        "cancel_ns": ("cancelns", f"cancel(?:l?ed)?{_WHEN}"),
-        "first_fill_ns": (f"firstfill{_WHEN}",),
-        "updated_ns": ("updatedtime",),
-        "side": ("side", "direction"),
-        "price": ("price", "orderprice"),
-        "qty": ("qty", "orderqty", "quantity"),
-        "symbol": ("symbol", "contracts"),
-        "status": ("orderstatus",),
-        "kind": ("ordertype",),
-        "time_in_force": ("timeinforce",),
+        "placed_ns": f"placed{_WHEN} created{_WHEN}",
+        "cancel_ns": f"cancelns cancel(?:l?ed)?{_WHEN}",
+        "first_fill_ns": f"firstfill{_WHEN}",
+        "updated_ns": "updatedtime",
+        "side": "side direction",
+        "price": "price orderprice",
+        "qty": "qty orderqty quantity",
+        "symbol": "symbol contracts",
+        "status": "orderstatus",
+        "kind": "ordertype",
+        "time_in_force": "timeinforce",
     },
-    [(name,) for name in ("placed_ns", "side", "price", "qty")],
+    ("placed_ns", "side", "price", "qty"),
     "placed_ns, side, price and qty, and may have cancel_ns. A list of fills or transactions lacks the time "
     "when each order was placed: use Bybit's order history, which has createdTime",
+    ROW_FILE,
     never_ignored={
         "cancel_ns": "cancel(?:l?ed|lation)?(?:ts|timestamp|timens)?",
         "first_fill_ns": "firstfill.*",
     },
-    most_mib=64,
 )
 _NEVER_RESTED = {"kind": "market", "time_in_force": "ioc|fok", "status": "rejected|untriggered|deactivated"}
 _SIDES: dict[str, Literal["buy", "sell"]] = {"buy": "buy", "sell": "sell"}

@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from tickpaper.data.symbols import as_symbol
-from tickpaper.data.tables import TIMES, Layout, read_numbers, read_table, read_times
+from tickpaper.data.tables import Layout, read_numbers, read_table, read_times
 from tickpaper.errors import InputError
 from tickpaper.execution.signals import LARGEST_TERM
+from tickpaper.input_limits import ROW_FILE
 
 _ABOVE_ZERO = (math.ulp(0), math.nextafter(LARGEST_TERM, 0), "above zero and below 1e9")
 _RANGES = {
@@ -22,21 +23,22 @@ _RANGES = {
 # A bar's `open_time` is not among the times: a signal made from that bar was not known then.
 SIGNALS = Layout(
     {
-        "moment": ("(?:timestamp|datetime)(?:utc|ms|s|us|ns)?", "time(?:utc|ms|s|us|ns)"),
-        "time": ("time",),
-        "date": ("date",),
-        "close_time": ("closetime",),
-        "symbol": ("symbol", "ticker", "pair"),
-        "exposure": ("exposure",),
-        "confidence": ("confidence",),
-        "reason": ("reason",),
-        "stop_price": ("stopprice", "stoplossprice"),
-        "take_profit_price": ("takeprofitprice",),
-        "trailing_distance": ("trailingdistance",),
-        "expires_after_s": ("expiresafters",),
+        "moment": "(?:timestamp|datetime)(?:utc|ms|s|us|ns)? time(?:utc|ms|s|us|ns)",
+        "time": "time",
+        "date": "date",
+        "close_time": "closetime",
+        "symbol": "symbol ticker pair",
+        "exposure": "exposure",
+        "confidence": "confidence",
+        "reason": "reason",
+        "stop_price": "stopprice stoplossprice",
+        "take_profit_price": "takeprofitprice",
+        "trailing_distance": "trailingdistance",
+        "expires_after_s": "expiresafters",
     },
-    (("time", *TIMES), ("symbol",), ("exposure",)),
+    ("time", "symbol", "exposure"),
     "time (when the signal was known), symbol and exposure",
+    ROW_FILE,
     # `stop_loss` may be a price, a distance or a percentage, so the user must say.
     never_ignored={
         "confidence": "conf",
@@ -45,7 +47,6 @@ SIGNALS = Layout(
         "trailing_distance": "trail.*",
         "expires_after_s": "expir.*",
     },
-    most_mib=64,
 )
 
 

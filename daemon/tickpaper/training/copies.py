@@ -15,7 +15,7 @@ import zstandard
 
 from tickpaper.data.candles import Candles
 from tickpaper.data.candles.stored import HISTORY_VERSION, METADATA_KEY, HistoryMetadata
-from tickpaper.data.content import TARDIS, read_content
+from tickpaper.data.content import TARDIS, read_start
 from tickpaper.data.inputs import Inputs
 from tickpaper.data.readers import is_csv, read_recording, stamp_and_payload
 from tickpaper.datasets.rows import dataset_engine
@@ -98,7 +98,7 @@ def _lines(file: Path, span: Span, symbols: Symbols) -> Iterable[bytes] | None:
     """None if the file ends before the span."""
     if not is_csv(file):
         return _frame_lines(file, span, symbols)
-    from_tardis = TARDIS in read_content(file, 2 * len(TARDIS))
+    from_tardis = TARDIS in read_start(file, 2 * len(TARDIS))
     return (_tardis_lines if from_tardis else _trade_lines)(file, span, symbols)
 
 

@@ -26,9 +26,14 @@ def last_traded(bars: Array) -> int:
 
 def jumps(bars: Array) -> tuple[Array, Array]:
     """For each candle, whether the price leapt to its open, and whether it leapt from there to its close."""
-    to_open = abs(np.log(bars["open"] / np.r_[bars["open"][:1], bars["close"][:-1]]))
-    to_close = abs(np.log(bars["close"] / bars["open"]))
-    return to_open >= np.log(JUMP_BETWEEN_CANDLES), to_close >= np.log(JUMP_WITHIN_A_CANDLE)
+    opens, closes = bars["open"].copy(), bars["close"].copy()  # several times as quick to scan
+    before = np.r_[opens[:1], closes[:-1]]
+    return _differ(opens, before, JUMP_BETWEEN_CANDLES), _differ(closes, opens, JUMP_WITHIN_A_CANDLE)
+
+
+def _differ(these: Array, those: Array, times: float) -> Array:
+    far: Array = (these >= times * those) | (those >= times * these)
+    return far
 
 
 def breaks(

@@ -18,10 +18,11 @@ def refuse_local_time(table: Table, bars: Array, rows: pd.Index) -> None:
     """`bars` are one symbol's, from these `rows` of the table."""
     if len(bars) < 3 or names_zone(table):
         return
-    order = np.argsort(bars["open_ns"], kind="stable")
-    times_ns, steps = bars["open_ns"][order], np.diff(bars["open_ns"][order])
+    order = np.argsort(times_ns := bars["open_ns"].copy(), kind="stable")
+    steps = np.diff(times_ns := times_ns[order])
     usual_ns = int(np.median(steps[:1000]))
-    twice = (steps == 0) & (np.diff(bars["close"][order]) != 0)
+    if (twice := steps == 0).any():
+        twice &= np.diff(bars["close"][order]) != 0
     for found, shift_ns, changes, what in (
         (twice, 0, _REPEATED, "comes twice"),
         (steps == usual_ns + HOUR, usual_ns, _SKIPPED, "is missing"),

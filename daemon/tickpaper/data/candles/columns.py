@@ -7,9 +7,11 @@ import numpy as np
 import pandas as pd
 
 from tickpaper.arrays import Array
+from tickpaper.bars.bar import OPTIONAL_COLUMNS, PRICE_COLUMNS
 from tickpaper.data.symbols import as_symbol
-from tickpaper.data.tables import TIMES, Layout, Table, read_numbers, read_times
+from tickpaper.data.tables import Layout, Table, read_numbers, read_times
 from tickpaper.data.tables.table import without_copy_number
+from tickpaper.input_limits import CANDLE_FILE
 
 PRICES = ("open", "high", "low", "close")
 SETTLEMENT_TIMES = ("calctime", "fundingtime", "fundingratetimestamp")  # as Binance and Bybit title them
@@ -29,7 +31,8 @@ _SPELLINGS = {
     "high": "high highprice pricehigh max highusdt? h",
     "low": "low lowprice pricelow min lowusdt? l",
     "close": "close closeprice priceclose closing closelast closeusdt? last price c",
-    "volume": "volume vol basevolume realvolume v vol(?:ume)?(?!usd|quote|ma$|sma|atil)[a-z0-9]+ volumeusdt?",
+    "volume": "volume vol basevolume realvolume v "
+    "vol(?:ume)?+(?!usd|quote|to$|ma$|sma|atil)[a-z0-9]+ vol(?:ume)?usdt?",
     "tick_volume": "tickvol tickvolume",
     "taker_buy_volume": "takerbuyvolume takerbuybase(?:asset)?(?:vol|volume)?",
     "funding_rate": "fundingrate funding lastfundingrate",
@@ -40,9 +43,11 @@ _SPELLINGS = {
     "symbol": "symbol ticker pair instrument",
 }
 CANDLES = Layout(
-    {name: spellings.split() for name, spellings in _SPELLINGS.items()},
-    (("time", *TIMES), *((name,) for name in PRICES)),
+    _SPELLINGS,
+    ("time", *PRICES),
     "a time (or date), open, high, low and close, and may have volume",
+    CANDLE_FILE,
+    numbers=(*PRICE_COLUMNS, *OPTIONAL_COLUMNS, "tick_volume"),
 )
 
 
@@ -100,7 +105,7 @@ def _by_position(saved: Table, warn: Callable[[str], None]) -> Table:
     names += ["mean_price", "volume"] if has_mean_price else ["volume"]
     if names != [*PRICES, "volume"]:
         warn(f"{saved.path} has no header, and its numbers show the column order time, {', '.join(names)}")
-    elif width == BINANCE_WIDTH and times == ["timestamp"]:
+    elif width >= BINANCE_WIDTH and frame.iloc[:, BINANCE_WIDTH:].isna().all(axis=None) and len(times) == 1:
         names += ["close_time", "turnover", "trades", "taker_buy_volume"]
     return named(frame, names)
 

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from tickpaper.data.content import FEATHER, PARQUET, TARDIS, read_content
+from tickpaper.data.content import FEATHER, PARQUET, TARDIS, read_start
 from tickpaper.errors import InputError
 
 GLANCE_BYTES = 4096
@@ -20,7 +20,7 @@ _CANDLES = re.compile(rb'\b(open|close)\b|funding_?rate|"(o|c)"\s*:|\[\s*\[(?:[^
 
 
 def refuse_other_kinds(path: Path) -> None:
-    head = read_content(path, GLANCE_BYTES)
+    head = read_start(path, GLANCE_BYTES)
     if _TAPE.search(head) or b'"topic"' in head or TARDIS in head:
         raise InputError(f"{path} is a recording, and this needs candles; `tickpaper history` gets them")
     if _BINANCE_TRADES.search(head):
@@ -30,7 +30,7 @@ def refuse_other_kinds(path: Path) -> None:
 def is_candle_file(path: Path) -> bool:
     """False for a folder or an unreadable file too: the reader of recordings explains those."""
     try:
-        head = read_content(path, GLANCE_BYTES) if path.is_file() else b""
+        head = read_start(path, GLANCE_BYTES) if path.is_file() else b""
     except InputError:
         return False
     suffixes = {suffix.lower() for suffix in path.suffixes}

@@ -11,12 +11,12 @@ from tickpaper.data.candles.detect import FREQTRADE_RATES
 from tickpaper.data.candles.funding import rates_at
 from tickpaper.data.candles.part import RateFile
 from tickpaper.data.symbols import as_symbol, symbol_in
-from tickpaper.data.tables import TIMES, Table, read_numbers, read_times
+from tickpaper.data.tables import Table, read_numbers, read_times
 from tickpaper.data.tables.table import UNIT, plain_name
 from tickpaper.errors import InputError
 from tickpaper.units import HOUR, MINUTE
 
-RATES = replace(CANDLES, required=(("time", *TIMES), ("funding_rate",)), needs="a time and funding_rate")
+RATES = replace(CANDLES, required=("time", "funding_rate"), needs="a time and funding_rate")
 USUAL_RATE_IN_PERCENT = 0.01
 LIKELY_A_PERCENTAGE = 0.004  # as a typical rate. As a fraction it would be over 400% a year
 

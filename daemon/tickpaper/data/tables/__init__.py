@@ -5,7 +5,7 @@ It imports pandas, which is slow, so the daemon and tape replays import it only 
 
 from tickpaper.data.tables.numbers import read_numbers
 from tickpaper.data.tables.reader import read_table
-from tickpaper.data.tables.table import Layout, Table
-from tickpaper.data.tables.times import TIMES, read_time_column, read_times
+from tickpaper.data.tables.table import TIMES, Layout, Table
+from tickpaper.data.tables.times import read_time_column, read_times
 
 __all__ = ["TIMES", "Layout", "Table", "read_numbers", "read_table", "read_time_column", "read_times"]

@@ -11,11 +11,10 @@ import pandas as pd
 import pyarrow as pa
 
 from tickpaper.arrays import Array
-from tickpaper.data.tables.table import ZONE, Table
+from tickpaper.data.tables.table import TIMES, ZONE, Table
 from tickpaper.errors import InputError
 from tickpaper.units import DAY, MILLISECOND, SECOND
 
-TIMES = ("moment", "time", "date", "close_time", "index")  # our names for a row's time, best first
 EARLIEST, LATEST = pd.Timestamp("1900", tz="UTC"), pd.Timestamp("2200", tz="UTC")
 SPREADSHEET_1970 = 25_569  # spreadsheets count days from the end of 1899
 _CLOCK = r"\d{1,2}[:.]\d\d(?:[:.]\d\d(?:\.\d+)?)?\s*(?:[AaPp][Mm]|Z|UTC|[-+]\d\d:?\d\d)?|\d{1,6}"
@@ -23,7 +22,8 @@ _NUMERIC_DATE = r"\d\d?[-/.]\d\d?[-/.]\d\d"
 _OWN_ZONE = r":\d\d(?:\.\d+)?\s*(?:Z|UTC|GMT|[-+]\d)"
 _GROUPED = "[0-9]{1,3}(?:[,. '\u00a0\u202f][0-9]{3}){3,}"
 _MEND = "write times as 2024-01-31 13:00"
-SAMPLE_ROWS = 200
+_UNIT_BOUNDS = (10**11, 10**14, 10**17)  # between seconds, milli-, micro- and nanoseconds
+SAMPLE_ROWS = 100  # at each end
 
 
 def read_times(table: Table, evenly_spaced: bool = False) -> tuple[Array, bool]:
@@ -72,7 +72,7 @@ def _read(table: Table, column: Any, title: str, evenly_spaced: bool) -> Array:
         times = _nanoseconds(table, column, pd.to_datetime(column, utc=True))
         return times if column.dt.tz else _in_zone(table, times, title)
     cells = column.astype("string").str.strip()
-    sample = cells.iloc[:: 1 + len(cells) // SAMPLE_ROWS]
+    sample = pd.concat([cells.iloc[:SAMPLE_ROWS], cells.iloc[-SAMPLE_ROWS:]])
     if sample.str.fullmatch(r"(?:19|20)\d\d[01]\d[0-3]\d(?:\d{4}|\d{6})?").all():
         times = _nanoseconds(table, cells, _parse(cells.str.ljust(14, "0"), "%Y%m%d%H%M%S"))
     elif sample.str.fullmatch(rf"\d+(?:[.,]\d+)?(?:[eE]\+?\d+)?|{_GROUPED}").mean() > 0.5:
@@ -119,18 +119,22 @@ def _nanoseconds(table: Table, cells: Any, times: Any) -> Array:
     return nanoseconds
 
 
-def _from_number(table: Table, cells: Any) -> Array:
-    """The unit goes by size, row by row: Binance changed from milliseconds to microseconds in 2025."""
-    if not cells.str.isdigit().all():
-        grouped = cells.str.fullmatch(_GROUPED)
-        cells = cells.mask(grouped, cells.str.replace(r"\D", "", regex=True)).str.replace(
-            r"[.,]0+$", "", regex=True
-        )
-    if cells.str.isdecimal().all() and cells.str.len().between(9, 19).all():  # exactly, as no float could
-        whole = cells.astype("uint64[pyarrow]").to_numpy("u8")
-        unit_ns = np.array([SECOND, MILLISECOND, 1000, 1])[np.digitize(whole, [1e11, 1e14, 1e17])]
+def _from_whole_number(cells: Any) -> Array | None:
+    """Exactly, as no float could. The unit goes by size, row by row: Binance changed it in 2025."""
+    with suppress(pa.ArrowInvalid):
+        whole = pa.array(cells).cast(pa.int64()).to_numpy()
+        unit_ns = np.array([SECOND, MILLISECOND, 1000, 1])[np.searchsorted(_UNIT_BOUNDS, whole, "right")]
         if whole.min() >= 10**8 and (whole * unit_ns.astype(float)).max() < LATEST.value:
-            return np.asarray(whole.astype("i8") * unit_ns)
+            return np.asarray(whole * unit_ns)
+    return None
+
+
+def _from_number(table: Table, cells: Any) -> Array:
+    if (times := _from_whole_number(cells)) is not None:
+        return times
+    cells = cells.mask(cells.str.fullmatch(_GROUPED), cells.str.replace(r"\D", "", regex=True))
+    if (times := _from_whole_number(cells.str.replace(r"[.,]0+$", "", regex=True))) is not None:
+        return times
     rounded = cells[cells.str.fullmatch(r"\d(?:[.,]\d{1,6})?[eE]\+?\d+")]
     if rounded.size > len(cells) / 2 or rounded.str.contains("1[5-9]$").any():
         problem = f"the time {rounded.iloc[0]} has lost its last digits, as a spreadsheet does on saving"
