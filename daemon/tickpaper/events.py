@@ -134,6 +134,10 @@ class Candle(Event, frozen=True, tag="candle"):
     stop_overshoot: float = 0.0
     target_overshoot: float = 0.0
     last_funding_rate: float = 0.0  # the latest that the file gives, as a guide to those that it lacks
+    # From a file of mark prices, and 0 without one: the mark's range, and the mark when funding was settled.
+    mark_low: float = 0.0
+    mark_high: float = 0.0
+    funding_mark: float = 0.0
 
 
 class CandleCloses(Event, frozen=True, tag="candle_closes"):

@@ -1,5 +1,6 @@
 """Candles and funding as Freqtrade, Binance, yfinance and other exchanges' APIs save them."""
 
+import re
 import zipfile
 
 import numpy as np
@@ -47,7 +48,7 @@ def test_a_freqtrade_folder(tmp_path, suffix):
     files = {
         "BTC_USDT-5m": walk(level=900, every="5min"),
         "futures/BTC_USDT_USDT-1h-futures": walk(),
-        "futures/BTC_USDT_USDT-4h-futures": walk(every="4h"),
+        "futures/BTC_USDT_USDT-4h-futures": walk(6, every="4h"),
         "futures/BTC_USDT_USDT-1h-mark": walk(level=1001),
         "futures/BTC_USDT_USDT-8h-funding_rate": settlements(),
         "futures/ETH_USDT_USDT-4h-futures": walk(every="4h"),
@@ -60,6 +61,7 @@ def test_a_freqtrade_folder(tmp_path, suffix):
     btc, eth = Inputs([tmp_path], print).candles
     assert_same(btc, walk())
     assert_funded(btc)
+    assert list(btc.marks["low"]) == list(walk(level=1001).low)
     assert (eth.symbol, eth.interval, len(eth.funding)) == ("ETHUSDT", "4h", 0)
     with pytest.raises(InputError, match="funding rates only"):
         read_candles(list(tmp_path.glob("*/BTC*funding*")), print)
@@ -69,7 +71,7 @@ def test_binances_zips(tmp_path):
     klines = in_ms(walk()).assign(a=0, b=0, c=0, taker=2.0, d=0, e=0)
     rates = in_ms(settlements()).assign(hours=8)[["date", "hours", "open"]]
     files = {
-        "klines/BTCUSDT-1h-2024-02-01": klines[:12].to_csv(index=False, header=False),
+        "klines/BTCUSDT-1h-2024-02-01": klines[:12].to_csv(index=False, header=False, lineterminator=",\n"),
         "klines/BTCUSDT-1h-2024-02-02": klines[12:]
         .assign(date=klines.date * 1000)
         .to_csv(index=False, header=False),
@@ -88,6 +90,7 @@ def test_binances_zips(tmp_path):
         [btc] = Inputs(paths, print).candles
         assert_same(btc, walk())
         assert_funded(btc)
+        assert list(btc.marks["high"]) == list(walk(level=1001).high)
         assert set(btc.bars["taker_buy_volume"]) == {2.0}
 
 
@@ -168,3 +171,22 @@ def test_a_zone_above_the_header(tmp_path, line, hour):
     (file := tmp_path / "BTCUSDT.csv").write_text(f"{line}\ntime,open,high,low,close,volume\n{rows}")
     [btc] = Inputs([file], print).candles
     assert pd.Timestamp(int(btc.bars["open_ns"][0])) == pd.Timestamp(2024, 1, 1, hour)
+
+
+@pytest.mark.parametrize(
+    ("fine_hours", "wanted", "chosen"), [(23, None, "15m"), (6, None, "1h"), (6, "30m", "30m")]
+)
+def test_the_finest_interval_wins_only_if_it_covers_nearly_as_much(tmp_path, fine_hours, wanted, chosen):
+    walk().to_feather(tmp_path / "BTC_USDT_USDT-1h-futures.feather")
+    walk(4 * fine_hours, every="15min").to_feather(tmp_path / "BTC_USDT_USDT-15m-futures.feather")
+    warnings = []
+    [btc] = read_candles([tmp_path], warnings.append, interval=wanted)
+    assert btc.interval == chosen
+    assert re.search(r"using the [\d.]+ days of (15m|1h) candles, and not [\d.]+ of (1h|15m)", warnings[0])
+
+
+def test_marks_of_another_scale_are_refused(tmp_path):
+    walk().to_feather(tmp_path / "BTC_USDT_USDT-1h-futures.feather")
+    walk(level=10**6).to_feather(tmp_path / "BTC_USDT_USDT-1h-mark.feather")
+    with pytest.raises(InputError, match="marks are far from the prices"):
+        read_candles([tmp_path], print)

@@ -43,7 +43,7 @@ class HourlyCandles:
         reply = GeneratedMarket(["ETHUSDT", "SOLUSDT"]).instruments_reply()
         (folder / "instruments.json").write_text(json.dumps(reply))
 
-    def run(self, candles, plan, settings="", hours=None, **columns):
+    def run(self, candles, plan, settings="", hours=None, marks=None, **columns):
         """`candles` and `plan` are ETHUSDT's, or else by symbol. Returns each fill's purpose and price."""
         if not isinstance(candles, dict):
             candles, plan = {"ETHUSDT": candles}, {"ETHUSDT": plan}
@@ -71,6 +71,9 @@ class HourlyCandles:
             [self.folder / f"{name}.csv" for name in candles],
             self.folder / "instruments.json",
         )
+        if marks is not None:
+            marks.to_csv(file := self.folder / "ETHUSDT-1h-mark.csv", index=False)
+            files.append(file)
         [self.account] = replay(files, config, self.state, instruments, warn=self.warnings.append).accounts
         return [(fill.purpose, float(fill.price)) for fill in self.table("fills").itertuples()]
 

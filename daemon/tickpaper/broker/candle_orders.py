@@ -50,10 +50,14 @@ class CandleOrders:
 
     def stand_at(self, price: float) -> None:
         """For a price inside the candle. No plug-in runs before the market has closed again."""
-        self.orders.market.stand_at(float(f"{price:.10g}"))
+        candle, mark = self.candle, price
+        if candle.mark_low and candle.high > candle.low:  # it crosses its own range in step with the price
+            along = (price - candle.low) / (candle.high - candle.low)
+            mark = candle.mark_low + along * (candle.mark_high - candle.mark_low)
+        self.orders.market.stand_at(float(f"{price:.10g}"), float(f"{mark:.10g}"))
 
     def return_to_open(self) -> None:
-        self.orders.market.stand_at(self.open)
+        self.orders.market.stand_at(self.open, self.open)
 
     def overshoot(self, level: float, extreme: float, share: float) -> float:
         """The part of the way from a level to the extreme that a fill goes. `share` is its mean over levels.

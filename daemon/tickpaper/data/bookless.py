@@ -17,6 +17,7 @@ from tickpaper.data.candles import Candles
 from tickpaper.data.candles.bounce import bounce_spreads
 from tickpaper.data.candles.breaks import breaks, is_dead, last_traded
 from tickpaper.data.candles.funding import unknown_settlements
+from tickpaper.data.candles.marks import funding_marks, mark_ranges
 from tickpaper.data.candles.overshoot import overshoot_shares
 from tickpaper.data.candles.ticks import tick_changes
 from tickpaper.errors import InputError
@@ -104,12 +105,13 @@ def _blocks(
             start_ns = int(bars["open_ns"][first])
             yield [BarHistory(start_ns, symbol, interval, start_ns, earlier.tobytes())]
     of_opens = (bars["open_ns"], bars["open"], bounce_spreads(bars), ~is_dead(bars))
-    charged, unknown, last_rates = _funding(candles, contract)
+    charged, unknown, last_rates, settled_at = _funding(candles, contract)
     of_closes = (
         *(close_ns, bars["high"], bars["low"], bars["close"]),
         *(charged, unknown),
         *overshoot_shares(bars, INTERVALS_NS[candles.interval]),
         last_rates,
+        *((*mark_ranges(candles.marks, bars, close_ns), settled_at) if len(candles.marks) else ()),
     )
     rare = _rare_events(candles, contract, range(first, end), span[1])
 
@@ -143,8 +145,8 @@ def _closed(made: list[tuple[str, Array, Array]], block: slice) -> list[tuple[tu
     return closed
 
 
-def _funding(candles: Candles, contract: Instrument | None) -> tuple[Array, Array, Array]:
-    """For each candle: the rates that it charges, how many settlements have no rate, and the latest rate.
+def _funding(candles: Candles, contract: Instrument | None) -> tuple[Array, Array, Array, Array]:
+    """For each candle: the rates that it charges, how many have no rate, the latest rate, and their mark.
 
     A settlement is charged at the first close at or after it, before that close's orders can fill.
     """
@@ -155,6 +157,7 @@ def _funding(candles: Candles, contract: Instrument | None) -> tuple[Array, Arra
         np.bincount(np.searchsorted(close_ns, known["time_ns"]), known["rate"], len(close_ns)),
         np.bincount(np.searchsorted(close_ns, unknown_ns), minlength=len(close_ns)),
         np.r_[0.0, known["rate"]][np.searchsorted(known["time_ns"], close_ns, "right")],
+        funding_marks(candles.marks, known, close_ns),
     )
 
 

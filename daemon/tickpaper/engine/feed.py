@@ -205,7 +205,9 @@ class SymbolFeed:
         if candle.unknown_settlements:
             self.doubt_funding(candle.unknown_settlements, candle.last_funding_rate)
         if candle.funding_rate:
-            settlement = self._settlement(candle.time_ns // MILLISECOND, candle.funding_rate)
+            settlement = self._settlement(
+                candle.time_ns // MILLISECOND, candle.funding_rate, candle.funding_mark
+            )
             for trader in self.traders:
                 trader.account.settle_funding(candle.symbol, settlement, "from the file")
                 trader.monitor.review_soon()
@@ -323,8 +325,8 @@ class SymbolFeed:
         for trader in self.traders:
             trader.account.owe_funding(self.market.symbol, missed.after_ms, missed.until_ms)
 
-    def _settlement(self, due_ms: int, rate: float) -> Settlement:
-        settlement = Settlement(due_ms, exact(rate), exact(self.market.mark))
+    def _settlement(self, due_ms: int, rate: float, mark: float = 0.0) -> Settlement:
+        settlement = Settlement(due_ms, exact(rate), exact(mark or self.market.mark))
         self._journal_settlement(settlement)
         return settlement
 

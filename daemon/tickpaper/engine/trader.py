@@ -179,6 +179,7 @@ class Trader:
         for order in self.exchange.by_id.values():
             if is_reached(order, low, high) or (order.trigger and order.trigger.trail):
                 return True
+        low, high = candle.mark_low or low, candle.mark_high or high
         return low <= band.low or high >= band.high or self.owes_an_exit()
 
     def owes_an_exit(self) -> bool:
@@ -206,7 +207,8 @@ class Trader:
 
     def is_safe_in(self, candle: Candle) -> bool:
         """Whether no price of this candle can halt the position that it began with."""
-        return self._band.low < candle.low and candle.high < self._band.high
+        low, high = candle.mark_low or candle.low, candle.mark_high or candle.high
+        return self._band.low < low and high < self._band.high
 
     def close_out_at_once(self) -> None:
         """Inside a candle, where cancels and a closing order cannot wait for the next open."""

@@ -181,9 +181,9 @@ class Market:
         """Another symbol has closed a candle. An order may know of that, so it waits for the next open."""
         self.at_open &= time_ns == self.time_ns
 
-    def stand_at(self, price: float) -> None:
+    def stand_at(self, price: float, mark: float) -> None:
         """For a moment inside a candle, at which orders match and no plug-in runs."""
-        self.mid = self.mark = price
+        self.mid, self.mark = price, mark
 
     def close_candle(self, time_ns: int, price: float) -> None:
         self.time_ns, self.valid, self.at_open = time_ns, True, False

@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 from tickpaper.data.content import FEATHER, PARQUET, TARDIS, read_start
+from tickpaper.data.folders import MARKS
 from tickpaper.errors import InputError
 
 GLANCE_BYTES = 4096
@@ -39,6 +40,6 @@ def is_candle_file(path: Path) -> bool:
     text = head.replace(b"\0", b"").lower()
     if not text.strip() or TARDIS in text or _TAPE.search(text) or _FRAME.search(text):
         return False
-    if _CANDLES.search(text) or FREQTRADE_RATES.search(path.name):
+    if _CANDLES.search(text) or FREQTRADE_RATES.search(path.name) or MARKS.search(path.name):
         return True
     return bool(suffixes & {".csv", ".tsv"} or _ROW_OF_NUMBERS.search(text)) and not _TRADES.search(text)

@@ -7,13 +7,14 @@ from pathlib import Path
 import numpy as np
 
 from tickpaper.arrays import Array
-from tickpaper.bars.bar import OPTIONAL_COLUMNS, PRICE_COLUMNS, empty_bars
+from tickpaper.bars.bar import empty_bars
 from tickpaper.data.candles.clock_change import refuse_local_time
 from tickpaper.data.candles.columns import CANDLES, PRICES, candle_tables
 from tickpaper.data.candles.detect import refuse_other_kinds
 from tickpaper.data.candles.part import Part, RateFile
 from tickpaper.data.candles.rates import check_unit, holds_only_rates, read_rate_files
 from tickpaper.data.candles.stored import decode_metadata
+from tickpaper.data.folders import MARKS
 from tickpaper.data.symbols import as_symbol, symbol_in
 from tickpaper.data.tables import TIMES, Table, read_numbers, read_table, read_times
 from tickpaper.errors import InputError, Warn
@@ -28,6 +29,8 @@ def read_parts(path: Path, warn: Warn) -> Iterator[Part | RateFile]:
     if holds_only_rates(saved):
         yield from read_rate_files(saved)
         return
+    if (holds_marks := bool(MARKS.search(path.absolute().as_posix()))) and saved.frame.empty:
+        return
     stored = decode_metadata(path, saved.metadata)
     named = stored.symbol if stored else saved.metadata.get("symbol")
     for ticker, table in candle_tables(saved, warn):
@@ -37,20 +40,20 @@ def read_parts(path: Path, warn: Warn) -> Iterator[Part | RateFile]:
         if "symbol" not in table.frame or table.frame["symbol"].isna().all():
             symbol = ticker or (named if isinstance(named, str) else symbol_in(path.name))
             refuse_local_time(table, bars, table.frame.index)
-            yield Part(path, symbol, bars, stamped_at_close, stored)
+            yield Part(path, symbol, bars, stamped_at_close, stored, holds_marks)
             continue
         codes, labels = table.frame["symbol"].astype("string").ffill().bfill().str.strip().factorize()
         for code, label in enumerate(labels):
             own = codes == code
             refuse_local_time(table, bars[own], table.frame.index[own])
-            yield Part(path, as_symbol(label), bars[own], stamped_at_close, stored)
+            yield Part(path, as_symbol(label), bars[own], stamped_at_close, stored, holds_marks)
 
 
 def _read_bars(table: Table, warn: Warn) -> tuple[Array, bool]:
     """Leaves the table with the rows that are candles."""
     all_rows = table.frame.index
     _drop_edges(table)
-    names = [name for name in (*PRICE_COLUMNS, *OPTIONAL_COLUMNS, "tick_volume") if name in table.frame]
+    names = [name for name in CANDLES.numbers if name in table.frame]
     numbers = read_numbers(table, names)
     unpriced = np.all([np.isnan(numbers[name]) for name in PRICES], axis=0)  # holidays and notes
     if unpriced.any():

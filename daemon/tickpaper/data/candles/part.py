@@ -32,6 +32,7 @@ class Part:
     bars: Array
     stamped_at_close: bool
     stored: HistoryMetadata | None
+    holds_marks: bool
 
     def step_ns(self) -> int | None:
         """The commonest time between rows, or None for a single row."""

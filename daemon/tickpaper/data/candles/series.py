@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -13,13 +13,13 @@ from tickpaper.bars.aggregate import aggregate, bar_bounds
 from tickpaper.bars.bar import INTERVALS_NS, MONTH, OPTIONAL_COLUMNS, PRICE_COLUMNS
 from tickpaper.data.candles.breaks import jumps
 from tickpaper.data.candles.funding import SETTLEMENT, joined, settled_from_quotes
+from tickpaper.data.candles.intervals import INTERVAL_OF, divides, of_one_interval, spell
+from tickpaper.data.candles.marks import MARK, as_marks, fit_prices
 from tickpaper.data.candles.part import Part, RateFile
 from tickpaper.data.folders import find_files
 from tickpaper.errors import InputError, Warn
 from tickpaper.instruments import coin_and_multiple
-from tickpaper.units import DAY, MINUTE, SECOND, iso_time
-
-_INTERVAL_OF = {length_ns: interval for interval, length_ns in INTERVALS_NS.items()}
+from tickpaper.units import DAY, iso_time
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,7 @@ class Candles:
     close_ns: Array  # never later than the next bar's open
     marked_funding: Array  # of SETTLEMENT, oldest first: those that the file marks as settled
     quoted_funding: Array = field(default_factory=lambda: np.zeros(0, SETTLEMENT))  # or its rate by the hour
+    marks: Array = field(default_factory=lambda: np.zeros(0, MARK))  # oldest first, of any interval
 
     @property
     def funding(self) -> Array:
@@ -54,14 +55,21 @@ def read_candles(
         raise InputError(f"{interval!r} is not an interval; use one of {', '.join(INTERVALS_NS)}")
     parts = [part for path in find_files(paths, warn) for part in read_parts(path, warn)]
     groups = _by_symbol(parts, symbol, warn)
+    priced = [part for part in parts if isinstance(part, Part)]
+    if priced and all(part.holds_marks for part in priced):
+        warn(f"{priced[0].path} holds mark prices, at which nothing traded")
+        for part in priced:
+            part.holds_marks = False
     series = []
     for name, group in sorted(groups.items()):
         rates = [each.settlements for each in group if isinstance(each, RateFile)]
-        if candles := [each for each in group if isinstance(each, Part)]:
+        marks = [each for each in group if isinstance(each, Part) and each.holds_marks]
+        if candles := [each for each in group if isinstance(each, Part) and not each.holds_marks]:
             found = _series(name, candles, interval, warn)
-            series.append(_with_settlements(found, joined(rates)) if rates else found)
+            found = _with_settlements(found, joined(rates)) if rates else found
+            series.append(_with_marks(found, marks, warn) if marks else found)
         elif group:
-            warn(f"{group[0].path} has funding rates for {name}, and no file has its candles")
+            warn(f"{group[0].path} has funding rates or marks for {name}, and no file has its candles")
     if not series:
         raise InputError("the input has funding rates only; give the candles too")
     return series
@@ -94,53 +102,26 @@ def _by_symbol(
     return groups
 
 
-def _spell(step_ns: int) -> str:
-    whole_minutes = f"{step_ns // MINUTE}m" if step_ns % MINUTE == 0 else f"{step_ns / SECOND:g}s"
-    return _INTERVAL_OF.get(step_ns, whole_minutes)
-
-
-def _divides(step_ns: int, interval: str) -> bool:
-    whole_ns = DAY if interval == MONTH else INTERVALS_NS[interval]
-    return step_ns == INTERVALS_NS[interval] or whole_ns % step_ns == 0
-
-
-def _common_step(parts: list[Part], name: str, interval: str | None) -> int:
-    steps = {step_ns: part.path for part in parts if (step_ns := part.step_ns())}
-    if len(steps) > 1:
-        found = " and ".join(f"{path} has {_spell(step_ns)} candles" for step_ns, path in steps.items())
-        raise InputError(f"{found}; give one interval for each symbol")
-    if not steps:
-        raise InputError(f"{name} has a single candle, which does not show its interval")
-    step_ns = next(iter(steps))
-    if interval and not _divides(step_ns, interval):
-        raise InputError(
-            f"{name} has {_spell(step_ns)} candles, and {interval} bars cannot be made from them; "
-            f"get {interval} candles with `tickpaper history`"
-        )
-    return step_ns
-
-
 def _series(symbol: str, parts: list[Part], interval: str | None, warn: Warn) -> Candles:
+    step_ns, parts = of_one_interval(parts, interval, warn)
     name = ", ".join(dict.fromkeys(str(part.path) for part in parts))
-    step_ns = _common_step(parts, name, interval)
     for part in parts:
         part.arrange(step_ns)
     marked, quoted = zip(*(part.settle_funding(step_ns) for part in parts), strict=True)
-    bars = parts[0].bars if len(parts) == 1 else np.concatenate([part.bars for part in parts])
-    bars = _without_repeats(bars, name, warn)
+    bars = _joined_bars(parts, name, warn)
     close_ns = _closes(bars["open_ns"], step_ns)
     _warn_of_oddities(bars, close_ns, step_ns, name, warn)
     if interval is None:
-        interval = next((each for each in INTERVALS_NS if _divides(step_ns, each)), None)
+        interval = next((each for each in INTERVALS_NS if divides(step_ns, each)), None)
         if interval is None:
-            raise InputError(f"{name} has {_spell(step_ns)} candles; use one of {', '.join(INTERVALS_NS)}")
+            raise InputError(f"{name} has {spell(step_ns)} candles; use one of {', '.join(INTERVALS_NS)}")
         if INTERVALS_NS[interval] != step_ns:
-            warn(f"{name}: Bybit has no {_spell(step_ns)} candles, so they are aggregated to {interval}")
+            warn(f"{name}: Bybit has no {spell(step_ns)} candles, so they are aggregated to {interval}")
     if INTERVALS_NS[interval] != step_ns:
         offsets, counts = np.unique(bars["open_ns"] % step_ns, return_counts=True)
         bars, close_ns = aggregate(bars, close_ns, interval, int(offsets[counts.argmax()]))
         if not len(bars):
-            raise InputError(f"{name}: its {_spell(step_ns)} candles do not fill one whole {interval} bar")
+            raise InputError(f"{name}: its {spell(step_ns)} candles do not fill one whole {interval} bar")
     return Candles(symbol, interval, bars, close_ns, joined(marked), joined(quoted))
 
 
@@ -154,7 +135,22 @@ def _with_settlements(candles: Candles, settlements: Array) -> Candles:
     return Candles(candles.symbol, candles.interval, bars, candles.close_ns, inside)
 
 
-def _without_repeats(bars: Array, name: str, warn: Warn) -> Array:
+def _with_marks(candles: Candles, parts: list[Part], warn: Warn) -> Candles:
+    step_ns, parts = of_one_interval(parts, None, warn)
+    for part in parts:
+        part.arrange(step_ns)
+    bars = _joined_bars(parts, str(parts[0].path), warn)
+    marks = as_marks(bars, _closes(bars["open_ns"], step_ns))
+    if not fit_prices(marks, candles.bars):
+        raise InputError(
+            f"{parts[0].path}: its marks are far from the prices of {candles.symbol}; leave it out"
+        )
+    return replace(candles, marks=marks)
+
+
+def _joined_bars(parts: list[Part], name: str, warn: Warn) -> Array:
+    """Oldest first, and one for each time."""
+    bars = parts[0].bars if len(parts) == 1 else np.concatenate([part.bars for part in parts])
     if (np.diff(bars["open_ns"]) > 0).all():
         return bars
     _, first, group = np.unique(bars["open_ns"], return_index=True, return_inverse=True)
@@ -186,12 +182,12 @@ def _closes(opens: Array, step_ns: int) -> Array:
 
 def _warn_of_oddities(bars: Array, close_ns: Array, step_ns: int, name: str, warn: Warn) -> None:
     opens, volumes = bars["open_ns"].copy(), bars["volume"].copy()  # several times as quick to scan
-    interval = _INTERVAL_OF.get(step_ns)
+    interval = INTERVAL_OF.get(step_ns)
     grid = bar_bounds(opens, interval)[0] if interval else opens - opens % step_ns
     oddities = {
         "gap(s) between candles": close_ns[:-1][opens[1:] - close_ns[:-1] > step_ns // 2],
         "jump(s) in price, as in a split or a change of units": opens[np.logical_or(*jumps(bars))],
-        f"candle(s) off Bybit's {_spell(step_ns)} grid": opens[opens != grid],
+        f"candle(s) off Bybit's {spell(step_ns)} grid": opens[opens != grid],
         "candle(s) with zero volume": opens[volumes == 0],
         "candle(s) without a volume": opens[np.isnan(volumes)],
     }
