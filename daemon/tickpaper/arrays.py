@@ -29,8 +29,18 @@ def _encode_array(value: object) -> object:
     raise TypeError(f"a {type(value).__name__} cannot be saved")
 
 
+@lru_cache(maxsize=256)
+def _layout(header: bytes) -> tuple[tuple[int, ...], np.dtype[Any]]:
+    shape, _, dtype = npy.read_array_header_2_0(io.BytesIO(header[npy.MAGIC_LEN :]))
+    return shape, dtype
+
+
 def _decode_array(_wanted: type, saved: bytes) -> object:
-    return np.load(io.BytesIO(saved), allow_pickle=False)
+    if not isinstance(saved, bytes):
+        raise TypeError(f"Expected an array, got `{type(saved).__name__}`")
+    end = npy.MAGIC_LEN + 4 + int.from_bytes(saved[npy.MAGIC_LEN : npy.MAGIC_LEN + 4], "little")
+    shape, dtype = _layout(saved[:end])
+    return np.frombuffer(bytearray(memoryview(saved)[end:]), dtype).reshape(shape)
 
 
 pack_state = msgspec.msgpack.Encoder(enc_hook=_encode_array).encode

@@ -242,6 +242,28 @@ class Brake(Event, frozen=True, tag="brake"):
 
 class Configure(Event, frozen=True, tag="configure"):
     settings: Settings
+    is_reload: bool = False  # unlike a start, that gives each stopped plug-in another chance
+
+
+class HookInterrupted(Event, frozen=True, tag="hook_interrupted"):
+    """This call hung, in the input that follows. `time_ns` is the engine's time during the call."""
+
+    key: str  # in the config, such as "strategies.mine"
+    symbol: str
+    hook: str
+    cause: str
+
+
+class PluginSlow(Event, frozen=True, tag="plugin_slow"):
+    key: str
+    detail: str
+
+
+class PluginStopped(Event, frozen=True, tag="plugin_stopped"):
+    """It hung, was too slow, ended the process or could not be saved. A restart does not bring it back."""
+
+    key: str
+    cause: str
 
 
 MAX_MESSAGE_BYTES = 16 * 1024

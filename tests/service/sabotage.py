@@ -133,3 +133,18 @@ def hurry_verdicts():
     from tickpaper.service import judge
 
     judge.FIRST_LOOK_S = 1
+
+
+def be_impatient():
+    """With plug-ins, so that a test need not wait ten seconds for each."""
+    from tickpaper.plugins import guard, watchdog
+    from tickpaper.service import plugin_watch, slow_plugins
+
+    guard.Guard.patience_s, watchdog.LOOK_EVERY_S, plugin_watch.RESISTS_FOR_S = 0.4, 0.05, 30
+    slow_plugins.STOPPED_AT_S = 2
+
+
+def forbid_interruptions():
+    from tickpaper.plugins.guard import Guard
+
+    Guard.patience_s, Guard.note_hang = 2, lambda *_: os._exit(9)

@@ -29,10 +29,9 @@ def run(config: ConfigFile = DEFAULT_CONFIG) -> None:
     import signal
 
     signal.signal(signal.SIGHUP, signal.SIG_IGN)  # a reload asked for while starting must not end us
-    from tickpaper.config.load import load_config
-    from tickpaper.service.daemon import run_daemon
+    from tickpaper.service.start import run_daemon
 
-    run_daemon(load_config(config))
+    run_daemon(config)
 
 
 def demo(
@@ -50,9 +49,8 @@ def demo(
     """Run the daemon against a simulated Bybit on loopback."""
     import asyncio
 
-    from tickpaper.config.load import load_config
     from tickpaper.engine.summary import summarise_accounts
-    from tickpaper.service.daemon import run_daemon
+    from tickpaper.service.start import run_daemon
     from tickpaper.simulator import GeneratedMarket, serve_in_thread
 
     async def stop_in_time(daemon: "Daemon") -> None:
@@ -79,7 +77,7 @@ def demo(
         path = folder / "config.toml"
         path.write_text(_demo_config(exchange.ws_url, exchange.rest_url, listen), "utf-8")
         print(f"Status page: http://{listen}/   Control: tickpaper status -c {path}", flush=True)
-        engine = run_daemon(load_config(path), simulated=clock, alongside=stop_in_time)
+        engine = run_daemon(path, simulated=clock, alongside=stop_in_time)
     print("Simulated results:")
     print_accounts(summarise_accounts(engine))
 

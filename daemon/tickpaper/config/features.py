@@ -14,8 +14,8 @@ from tickpaper.config.imports import imported_neighbours
 from tickpaper.errors import InputError
 from tickpaper.plugins.agreement import try_on_generated_bars
 from tickpaper.plugins.api import BarNeed, Plugin
+from tickpaper.plugins.faults import FAULTS, describe
 from tickpaper.plugins.features import BookFeatures, Features, ModelStrategy
-from tickpaper.plugins.guard import FAULTS, describe
 from tickpaper.plugins.inputs import SYMBOL, check_definitions, resolve_inputs
 from tickpaper.plugins.loading import params_as_builtins
 from tickpaper.plugins.tables import BarFeatures, TableMaker, TableStrategy

@@ -19,8 +19,9 @@ from tickpaper.errors import InputError
 from tickpaper.instruments import Instrument
 from tickpaper.plugins.api import Gate, Plugin, Strategy
 from tickpaper.plugins.checks import check_class, check_declarations
+from tickpaper.plugins.faults import FAULTS, describe
 from tickpaper.plugins.features import Features, SymbolOnly
-from tickpaper.plugins.guard import FAULTS, describe
+from tickpaper.plugins.guarded_load import guarded_load
 from tickpaper.plugins.inputs import sources_of
 from tickpaper.plugins.loading import Kind, find_class, params_as_builtins, split_file_kind
 from tickpaper.plugins.portfolio import Portfolio
@@ -61,9 +62,12 @@ TRIAL_INSTRUMENT = Instrument(
 Configured = TypeVar("Configured", bound=PluginSettings)
 
 
-def load_config(path: Path, only: Collection[str] = ()) -> Config:
-    """`only` names the strategies to keep, if not all."""
+def load_config(path: Path, only: Collection[str] = (), without: str | None = None) -> Config:
+    """`only` names the strategies to keep, if not all, and `without` one to leave out."""
     document = read_toml(path)
+    if without:
+        with blamed_on(path):
+            _named_tables(document, "strategies").pop(without, None)
     if only:
         with blamed_on(path):
             tables = _named_tables(document, "strategies")
@@ -89,14 +93,16 @@ def build_config(document: Table, path: Path) -> Config:
 
         features = _read_features(document, folder)
         gates = {
-            name: _read_plugin(table, Gate, PluginSettings, f"gates.{name}", folder)
+            name: guarded_load(
+                f"gates.{name}", _read_plugin, table, Gate, PluginSettings, f"gates.{name}", folder
+            )
             for name, table in _named_tables(document, "gates").items()
         }
         read_table(document.get("limits", {}), Limits, "limits", folder)
         strategies = {}
         for name, table in _named_tables(document, "strategies").items():
             key = f"strategies.{name}"
-            strategy = _read_strategy(table, document, key, folder, features)
+            strategy = guarded_load(key, _read_strategy, table, document, key, folder, features)
             _check_references(strategy, feed, gates, key)
             strategies[name] = strategy
 
@@ -154,7 +160,8 @@ def _read_features(document: Table, folder: Path) -> dict[str, FeatureSettings]:
     features = {}
     for name, table in _named_tables(document, "features").items():
         check_feature_name(name)
-        features[name] = _read_plugin(table, Features, FeatureSettings, f"features.{name}", folder)
+        key = f"features.{name}"
+        features[name] = guarded_load(key, _read_plugin, table, Features, FeatureSettings, key, folder)
     return features
 
 

@@ -12,9 +12,11 @@ from tickpaper.conformance.markets import NAME, Scene, scenes_for
 from tickpaper.conformance.trial import Answer, Trial
 from tickpaper.errors import InputError
 from tickpaper.plugins.api import Gate, Plugin, Strategy
+from tickpaper.plugins.guarded_load import guarded_load
 from tickpaper.plugins.inputs import Source, sources_of
 from tickpaper.plugins.inspection import idle_hooks, undeclared_columns
 from tickpaper.plugins.loading import PluginLoader, find_class, installed, split_file_kind
+from tickpaper.plugins.watchdog import interrupting_hangs
 from tickpaper.settings import PluginSettings
 from tickpaper.units import iso_time
 
@@ -57,10 +59,11 @@ def _is_gate(kind: str | type[Plugin]) -> bool:
         return False
 
 
+@interrupting_hangs()
 def check_settings(base: type[Plugin], settings: PluginSettings) -> Conformance:
     """For a strategy or gate of a loaded config."""
     answers, failures = 0, dict[str, str]()
-    plugin = PluginLoader(Path()).create(base, settings, TRIAL_INSTRUMENT)
+    plugin = guarded_load(NAME, PluginLoader(Path()).create, base, settings, TRIAL_INSTRUMENT)
     if columns := undeclared_columns(plugin):
         failures["declares"] = (
             f"it reads {', '.join(columns)}, which is NaN unless its BarNeed lists it in `columns`"

@@ -1,7 +1,6 @@
 """One plug-in in the real engine, with a record of all that it answers."""
 
 from collections.abc import Callable, Collection
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,7 +11,8 @@ from tickpaper import events
 from tickpaper.conformance.markets import NAME, Scene
 from tickpaper.engine.engine import Engine
 from tickpaper.instruments import Instrument
-from tickpaper.plugins.api import Context, Gate, Plugin, Quotes
+from tickpaper.plugins.answers import settled
+from tickpaper.plugins.api import Context, Gate, Plugin
 from tickpaper.plugins.inspection import Reach, watching
 from tickpaper.plugins.loading import Kind, PluginLoader
 from tickpaper.plugins.state import SavedState
@@ -28,14 +28,6 @@ class Answer(NamedTuple):
     time_ns: int
     symbol: str
     text: str  # as text, so that NaN equals itself
-
-
-def _settled(given: Any) -> Any:
-    """Rows may come from a generator, which can be read only once."""
-    if isinstance(given, Quotes):
-        with suppress(TypeError):
-            return structs.replace(given, bids=[*map(tuple, given.bids)], asks=[*map(tuple, given.asks)])
-    return {key: _settled(wish) for key, wish in given.items()} if isinstance(given, dict) else given
 
 
 def _in_full(answer: Any) -> str:
@@ -66,7 +58,9 @@ class Trial(PluginLoader):
         for index, event in enumerate(scene.events[:end]):
             if index in restore_at:
                 self._take_faults()
-                self._engine = restore_engine(save_engine(self._engine), self)
+                saved = save_engine(self._engine)
+                self.faults += [finding.cause for finding in self._engine.warden.take_findings()]
+                self._engine = restore_engine(saved, self)
             self._engine.handle(event)
         self._take_faults()
         return self
@@ -89,7 +83,7 @@ class Trial(PluginLoader):
     def _recording(self, plugin: Plugin, hook: Callable[..., object]) -> Callable[..., object]:
         def call(*arguments: object) -> object:
             with watching(self.reached):
-                given = _settled(hook(*arguments))
+                given = settled(hook(*arguments))
                 answer = plugin.verdict() if isinstance(plugin, Gate) else given
             if isinstance(plugin, Gate) and not 0 <= answer[0] <= 1:
                 self.faults.append(f"its verdict is {answer}, and a scale is from 0 to 1")

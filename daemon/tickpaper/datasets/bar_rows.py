@@ -24,8 +24,8 @@ from tickpaper.instruments import Instrument
 from tickpaper.market.features import BPS
 from tickpaper.plugins.agreement import checked_tables
 from tickpaper.plugins.api import BarNeed
+from tickpaper.plugins.faults import FAULTS, describe
 from tickpaper.plugins.features import SymbolOnly
-from tickpaper.plugins.guard import FAULTS, describe
 from tickpaper.plugins.inputs import Source, built_in_table, matching_opens, rows_at, sources_of
 from tickpaper.plugins.loading import PluginLoader
 from tickpaper.plugins.tables import BarFeatures

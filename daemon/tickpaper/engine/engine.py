@@ -18,6 +18,8 @@ from tickpaper.rows import Level, Notice, Row
 from tickpaper.settings import Settings
 from tickpaper.units import DAY, SECOND, iso_time, nanoseconds
 
+_BETWEEN_EVENTS = (events.HookInterrupted, events.PluginStopped)  # no time passes with these
+
 
 class EngineState(Struct):
     now_ns: int
@@ -28,6 +30,7 @@ class EngineState(Struct):
     instruments: list[Instrument]
     ranking: list[str]
     lineages: dict[str, Lineage]
+    barred: dict[str, str]
 
 
 class Engine:
@@ -39,11 +42,14 @@ class Engine:
         self.roster = Roster(plugins, self.clock, self.rows)
         self.feeds, self.runners = self.roster.feeds, self.roster.runners
         self.instruments, self.brakes = self.roster.instruments, self.roster.brakes
+        self.warden = self.roster.warden
         self.sample_ns = state.sample_ns if state else 0
         self._own_tape = state.own_tape if state else False
         if state:
             self.roster.restore(state.settings, state.instruments, state.brakes, state.ranking)
             self.roster.retrained.lineages = state.lineages
+            for key, cause in state.barred.items():
+                self.warden.bar(key, cause)
 
     @property
     def settings(self) -> Settings:
@@ -74,6 +80,10 @@ class Engine:
             clock.now_ns = time_ns
             if feed := self.feeds.get(event.symbol) or self._feed(event.symbol):
                 feed.on_open(event)
+        elif type(event) is events.HookInterrupted:
+            self.warden.expect(event)
+        elif type(event) is events.PluginStopped:
+            self.roster.stop_plugin(event.key, event.cause)
         else:
             self._handle_rare(event)
 
@@ -110,6 +120,7 @@ class Engine:
             instruments,
             list(self.roster.ranking),
             self.roster.retrained.lineages,
+            self.warden.barred,
         )
 
     def _feed(self, symbol: str) -> SymbolFeed | None:
@@ -117,6 +128,8 @@ class Engine:
 
     def _advance(self, event: Event) -> None:
         """Do what falls due before this event, against the frames received so far."""
+        if type(event) in _BETWEEN_EVENTS:
+            return
         if type(event) is Started:
             # Orders that were on their way arrived while nobody was watching the book.
             for feed in self.feeds.values():
@@ -189,7 +202,9 @@ class Engine:
             case events.Configure():
                 if event.settings.equity_every_s != self.settings.equity_every_s:
                     self.sample_ns = 0
-                self.roster.configure(event.settings)
+                self.roster.configure(event.settings, event.is_reload)
+            case events.PluginSlow():
+                self._notify("warning", "strategy_slow", event.detail, event.key.removeprefix("strategies."))
             case events.Command():
                 self.roster.obey(event)
             case events.Message() if event.strategy in self.runners:
@@ -212,8 +227,8 @@ class Engine:
         else:
             self._notify("info", f"{brake.cause}_cleared", "positions are opened again")
 
-    def _notify(self, level: Level, event: str, detail: str) -> None:
-        self.rows.append(Notice(self.clock.now_ns, level, event, "", "", detail))
+    def _notify(self, level: Level, event: str, detail: str, strategy: str = "") -> None:
+        self.rows.append(Notice(self.clock.now_ns, level, event, strategy, "", detail))
 
 
 def _some(symbols: tuple[str, ...]) -> str:

@@ -18,10 +18,11 @@ from tickpaper.market.market import Market
 from tickpaper.plugins import views
 from tickpaper.plugins.api import BarNeed
 from tickpaper.plugins.features import BookFeatures, SymbolOnly
-from tickpaper.plugins.guard import FAULTS, Guard, Plugins, describe
+from tickpaper.plugins.guard import Guard, Plugins
 from tickpaper.plugins.inputs import Source, rows_at
 from tickpaper.plugins.state import SavedState
 from tickpaper.plugins.tables import BarFeatures
+from tickpaper.plugins.warden import Warden
 from tickpaper.rows import Level
 from tickpaper.settings import FeatureSettings
 
@@ -38,8 +39,10 @@ class SavedFeature(Struct):
 class BookFeatureHost(Guard[BookFeatures]):
     """Owns one plug-in's latest values. They are NaN while it gives none, and once it has failed."""
 
-    def __init__(self, count: int, market: Market, on_failure: Callable[[str], None]) -> None:
-        super().__init__(on_failure)
+    def __init__(
+        self, warden: Warden, name: str, count: int, market: Market, on_failure: Callable[[str], None]
+    ) -> None:
+        super().__init__(warden, f"features.{name}", market.symbol, on_failure)
         self.values = np.full(count, np.nan)
         self._market = views.Market(market)
 
@@ -58,18 +61,33 @@ class BookFeatureHost(Guard[BookFeatures]):
         return True
 
 
-class BarFeatureHost:
-    """Owns one plug-in, and the rows that it gave lately. Each is a function of its window of bars."""
+class BarFeatureHost(Guard[BarFeatures]):
+    """Owns one plug-in, and the rows that it gave lately. It has no state, so a fault costs only that row."""
 
-    def __init__(self, create: Callable[[], BarFeatures], settings: FeatureSettings) -> None:
+    def __init__(
+        self,
+        warden: Warden,
+        name: str,
+        symbol: str,
+        create: Callable[[], BarFeatures],
+        settings: FeatureSettings,
+    ) -> None:
+        super().__init__(warden, f"features.{name}", symbol, self._raise)
         self.keep = 1
         self._create = create
         self._settings = settings
-        self._plugin: BarFeatures | None = None
         self._rows: dict[bytes, Array] = {}
 
     def rows(self, bars: Array, open_ns: Array) -> Array:
-        plugin = self._plugin = self._plugin or self._create()
+        rows = self.call(self._work_out, bars, open_ns)
+        assert rows is not None
+        return rows
+
+    def _raise(self, cause: str) -> None:
+        raise FeatureError(f"{self.key} failed: {cause}")
+
+    def _work_out(self, bars: Array, open_ns: Array) -> Array:
+        plugin = self.plugin = self.plugin or self._create()
         if table := plugin.precomputed:
             return rows_at(table.open_ns, table.values, open_ns)
         need, rows = plugin.bars, np.full((len(open_ns), len(self._settings.columns)), np.nan)
@@ -96,7 +114,9 @@ class BarFeatureHost:
 class SymbolFeatures:
     """Owns one symbol's feature plug-ins, by the hash of their definitions."""
 
-    def __init__(self, market: Market, bars: BarFeed, notify: Callable[[Level, str, str], None]) -> None:
+    def __init__(
+        self, market: Market, bars: BarFeed, notify: Callable[[Level, str, str], None], warden: Warden
+    ) -> None:
         self.market = market
         self.on_books: dict[str, BookFeatureHost] = {}
         self.bar_readers: list[BarWatcher] = []
@@ -104,6 +124,7 @@ class SymbolFeatures:
         self._on_bars: dict[str, BarFeatureHost] = {}
         self._bars = bars
         self._notify = notify
+        self._warden = warden
 
     def serve(
         self,
@@ -124,7 +145,10 @@ class SymbolFeatures:
             key = feature.sha256
             if need:
                 create = partial(plugins.create, BarFeatures, feature, instrument, None, None)
-                host = on_bars.setdefault(key, self._on_bars.get(key) or BarFeatureHost(create, feature))
+                host = on_bars.get(key) or self._on_bars.get(key)
+                on_bars[key] = host = host or BarFeatureHost(
+                    self._warden, source.name, self.market.symbol, create, feature
+                )
                 host.keep = max(host.keep, window)
             elif key in self.on_books and (self.on_books[key].plugin or not revive):
                 on_books[key] = self.on_books[key]
@@ -149,10 +173,7 @@ class SymbolFeatures:
         bars = bars[-(source.bars.warm_up + len(open_ns)) :]
         if source.feature is None:
             return _built_in_rows(bars, source.columns, open_ns)
-        try:
-            rows = self._on_bars[source.feature.sha256].rows(bars, open_ns)
-        except FAULTS as error:
-            raise FeatureError(f"features.{source.name} failed: {describe(error)}") from None
+        rows = self._on_bars[source.feature.sha256].rows(bars, open_ns)
         return rows[:, [source.feature.columns.index(name) for name in source.columns]]
 
     def save(self) -> dict[str, SavedFeature]:
@@ -171,7 +192,7 @@ class SymbolFeatures:
                 "error", "feature_failed", f"features.{name} failed: {cause}; it is NaN until a reload"
             )
 
-        host = BookFeatureHost(len(feature.columns), self.market, on_failure)
+        host = BookFeatureHost(self._warden, name, len(feature.columns), self.market, on_failure)
         state = saved.state if saved else None
         if saved is None or state:
             host.start(partial(plugins.create, BookFeatures, feature, instrument, state, None))

@@ -36,6 +36,7 @@ from tickpaper.market.history import FULL_BYTES
 from tickpaper.market.market import Market
 from tickpaper.plugins import views
 from tickpaper.plugins.gates import GateHost
+from tickpaper.plugins.warden import Warden
 from tickpaper.rows import Level, MidsRow, Notice, Row, SettlementRow
 from tickpaper.settings import PluginSettings
 from tickpaper.units import HOUR, MILLISECOND, MINUTE, SECOND, exact, iso_time
@@ -66,7 +67,13 @@ class SymbolFeed:
     """Owns one symbol's market, funding schedule, bars and gates, and passes each event on to its traders."""
 
     def __init__(
-        self, market: Market, state: FeedState, series: dict[str, BarSeries], clock: Clock, rows: list[Row]
+        self,
+        market: Market,
+        state: FeedState,
+        series: dict[str, BarSeries],
+        clock: Clock,
+        rows: list[Row],
+        warden: Warden,
     ) -> None:
         self.market = market
         self.state = state
@@ -74,12 +81,13 @@ class SymbolFeed:
         self.acting_after_close: list[Trader] = []
         self.gates: dict[str, GateHost] = {}
         self.bars = BarFeed(market, state.funding, series, state.history_follows)
-        self.features = SymbolFeatures(market, self.bars, self.notify)
+        self.features = SymbolFeatures(market, self.bars, self.notify, warden)
         self._before_traders: list[BookFeatureHost | GateHost] = []
         self._funding = state.funding
         self._mids = state.mids
         self._clock = clock
         self._rows = rows
+        self._warden = warden
         self._splits: SplitWatch | None = None
 
     def add_trader(self, trader: Trader) -> None:
@@ -88,7 +96,7 @@ class SymbolFeed:
 
     def add_gate(self, name: str, settings: PluginSettings) -> GateHost:
         on_failure = partial(self._on_gate_failure, name)
-        self.gates[name] = GateHost(name, settings, views.Market(self.market), on_failure)
+        self.gates[name] = GateHost(self._warden, name, settings, views.Market(self.market), on_failure)
         return self.gates[name]
 
     def show_instrument(self, instrument: Instrument) -> None:

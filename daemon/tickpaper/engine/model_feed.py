@@ -18,7 +18,7 @@ class Decider(Protocol):
 
     def on_unusable_bars(self, reason: str) -> None: ...
 
-    def report(self, cause: str, detail: str) -> None: ...
+    def refuse(self, cause: str, detail: str) -> None: ...
 
 
 class ModelFeed:
@@ -47,7 +47,7 @@ class ModelFeed:
         try:
             self._rows = rows = self._source.at(open_ns)
         except FeatureError as error:
-            self._trader.report("feature_failed", str(error))
+            self._trader.refuse("feature_failed", str(error))
             self._trader.on_unusable_bars("a feature failed")
             return False
         if rows is None:
@@ -89,5 +89,5 @@ class ModelFeed:
         try:
             return self._source.advance()
         except FeatureError as error:
-            self._trader.report("feature_failed", str(error))
+            self._trader.refuse("feature_failed", str(error))
             return None

@@ -38,10 +38,8 @@ class PortfolioState(Struct):
 class PortfolioHost:
     """Owns the guarded instance and the wait for a close's bars, and is the instance's context."""
 
-    def __init__(
-        self, state: PortfolioState, monitor: RiskMonitor, on_failure: Callable[[str], None]
-    ) -> None:
-        self.guard = Guard[Portfolio](on_failure)
+    def __init__(self, state: PortfolioState, monitor: RiskMonitor, guard: Guard[Portfolio]) -> None:
+        self.guard = guard
         self._state = state
         self._monitor = monitor
         self._account = account = monitor.account
@@ -138,16 +136,19 @@ class PortfolioHost:
     def _can_trade(self) -> bool:
         return any(trader.market.tradable(self._clock.now_ns) for trader in self._traders.values())
 
+    def refuse(self, cause: str, detail: str) -> None:
+        self._rebalancer.refuse(Refusal(cause, detail))
+
     # What the plug-in may ask.
 
     def report(self, cause: str, detail: str) -> None:
-        self._rebalancer.refuse(Refusal(str(cause), str(detail)))
+        self.guard.report(cause, detail)
 
     def now_ns(self) -> int:
         return self._clock.now_ns
 
     def equity(self) -> float:
-        return float(self._monitor.margin.equity())
+        return float(self.guard.in_engine(self._monitor.margin.equity))
 
     def markets(self) -> Mapping[str, views.Market]:
         return {symbol: trader.view for symbol, trader in self._traders.items() if trader.market.mid}

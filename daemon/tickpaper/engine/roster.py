@@ -2,6 +2,7 @@
 
 from functools import partial
 from itertools import islice
+from typing import Any
 
 from msgspec import structs
 
@@ -19,9 +20,10 @@ from tickpaper.instruments import Instrument
 from tickpaper.market.market import Market
 from tickpaper.plugins.api import Gate
 from tickpaper.plugins.gates import GateHost
-from tickpaper.plugins.guard import Plugins
+from tickpaper.plugins.guard import Guard, Plugins
 from tickpaper.plugins.state import SavedState
 from tickpaper.plugins.untrained import UntrainedStrategy
+from tickpaper.plugins.warden import Warden
 from tickpaper.rows import Notice, Row
 from tickpaper.settings import Settings, Terms
 from tickpaper.units import MILLISECOND
@@ -39,6 +41,7 @@ class Roster:
         self.ranking: tuple[str, ...] = ()
         self.members: frozenset[str] = frozenset()  # of the universe, if the settings have one
         self.changes = 0  # rises whenever the topics that are wanted may have grown
+        self.warden = Warden(clock)
         self.retrained = Retrained(plugins, rows)
         self.features = FeatureRoster(self.runners, plugins, clock)
         self._clock = clock
@@ -54,13 +57,13 @@ class Roster:
         self.brakes.update(brakes)
 
     def add_feed(self, market: Market, state: FeedState, series: dict[str, BarSeries]) -> SymbolFeed:
-        self.feeds[market.symbol] = SymbolFeed(market, state, series, self._clock, self._rows)
+        self.feeds[market.symbol] = SymbolFeed(market, state, series, self._clock, self._rows, self.warden)
         if market.symbol in self.instruments:
             self.feeds[market.symbol].show_instrument(self.instruments[market.symbol])
         return self.feeds[market.symbol]
 
     def add_runner(self, name: str, state: RunnerState) -> StrategyRunner:
-        self.runners[name] = StrategyRunner(name, state, self._clock, self._rows, self.brakes)
+        self.runners[name] = StrategyRunner(name, state, self._clock, self._rows, self.brakes, self.warden)
         return self.runners[name]
 
     def add_trader(self, runner: StrategyRunner, symbol: str, state: TraderState) -> Trader:
@@ -70,11 +73,11 @@ class Roster:
         return trader
 
     def start_gate(self, gate: GateHost, symbol: str, saved: SavedState | None = None) -> None:
-        plugins = self.retrained.plugins_for(f"gates.{gate.name}")
+        plugins = self.retrained.plugins_for(gate.key)
         gate.start(partial(plugins.create, Gate, gate.settings, self.instruments[symbol], saved, None))
 
     def start_strategy(self, runner: StrategyRunner, trader: Trader, saved: SavedState | None = None) -> None:
-        runner.start(trader, self.retrained.plugins_for(f"strategies.{runner.name}"), saved)
+        runner.start(trader, self.retrained.plugins_for(runner.key), saved)
 
     def open_feed(self, symbol: str, history_follows: bool) -> SymbolFeed | None:
         """None for a symbol that the settings leave out."""
@@ -94,7 +97,9 @@ class Roster:
         else:
             self.brakes.discard(cause)
 
-    def configure(self, settings: Settings) -> None:
+    def configure(self, settings: Settings, is_reload: bool) -> None:
+        old, new = self.settings.identities(), settings.identities()
+        self.warden.pardon(key for key in self.warden.barred if is_reload or old.get(key) != new.get(key))
         self.retrained.configure(self.settings, settings, self._clock.now_ns)
         self.settings = settings
         self.members = self._leaders()
@@ -152,9 +157,22 @@ class Roster:
     def obey(self, command: Command) -> None:
         for name, runner in self.runners.items():
             if command.strategy in (None, name) and not runner.state.retired:
+                if command.action == "resume":
+                    self.warden.pardon([runner.key])
                 runner.obey(command.action)
         for feed in self.feeds.values():
             self._staff(feed)
+
+    def stop_plugin(self, key: str, cause: str) -> None:
+        self.warden.bar(key, cause)
+        for runner in self.runners.values():
+            if runner.key == key and runner.standing not in ("failed", "removed"):
+                runner.fail(cause, "")
+        for feed in self.feeds.values():
+            hosts: list[Guard[Any]] = [*feed.gates.values(), *feed.features.on_books.values()]
+            for host in hosts:
+                if host.key == key and host.plugin is not None:
+                    host.fail(cause)
 
     def take_fit(self, outcome: NewModel | FitFailed) -> None:
         """A strategy starts again on a new model as it would after a restart, with its State and positions.

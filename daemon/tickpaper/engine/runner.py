@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from decimal import Decimal
 from functools import partial
+from typing import Any
 
 import msgspec
 from msgspec import Struct, field
@@ -17,12 +18,15 @@ from tickpaper.engine.trader import Trader, TraderState
 from tickpaper.events import Action
 from tickpaper.instruments import Instrument
 from tickpaper.market.market import Market
-from tickpaper.plugins.guard import Plugins
+from tickpaper.plugins.guard import Guard, Plugins
 from tickpaper.plugins.state import SavedState
+from tickpaper.plugins.warden import Warden
 from tickpaper.risk.monitor import MonitorState, RiskMonitor
 from tickpaper.rows import EpochRow, EquityRow, Fill, HealthRow, Row
 from tickpaper.settings import Terms
 from tickpaper.units import DAY, MINUTE, exact
+
+MAX_CAUSES = 100  # each is kept in the account, and is a series of the metrics
 
 
 class RunnerState(Struct):
@@ -46,9 +50,16 @@ class StrategyRunner:
     """Owns one strategy's account, broker and risk monitor, and a trader for each of its symbols."""
 
     def __init__(
-        self, name: str, state: RunnerState, clock: Clock, rows: list[Row], brakes: Collection[str]
+        self,
+        name: str,
+        state: RunnerState,
+        clock: Clock,
+        rows: list[Row],
+        brakes: Collection[str],
+        warden: Warden,
     ) -> None:
         self.name = name
+        self.key = f"strategies.{name}"
         self.state = state
         self.settings = state.terms.strategy
         self.account = Account(name, state.account, clock, rows)
@@ -56,7 +67,8 @@ class StrategyRunner:
         self.monitor = RiskMonitor(self.broker, self.settings.limits, state.monitor, brakes, self)
         self.traders: dict[str, Trader] = {}
         self._clock = clock
-        self._portfolio_host = PortfolioHost(state.portfolio, self.monitor, partial(self.fail, symbol=""))
+        self._warden = warden
+        self._portfolio_host = PortfolioHost(state.portfolio, self.monitor, self._guard_for(""))
 
     @property
     def standing(self) -> str:
@@ -77,8 +89,8 @@ class StrategyRunner:
         return chosen and not self.state.retired and not self.state.failure
 
     def add_trader(self, market: Market, bars: BarFeed, instrument: Instrument, state: TraderState) -> Trader:
-        on_failure = partial(self.fail, symbol=market.symbol)
-        trader = Trader(market, bars, instrument, self.settings, state, self.broker, self.monitor, on_failure)
+        guard = self._guard_for(market.symbol)
+        trader = Trader(market, bars, instrument, self.settings, state, self.broker, self.monitor, guard)
         self.traders[market.symbol] = trader
         return trader
 
@@ -172,7 +184,7 @@ class StrategyRunner:
 
     def restate(self, restated: RestatedAccount) -> None:
         """Every symbol that it names must have a trader already."""
-        self.state.account = restated.account
+        self.state.account, self.state.sampled = restated.account, None
         self.account.restate(restated.account)
         for symbol, trader in self.traders.items():
             trader.restate(restated.symbols.get(symbol, RestatedSymbol()))
@@ -225,6 +237,17 @@ class StrategyRunner:
                 account.notify("info", "halt_lifted", "a new UTC day began")
         if moved or is_new_day:
             self.monitor.review()
+
+    def _guard_for(self, symbol: str) -> Guard[Any]:
+        """With no symbol, for a portfolio."""
+        on_failure, on_report = partial(self.fail, symbol=symbol), partial(self._on_report, symbol)
+        return Guard(self._warden, self.key, symbol, on_failure, on_report)
+
+    def _on_report(self, symbol: str, cause: str, detail: str) -> None:
+        known = self.account.state.refusals
+        if cause not in known and len(known) >= MAX_CAUSES:
+            cause, detail = "other", f"{cause}: {detail}"
+        (self.traders[symbol] if symbol else self._portfolio_host).refuse(cause, detail)
 
     def _after_matching(self, fill: Fill) -> None:
         self.traders[fill.symbol].after_matching(fill)

@@ -53,7 +53,7 @@ class Trader:
         state: TraderState,
         broker: Broker,
         monitor: RiskMonitor,
-        on_failure: Callable[[str], None],
+        guard: Guard[Strategy],
     ) -> None:
         self.market = market
         self.state = state
@@ -62,7 +62,7 @@ class Trader:
         self.exchange = broker.add_symbol(market, instrument, settings, state.exchange)
         self.check = PreTradeCheck(self.exchange, monitor, state.check)
         self.executor = Executor(self.exchange, self.check, broker.margin, settings, state.wish)
-        self.guard = Guard[Strategy](on_failure)
+        self.guard = guard
         self.inputs: ModelFeed | None = None
         self.hears_trades = self.acts_after_close = self._hears_book = False
         self.view = views.Market(market)
@@ -99,7 +99,7 @@ class Trader:
 
     def host(self, create: Callable[[], Strategy], timer: Timer) -> None:
         """A portfolio gives its stand-in for this symbol, and its own timer."""
-        self.guard.start(create)
+        self.guard.start(create, is_stand_in=timer is not self._own_timer)
         self._timer = timer
         if strategy := self.guard.plugin:
             if self.inputs:
@@ -159,7 +159,8 @@ class Trader:
             self.exchange.fills.on_trades(self.exchange, trades)
             self._fill_queue.deliver()
         if self.hears_trades and (strategy := self.guard.plugin) is not None:
-            signal = self.guard.call(strategy.on_trades, self.view, trades)
+            shown = structs.replace(trades, ids=trades.ids.copy())
+            signal = self.guard.call(strategy.on_trades, self.view, shown)
             if signal is not None:
                 self.executor.hear(signal, "on_trades")
             elif self._wish.given_by == "on_trades":
@@ -264,12 +265,15 @@ class Trader:
         if (strategy := self.guard.plugin) is not None:
             given: object = self.guard.call(strategy.on_fill, fill)
             if isinstance(given, Signal | Quotes | dict):
-                self.report("invalid_signal", "on_fill cannot give a wish; return it from the next hook")
+                self.refuse("invalid_signal", "on_fill cannot give a wish; return it from the next hook")
+
+    def refuse(self, cause: str, detail: str) -> None:
+        self.check.refuse_and_count(Refusal(cause, detail))
 
     # What the plug-in may ask.
 
     def report(self, cause: str, detail: str) -> None:
-        self.check.refuse_and_count(Refusal(str(cause), str(detail)))
+        self.guard.report(cause, detail)
 
     def now_ns(self) -> int:
         return self.account.clock.now_ns
@@ -285,12 +289,11 @@ class Trader:
         if held is None:
             return views.FLAT_POSITION
         qty, cost = float(held.qty), float(held.cost)
-        return views.Position(
-            qty, float(held.entry_price), self.state.opened_ns, qty * self.market.mark - cost
-        )
+        entry_price = float(self.guard.in_engine(getattr, held, "entry_price"))
+        return views.Position(qty, entry_price, self.state.opened_ns, qty * self.market.mark - cost)
 
     def equity(self) -> float:
-        return float(self.monitor.margin.equity())
+        return float(self.guard.in_engine(self.monitor.margin.equity))
 
     def orders(self) -> tuple[views.WorkingOrder, ...]:
         return tuple(_as_shown(order) for order in self.exchange.by_id.values() if not order.cancelling)

@@ -14,7 +14,6 @@ from tickpaper.execution.quotes import QuoteManager, is_sound
 from tickpaper.execution.signals import (
     EXPIRED,
     FLAT,
-    MALFORMED,
     QUOTING,
     checked,
     is_repeat,
@@ -23,6 +22,7 @@ from tickpaper.execution.signals import (
 from tickpaper.execution.sizer import Sizer, SizeState
 from tickpaper.execution.target import TargetManager, TargetState
 from tickpaper.plugins.api import Quotes, Signal
+from tickpaper.plugins.faults import FAULTS, quoted
 from tickpaper.plugins.gates import GateHost, joint_verdict
 from tickpaper.risk.pre_trade import PreTradeCheck
 from tickpaper.rows import WARMING_UP, Fill
@@ -252,7 +252,7 @@ class Executor:
     def _quote(self, quotes: Quotes) -> None:
         try:
             ladder = self._quotes.on_grid(quotes)
-        except MALFORMED:
+        except FAULTS:
             return self._refuse_malformed(quotes)
         scale, objection = joint_verdict(self._sizer.gates) if self._sizer.gates else (1.0, "")
         if scale == 1 and self._quotes.stands(ladder):
@@ -308,7 +308,7 @@ class Executor:
 
     def _refuse_malformed(self, given: object) -> None:
         wanted = "a Signal with an exposure from -1 to 1, or Quotes, with finite prices and sizes above 0"
-        self._check.refuse_and_count(Refusal("invalid_signal", f"{given!r:.200} is not {wanted}"))
+        self._check.refuse_and_count(Refusal("invalid_signal", f"{quoted(given)} is not {wanted}"))
 
     def _journal(self, signal: Signal, place: int, held_back_by: str) -> None:
         state = self.state

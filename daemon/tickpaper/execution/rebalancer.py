@@ -9,8 +9,9 @@ from msgspec import Struct
 from tickpaper.broker.lifecycle import SymbolOrders
 from tickpaper.broker.orders import Order, Refusal
 from tickpaper.execution.executor import Executor
-from tickpaper.execution.signals import FLAT, MALFORMED
+from tickpaper.execution.signals import FLAT
 from tickpaper.plugins.api import Quotes, Signal
+from tickpaper.plugins.faults import FAULTS, as_text, quoted
 from tickpaper.risk.joint_limits import fit_together
 from tickpaper.risk.monitor import RiskMonitor
 from tickpaper.rows import Fill
@@ -52,10 +53,10 @@ class Rebalancer:
         """A symbol that is left out goes flat. An answer that cannot be read changes nothing."""
         wishes = _as_wishes(given)
         if wishes is None:
-            self.refuse(Refusal("invalid_signal", f"not a map of symbol to wish: {given!r:.200}"))
+            self.refuse(Refusal("invalid_signal", f"not a map of symbol to wish: {quoted(given)}"))
             return
         if unknown := sorted(wishes.keys() - self._symbols.keys()):
-            self.refuse(Refusal("unknown_symbol", f"it does not trade {', '.join(unknown):.200}"))
+            self.refuse(Refusal("unknown_symbol", f"it does not trade {as_text(', '.join(unknown), 200)}"))
         else:
             self._state.last_refusal = ""
         if self._hooks_heard is not None:
@@ -134,5 +135,5 @@ def _as_wishes(given: Any) -> dict[str, Signal | Quotes] | None:
             str(symbol): Signal(float(wish)) if isinstance(wish, NUMBERS) else wish
             for symbol, wish in given.items()
         }
-    except MALFORMED:
+    except FAULTS:
         return None

@@ -4,6 +4,7 @@ from decimal import Decimal
 
 from tickpaper.broker.holding import Holding
 from tickpaper.plugins.api import Signal
+from tickpaper.plugins.faults import FAULTS, as_text
 from tickpaper.rows import QUOTES, SignalRow
 
 FLAT = Signal(0.0)
@@ -11,7 +12,6 @@ EXPIRED = Signal(0.0, reason="expired")
 QUOTING = Signal(0.0, reason=QUOTES)  # what the journal shows while quotes stand in for a signal
 NO_TERMS = (None, None, None, None)
 KELLY_STEP = 0.01  # of confidence; a smaller change is the same signal
-MALFORMED = (TypeError, ValueError, AttributeError, ArithmeticError)
 LARGEST_TERM = 1e9
 
 
@@ -23,16 +23,20 @@ def checked(signal: object) -> Signal | None:
     try:
         if not (-1 <= signal.exposure <= 1 and 0 <= signal.confidence <= 1):
             return None
+        reason = as_text(signal.reason) if signal.reason != "" else ""
         if terms == NO_TERMS:
-            if type(signal.exposure) is type(signal.confidence) is float and type(signal.reason) is str:
+            is_plain = (
+                type(signal.exposure) is type(signal.confidence) is float and type(signal.reason) is str
+            )
+            if is_plain and reason == signal.reason:
                 return signal  # the same object, so that giving it again costs one comparison
-            return Signal(float(signal.exposure), float(signal.confidence), str(signal.reason))
+            return Signal(float(signal.exposure), float(signal.confidence), reason)
         if not all(term is None or 0 < term < LARGEST_TERM for term in terms):
             return None
         stop, target, trail, expiry = (None if term is None else float(term) for term in terms)
         exposure, confidence = float(signal.exposure), float(signal.confidence)
-        return Signal(exposure, confidence, str(signal.reason), stop, target, trail, expiry)
-    except MALFORMED:
+        return Signal(exposure, confidence, reason, stop, target, trail, expiry)
+    except FAULTS:
         return None
 
 
@@ -46,7 +50,7 @@ def is_repeat(given: Signal, last: Signal, sized_by_confidence: bool) -> bool:
             and given.trailing_distance == last.trailing_distance
             and (not sized_by_confidence or abs(given.confidence - last.confidence) < KELLY_STEP)
         )
-    except MALFORMED:
+    except FAULTS:
         return False
 
 

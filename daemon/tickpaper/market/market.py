@@ -45,9 +45,8 @@ class FeatureCache(Struct):
 
 
 def _read_only(array: Array) -> Array:
-    view = array.view()
-    view.flags.writeable = False
-    return view
+    """Through a buffer that is itself read-only, so that `setflags(write=True)` cannot undo it."""
+    return np.asarray(memoryview(array).toreadonly())  # type: ignore[arg-type]
 
 
 class Market:

@@ -4,8 +4,10 @@ from collections.abc import Callable, Iterable
 
 from tickpaper.arrays import Array
 from tickpaper.plugins.api import Gate
+from tickpaper.plugins.faults import MAX_CAUSE, as_text
 from tickpaper.plugins.guard import Guard
 from tickpaper.plugins.views import Market
+from tickpaper.plugins.warden import Warden
 from tickpaper.settings import PluginSettings
 
 
@@ -13,9 +15,14 @@ class GateHost(Guard[Gate]):
     """One gate on one symbol. One that has failed, or gives a scale outside 0 to 1, is shut."""
 
     def __init__(
-        self, name: str, settings: PluginSettings, market: Market, on_failure: Callable[[str], None]
+        self,
+        warden: Warden,
+        name: str,
+        settings: PluginSettings,
+        market: Market,
+        on_failure: Callable[[str], None],
     ) -> None:
-        super().__init__(on_failure)
+        super().__init__(warden, f"gates.{name}", market.symbol, on_failure)
         self.name = name
         self.settings = settings
         self._market = market
@@ -48,4 +55,4 @@ def joint_verdict(gates: Iterable[GateHost]) -> tuple[float, str]:
 
 def _checked_verdict(gate: Gate) -> tuple[float, str]:
     scale, reason = gate.verdict()
-    return (float(scale), str(reason)) if 0 <= scale <= 1 else (0.0, f"its scale is {scale}")
+    return (float(scale), as_text(reason, MAX_CAUSE)) if 0 <= scale <= 1 else (0.0, f"its scale is {scale}")

@@ -1,20 +1,24 @@
 """The one guard around every hook, which keeps a plug-in's faults from spreading."""
 
-import math
-import traceback
+import operator
 from collections.abc import Callable
-from pathlib import PurePath
+from contextvars import copy_context
 from typing import Any, Generic, Protocol, TypeVar
 
 from tickpaper.instruments import Instrument
-from tickpaper.plugins.api import BarNeed, Context, Plugin
-from tickpaper.plugins.state import SavedState, save_state
+from tickpaper.plugins.answers import finite_health, is_lazy, settled
+from tickpaper.plugins.api import BarNeed, Context, Plugin, Signal
+from tickpaper.plugins.checks import check_declarations
+from tickpaper.plugins.faults import Hang, as_text, describe, is_ctrl_c, own_context
+from tickpaper.plugins.state import UNSAVED, SavedState, save_state
+from tickpaper.plugins.warden import Warden
 from tickpaper.settings import PluginSettings
 
 Kind = TypeVar("Kind", bound=Plugin)
 Answer = TypeVar("Answer")
 
-FAULTS = (Exception, SystemExit)  # a plug-in that calls sys.exit() must not end the daemon
+MAX_REPORTS = 1000  # from one call
+MAX_REPORTED_CAUSE = 200
 
 
 class Plugins(Protocol):
@@ -30,47 +34,101 @@ class Plugins(Protocol):
     ) -> Kind: ...
 
 
-def describe(error: BaseException) -> str:
-    frame = traceback.extract_tb(error.__traceback__)[-1]
-    return f"{type(error).__name__}: {error} ({PurePath(frame.filename).name}, line {frame.lineno})"
+def _ignore(*_: str) -> None:
+    return None
 
 
 class Guard(Generic[Kind]):
-    """Owns one instance of a plug-in, and makes every call to it. Its first fault drops it."""
+    """Owns one instance of a plug-in, and makes every call to it. Its first fault drops it.
 
-    def __init__(self, on_failure: Callable[[str], None]) -> None:
+    `key` is the plug-in's place in the config, such as "strategies.mine".
+    """
+
+    patience_s = 8.0  # for one call. What is left of ten seconds is for one that resists.
+
+    def __init__(
+        self,
+        warden: Warden,
+        key: str,
+        symbol: str = "",
+        on_failure: Callable[[str], None] = _ignore,
+        on_report: Callable[[str, str], None] = _ignore,
+    ) -> None:
         self.plugin: Kind | None = None
         self.bar_needs: tuple[BarNeed, ...] = ()
-        self._on_failure = on_failure
+        self.key = key
+        self.is_stand_in = False
+        self.in_engine = copy_context().run  # for money that is worked out while a hook is running
+        self._enter: Callable[..., Any] = own_context().run
+        self._warden, self._symbol = warden, symbol
+        self._on_failure, self._on_report = on_failure, on_report
+        self._news: list[tuple[str, str] | Hang] = []  # of the call in hand
 
     @property
     def bar_need(self) -> BarNeed | None:
-        return self.bar_needs[0] if self.plugin and self.bar_needs else None
+        return self.bar_needs[0] if self.plugin is not None and self.bar_needs else None
 
-    def start(self, create: Callable[[], Kind]) -> None:
-        self.plugin = self.call(create)
-        self.bar_needs = self.plugin.bar_needs if self.plugin else ()
+    def start(self, create: Callable[[], Kind], is_stand_in: bool = False) -> None:
+        """A stand-in is the engine's own code, which is neither timed nor interrupted."""
+
+        def setup() -> tuple[Kind, tuple[BarNeed, ...]]:
+            plugin = create()
+            check_declarations(plugin)
+            return plugin, plugin.bar_needs
+
+        self.is_stand_in = is_stand_in
+        self._enter = operator.call if is_stand_in else own_context().run
+        self.plugin, self.bar_needs = self.call(setup) or (None, ())
 
     def stop(self) -> None:
         self.plugin = None
 
+    def fail(self, cause: str) -> None:
+        self.plugin = None
+        self._on_failure(cause)
+
     def call(self, hook: Callable[..., Answer], *arguments: Any) -> Answer | None:
         """None if it failed."""
+        answer: Answer
         try:
-            return hook(*arguments)
-        except FAULTS as error:
-            self.plugin = None
-            self._on_failure(describe(error))
+            answer = self.run(hook, *arguments) if self._warden.is_alert else self._enter(hook, *arguments)
+            if answer is not None and type(answer) is not Signal and is_lazy(answer):
+                answer = self.run(settled, answer)
+        except BaseException as error:
+            self._conclude(hook, error)
             return None
+        return answer if not self._news or self._conclude(hook, None) else None
 
     def ask(self, question: Callable[[Kind], Answer], otherwise: Callable[[str], Answer]) -> Answer:
         """For what monitoring asks too. That is not on the tape, so a fault here must change nothing."""
         if self.plugin is None:
             return otherwise("it has failed")
         try:
-            return question(self.plugin)
-        except FAULTS as error:
-            return otherwise(describe(error))
+            answer = self.run(question, self.plugin)
+        except BaseException as error:
+            cause = self._cause(question, error)
+        else:
+            cause = self._cause(question, None) if self._news else None
+        self._news.clear()
+        return answer if cause is None else otherwise(cause)
+
+    def run(self, hook: Callable[..., Answer], *arguments: Any) -> Answer:
+        """Raises what the plug-in raises."""
+        warden = self._warden
+        if warden.is_alert and not self.is_stand_in:
+            warden.admit(self.key, self._symbol, hook)
+            if warden.watcher:
+                return warden.watcher.run(self.key, self._enter, hook, arguments)  # type: ignore[no-any-return]
+        return self._enter(hook, *arguments)  # type: ignore[no-any-return]
+
+    def report(self, cause: object, detail: object) -> None:
+        """It counts once the hook returns, since a replay does not make a call that never did."""
+        if len(self._news) < MAX_REPORTS:
+            self._news.append((as_text(cause, MAX_REPORTED_CAUSE), as_text(detail)))
+
+    def note_hang(self, hang: Hang) -> None:
+        """The call then fails even if the plug-in catches this."""
+        self._news.append(hang)
 
     def on_gap(self) -> None:
         if self.plugin is not None:
@@ -81,12 +139,34 @@ class Guard(Generic[Kind]):
             self.call(setattr, self.plugin, "instrument", instrument)
 
     def health(self) -> dict[str, float]:
-        return self.ask(_finite_health, lambda fault: {})
+        return self.ask(finite_health, lambda fault: {})
 
     def save(self) -> SavedState | None:
-        return save_state(self.plugin) if self.plugin is not None else None
+        """A State that could not be restored is left out, so that everyone else's checkpoint is kept."""
 
+        def leave_out(cause: str) -> SavedState:
+            self._warden.note_unsaved(self.key, cause)
+            return UNSAVED
 
-def _finite_health(plugin: Plugin) -> dict[str, float]:
-    figures = {str(name): float(value) for name, value in plugin.health().items()}
-    return {name: value for name, value in figures.items() if math.isfinite(value)}
+        return None if self.plugin is None else self.ask(save_state, leave_out)
+
+    def _cause(self, hook: object, error: BaseException | None) -> str | None:
+        """Why the call in hand failed, if it did."""
+        if error is not None and is_ctrl_c(error):
+            raise error
+        if hang := next((each for each in (*self._news, error) if isinstance(each, Hang)), None):
+            self._news.clear()
+            self._warden.note_interruption(self.key, self._symbol, hook, describe(hang))
+            return describe(hang)
+        return None if error is None else describe(error)
+
+    def _conclude(self, hook: object, error: BaseException | None) -> bool:
+        """Passes on what the call reported, and its failure. Returns whether it went well."""
+        cause = self._cause(hook, error)
+        reports, self._news = self._news, []
+        for report in reports:
+            assert isinstance(report, tuple)
+            self._on_report(*report)
+        if cause is not None:
+            self.fail(cause)
+        return cause is None

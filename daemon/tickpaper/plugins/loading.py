@@ -14,8 +14,8 @@ import msgspec
 from tickpaper.errors import InputError
 from tickpaper.instruments import Instrument
 from tickpaper.plugins.api import Context, Gate, Plugin, Strategy
+from tickpaper.plugins.faults import FAULTS
 from tickpaper.plugins.features import BookFeatures, Features, ModelStrategy
-from tickpaper.plugins.guard import FAULTS
 from tickpaper.plugins.inputs import check_need, own_bars
 from tickpaper.plugins.portfolio import Portfolio
 from tickpaper.plugins.state import SavedState, restore_state

@@ -78,10 +78,18 @@ class Market(_View):
     last_price: float = _shown("last_price")
     bids: "Array" = _shown("bids")
     asks: "Array" = _shown("asks")
-    features: "Array" = _shown("features")
-    normalised: "Array" = _shown("normalised")
     warm: bool = _shown("warm")
     annual_volatility: float | None = _shown("annual_volatility")
+
+    # Each reader gets a view of its own, since even a read-only array's shape can be set.
+
+    @property
+    def features(self) -> "Array":
+        return self._market.features.view()
+
+    @property
+    def normalised(self) -> "Array":
+        return self._market.normalised.view()
 
     @property
     def ticker(self) -> Ticker:

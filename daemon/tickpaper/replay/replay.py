@@ -87,6 +87,8 @@ def replay(
             )
         # What the models learned, for a warm start.
         write_checkpoint(folder.checkpoints, run.events, journal, save_engine(engine))
+        for key, cause in {each.key: each.cause for each in engine.warden.take_findings()}.items():
+            warn(f"{key} would be disabled at a live run's first checkpoint: {cause}")
     return Outcome(accounts, traded, run.events, run.first_ns, engine.clock.now_ns, settings.bookless)
 
 

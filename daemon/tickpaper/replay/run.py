@@ -17,8 +17,10 @@ from tickpaper.errors import InputError
 from tickpaper.events import Event
 from tickpaper.instruments import Instrument
 from tickpaper.plugins.api import Gate, Plugin, Strategy
+from tickpaper.plugins.guarded_load import guarded_load
 from tickpaper.plugins.inspection import Reach, is_built_in, loaded_file, watching
 from tickpaper.plugins.loading import PluginLoader, split_file_kind
+from tickpaper.plugins.watchdog import interrupting_hangs
 from tickpaper.replay.tables import TableLoader, input_needs
 from tickpaper.replay.universe import ranked_candles, ranked_recording
 from tickpaper.replay.walk_forward import Fits, with_known_fits, with_new_fits
@@ -29,7 +31,10 @@ from tickpaper.storage.folder import StateFolder
 EVENTS_PER_BATCH = 5_000
 
 # What the operator did in a recorded run belongs to that run. A replay has its own config.
-NOT_REPLAYED = frozenset({events.Configure, events.Command, events.NewModel, events.FitFailed, Restate})
+NOT_REPLAYED = frozenset(
+    {events.Configure, events.Command, events.NewModel, events.FitFailed, Restate}
+    | {events.HookInterrupted, events.PluginSlow, events.PluginStopped}
+)
 _NOT_AS_TAPED = NOT_REPLAYED | {events.Message}
 
 
@@ -44,6 +49,7 @@ class Recipe(Struct):
     span: tuple[int, int] = ALWAYS
     variant_of: dict[str, str] = {}  # in a sweep, whose taped messages each strategy hears
     fits: Fits | None = None  # what retraining gave; None until the replay has been made
+    interrupted: list[events.HookInterrupted] = []
 
 
 class Run:
@@ -53,6 +59,8 @@ class Run:
         loader, settings = TableLoader(folder.path), recipe.settings
         self._loader = loader
         self.engine = Engine(loader)
+        for call in recipe.interrupted:
+            self.engine.warden.expect(call)
         self.events = self.first_ns = 0
         self._recipe, self._folder = recipe, folder
         # One of each, by config key, to learn what they need.
@@ -65,9 +73,11 @@ class Run:
 
     def _try_out(self, key: str, base: type[Plugin], settings: PluginSettings, loader: PluginLoader) -> None:
         reached: list[Reach] = []
-        is_ours = not split_file_kind(settings.kind) and is_built_in(loader.prepare(base, settings)[0])
+        is_ours = not split_file_kind(settings.kind) and is_built_in(
+            guarded_load(key, loader.prepare, base, settings)[0]
+        )
         with nullcontext() if is_ours else watching(reached):
-            self.plugins[key] = loader.create(base, settings, TRIAL_INSTRUMENT)
+            self.plugins[key] = guarded_load(key, loader.create, base, settings, TRIAL_INSTRUMENT)
         self.loaded_files[key] = None if settings.awaits_model else loaded_file(self.plugins[key], reached)
 
     def needing_a_book(self) -> list[str]:
@@ -108,6 +118,12 @@ class Run:
         return self.batches(stream, inputs)
 
     def batches(self, stream: Iterator[Event], inputs: Inputs | None = None) -> Iterator[list[Row]]:
+        with interrupting_hangs():
+            yield from self._batches(stream, inputs)
+        findings = self.engine.warden.take_findings()
+        self._recipe.interrupted += [call for call in findings if type(call) is events.HookInterrupted]
+
+    def _batches(self, stream: Iterator[Event], inputs: Inputs | None) -> Iterator[list[Row]]:
         engine, handle, settings = self.engine, self.engine.handle, self._recipe.settings
         first = next(stream, None)
         handle(events.Instruments(first.time_ns if first else 0, tuple(self._recipe.instruments)))

@@ -1,6 +1,6 @@
 """In a replay of candles, every table is made ahead, in one checked pass for each symbol."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,8 +14,8 @@ from tickpaper.errors import InputError
 from tickpaper.instruments import Instrument
 from tickpaper.plugins.agreement import checked_tables
 from tickpaper.plugins.api import BarNeed, Context, Strategy
+from tickpaper.plugins.faults import is_ctrl_c, own_context
 from tickpaper.plugins.features import SymbolOnly
-from tickpaper.plugins.guard import FAULTS
 from tickpaper.plugins.inputs import sources_of
 from tickpaper.plugins.loading import Kind, PluginLoader
 from tickpaper.plugins.state import SavedState
@@ -51,6 +51,13 @@ def _key(settings: PluginSettings) -> bytes:
     return msgspec.json.encode([settings.kind, settings.params])
 
 
+def _tables(
+    makers: Mapping[str, Callable[[], TableMaker]], candles: Mapping[str, Candles], end_ns: int
+) -> dict[str, Table]:
+    bars = {each: bars_at(candles[each], create().bars.interval, end_ns) for each, create in makers.items()}
+    return checked_tables(makers, bars)
+
+
 class TableLoader(PluginLoader):
     """Owns the tables, and hands each to the instances that would otherwise work it out bar by bar."""
 
@@ -78,21 +85,19 @@ class TableLoader(PluginLoader):
         known = {each.symbol: each for each in instruments if each.symbol in candles}
         for key, base, plugin, contracts in self._makers(settings, known):
             made = self.tables.setdefault(_key(plugin), {})
+            makers = {
+                symbol: partial(self.create, base, plugin, contract)
+                for symbol, contract in contracts.items()
+                if symbol not in made
+            }
             try:
-                makers = {
-                    symbol: partial(self.create, base, plugin, contract)
-                    for symbol, contract in contracts.items()
-                    if symbol not in made
-                }
-                bars = {
-                    each: bars_at(candles[each], create().bars.interval, end_ns)
-                    for each, create in makers.items()
-                }
-                made |= checked_tables(makers, bars)
+                made |= own_context().run(_tables, makers, candles, end_ns)
             except InputError as error:
                 raise InputError(f"{key}: {error}") from None
-            except FAULTS:
-                continue  # asked bar by bar, it fails where it would live, and the others go on
+            except BaseException as error:
+                if is_ctrl_c(error):
+                    raise
+                # Asked bar by bar, it fails where it would live, and the others go on.
 
     def _makers(
         self, settings: Settings, known: Mapping[str, Instrument]

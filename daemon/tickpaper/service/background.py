@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from concurrent.futures import Future
+from contextvars import copy_context
 from threading import Thread
 from typing import TypeVar
 
@@ -24,5 +25,5 @@ async def in_background(work: Callable[[], Result]) -> Result:
         except SystemExit as error:  # would end this thread alone, and leave the caller waiting
             future.set_exception(InputError(f"a plug-in tried to end the process: {error}"))
 
-    Thread(target=run, daemon=True).start()
+    Thread(target=copy_context().run, args=[run], daemon=True).start()
     return await asyncio.wrap_future(future)

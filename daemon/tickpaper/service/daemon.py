@@ -13,7 +13,6 @@ from collections.abc import Awaitable, Callable
 from contextlib import ExitStack, closing
 
 import structlog
-import uvloop
 from msgspec import structs
 
 from tickpaper import events
@@ -21,7 +20,6 @@ from tickpaper.bybit import frames
 from tickpaper.bybit.stream import Stream
 from tickpaper.config.file import blamed_on
 from tickpaper.config.schema import DEFAULT_SYMBOLS, Config
-from tickpaper.engine.engine import Engine
 from tickpaper.market.market import Market
 from tickpaper.plugins.inputs import input_symbols
 from tickpaper.service import control
@@ -35,6 +33,7 @@ from tickpaper.service.logs import configure_logging, log_rows
 from tickpaper.service.notify.courier import Recipient, read_recipients
 from tickpaper.service.notify.notifier import Notifier
 from tickpaper.service.operator import Operator
+from tickpaper.service.plugin_watch import PluginWatch
 from tickpaper.service.rest_sync import RestSync
 from tickpaper.service.retrainer import Retrainer
 from tickpaper.service.status import Status
@@ -47,7 +46,7 @@ from tickpaper.storage.folder import StateFolder
 from tickpaper.storage.journal import Journal
 from tickpaper.storage.models import pin_files
 from tickpaper.storage.recorder import Batch, Recorder
-from tickpaper.storage.recovery import open_to_run, recover
+from tickpaper.storage.recovery import recover
 from tickpaper.storage.schema.tape import StoredRestatedAccount, StoredRestatement
 from tickpaper.storage.snapshot import save_engine
 from tickpaper.units import DAY, SECOND
@@ -76,7 +75,12 @@ class Daemon:
     """Owns the engine, the config in force, and every task of the running service."""
 
     def __init__(
-        self, config: Config, folder: StateFolder, journal: Journal, simulated: SimulatedClock | None
+        self,
+        config: Config,
+        folder: StateFolder,
+        journal: Journal,
+        simulated: SimulatedClock | None,
+        watch: PluginWatch,
     ) -> None:
         self.config = config
         if simulated:
@@ -92,14 +96,16 @@ class Daemon:
         self.engine, new_rows, restated = recover(
             folder, journal, lambda why: log.warning("recovery", detail=why)
         )
+        watch.end_recovery()
+        self._watch = watch
         log_rows(new_rows)
         self._clock = ReceiveClock(self.engine.clock.now_ns, simulated)
         self.bus = Bus(self._clock)
         self.rest_sync = RestSync(config.feed.rest_url, self.engine, self.bus)
-        self._intake = Intake(self.engine, self.bus, self._simulated)
+        self._intake = Intake(self.engine, self.bus, self._simulated, watch.meters)
         self._universe = UniverseSync(self.rest_sync, self.engine, self.bus)
         self._recorder = Recorder(folder, journal)
-        self._status_reader = StatusReader(self.engine)
+        self._status_reader = StatusReader(self.engine, watch.meters)
         self._operator = Operator(self)
         self._retrainer = Retrainer(self, folder)
         self._notifier = Notifier(folder)
@@ -132,7 +138,7 @@ class Daemon:
         self.rest_sync.suspicion.set()  # a symbol that comes back may have changed meanwhile
         self.config = config
         self._notifier.configure(config.notify, recipients, self.board, self.bus.now_ns())
-        self._configure(settings)
+        self._configure(settings, is_reload=True)
         await self.settled()
         configure_logging(config.log.level, **self._log_constants)
 
@@ -187,18 +193,23 @@ class Daemon:
             await self._commit(checkpoint=True, ends_file=True, show=True)
         log.info("stopped")
 
-    def _configure(self, settings: Settings) -> None:
+    def _configure(self, settings: Settings, is_reload: bool = False) -> None:
         """Call it once their symbols are known to exist."""
         self._unchecked = None
-        self.bus.publish(events.Configure, settings)
+        self.bus.publish(events.Configure, settings, is_reload)
 
     def _open_tape(self, settings: Settings, restated: dict[str, StoredRestatedAccount]) -> None:
         intake, now_ns = self._intake, self._started_ns
         self._recorder.write(Batch(now_ns, [], [], [], save_engine(self.engine), ends_file=False))
+        findings = self.engine.warden.take_findings()
+        if culprit := self._watch.culprit:
+            log.error("plugin_disabled", plugin=culprit.key, detail=culprit.cause)
+            findings.append(events.PluginStopped(now_ns, culprit.key, culprit.cause))
+        if restated:  # first, or the time that has passed would be journalled with the wrong accounts
+            intake.record(StoredRestatement(self.engine.clock.now_ns, restated))
         intake.record(events.Started(now_ns))
         intake.begin_file()
-        if restated:
-            intake.record(StoredRestatement(now_ns, restated))
+        intake.stop_plugins(findings)
         # A mistyped symbol must not cost an earlier run its positions and what it has learned.
         if self.engine.instruments and not self.engine.instruments.keys() >= _named_symbols(settings):
             self._unchecked = settings
@@ -317,6 +328,7 @@ class Daemon:
             latency_sum_s=intake.latency_sum_ns / SECOND,
             symbols=self._status_reader.symbols(self.engine.wanted_symbols(), now_ns),
             accounts=self._status_reader.accounts(),
+            plugin_seconds=self._status_reader.plugin_seconds(),
             retraining=self._retrainer.status(now_ns),
             recipients=self._notifier.status(),
             refused_reload=self._operator.refused_reload,
@@ -346,21 +358,3 @@ class Daemon:
         if lag_s > status.configured_latency_s and now >= self._next_delay_warning_at:
             self._next_delay_warning_at = now + REPEAT_WARNING_S
             self.bus.publish(events.FeedDelay, round(lag_s * 1000))
-
-
-def run_daemon(
-    config: Config,
-    simulated: SimulatedClock | None = None,
-    alongside: Callable[[Daemon], Awaitable[None]] | None = None,
-) -> Engine:
-    folder = StateFolder(config.state_dir)
-    with folder.locked(), open_to_run(folder) as journal:
-        daemon = Daemon(config, folder, journal, simulated)
-        try:
-            uvloop.run(daemon.run(alongside))
-        except ExceptionGroup as group:
-            error: Exception = group
-            while isinstance(error, ExceptionGroup):
-                error = error.exceptions[0]
-            raise error from None
-    return daemon.engine

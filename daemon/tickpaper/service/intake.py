@@ -4,7 +4,7 @@ import asyncio
 import math
 import time
 from bisect import bisect_left
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 
 from tickpaper import events
 from tickpaper.bybit.frames import DECODERS_BY_START, START_BYTES, Reply, decode_frame
@@ -12,14 +12,16 @@ from tickpaper.engine.engine import Engine
 from tickpaper.engine.summary import summarise_accounts
 from tickpaper.events import Event
 from tickpaper.service.bus import Bus
+from tickpaper.service.slow_plugins import Meter, SlowPlugins
 from tickpaper.storage.recorder import Batch
 from tickpaper.storage.schema.tape import encode_record
 from tickpaper.storage.snapshot import save_engine
 from tickpaper.storage.tape import OWN_RECORD, TAPE_FORMAT, decode_record
 from tickpaper.storage.versions import versions
-from tickpaper.units import SECOND
+from tickpaper.units import NEVER, SECOND
 
 INPUTS_PER_TURN = 500  # then the sockets and timers get theirs
+TURN_NS = SECOND // 20  # they get it after this long too, since a plug-in may be slow
 MAX_UNWRITTEN_LINES = 100_000
 BEHIND_NS = SECOND
 CAUGHT_UP_NS = SECOND // 10
@@ -40,8 +42,10 @@ def _decode_other(time_ns: int, frame: bytes) -> Event | Reply | None:
 class Intake:
     """The only caller of the daemon's engine. It owns the lines that are not on the tape yet."""
 
-    def __init__(self, engine: Engine, bus: Bus, simulated: bool) -> None:
+    def __init__(self, engine: Engine, bus: Bus, simulated: bool, meters: Mapping[str, Meter]) -> None:
         self.engine = engine
+        self._findings = engine.warden.findings
+        self._slow_plugins = SlowPlugins(meters, time.monotonic())
         self._simulated = simulated
         self.on_reply: Callable[[Reply], None] = lambda reply: None
         self.frames = self.bad_frames = self.inputs = self.file_bytes = 0
@@ -71,27 +75,34 @@ class Intake:
             if len(self._lines) >= MAX_UNWRITTEN_LINES:
                 await asyncio.sleep(0.01)  # the disk is behind, so let the bus fill
                 continue
-            self.drain(INPUTS_PER_TURN)
+            self.drain(INPUTS_PER_TURN, bus.now_ns() + TURN_NS)
             if bus.queue:
                 await asyncio.sleep(0)
 
-    def drain(self, most: int) -> None:
+    def drain(self, most: int, until_ns: int = NEVER) -> None:
         bus, queue = self._bus, self._bus.queue
+        if self._findings:
+            self.stop_plugins(self.engine.warden.take_findings())
         if queue:
             self._watch_backlog(queue[0][0])
         now_ns, counts, take_frame = bus.now_ns, self.latency_counts, self._take_frame
-        taken = min(len(queue), most)
-        for _ in range(taken):
+        for _ in range(min(len(queue), most)):
             time_ns, item = queue.popleft()
+            self.inputs += 1
             if isinstance(item, bytes):
                 bus.queued_bytes -= len(item)
                 take_frame(time_ns, item)
                 latency_ns = now_ns() - time_ns
                 counts[bisect_left(LATENCY_BOUNDS_NS, latency_ns)] += 1
                 self.latency_sum_ns += latency_ns
+                if time_ns + latency_ns > until_ns:
+                    break
             else:
                 self.record(item)
-        self.inputs += taken
+
+    def stop_plugins(self, findings: Iterable[events.HookInterrupted | events.PluginStopped]) -> None:
+        for key, cause in {finding.key: finding.cause for finding in findings}.items():
+            self.record(events.PluginStopped(self.engine.clock.now_ns, key, cause))
 
     def record(self, event: Event) -> None:
         """The engine gets what the tape will give back, not the original, so the two cannot differ."""
@@ -99,7 +110,7 @@ class Intake:
         decoded = decode_record(event.time_ns, payload)
         assert isinstance(decoded, Event)
         self.engine.handle(decoded)
-        self._lines.append(b"%d %b\n" % (event.time_ns, payload))
+        self._tape(event.time_ns, payload)
 
     def begin_file(self) -> None:
         """What a tape file needs in order to be replayed without those before it."""
@@ -114,10 +125,14 @@ class Intake:
                 self.record(feed.carryover(time_ns))
 
     def take_batch(self, checkpoint: bool, ends_file: bool) -> Batch:
-        engine, lines, self._lines = self.engine, self._lines, []
+        engine = self.engine
+        saved = save_engine(engine) if checkpoint or ends_file else None
+        if self._findings:
+            self.stop_plugins(engine.warden.take_findings())
+            saved = saved and save_engine(engine)
+        lines, self._lines = self._lines, []
         self.file_bytes += sum(map(len, lines))
         accounts = summarise_accounts(engine) if lines else []
-        saved = save_engine(engine) if checkpoint or ends_file else None
         return Batch(engine.clock.now_ns, lines, engine.take_rows(), accounts, saved, ends_file)
 
     def _take_frame(self, time_ns: int, frame: bytes) -> None:
@@ -133,8 +148,18 @@ class Intake:
         elif decoded is not None:
             self.on_reply(decoded)
         # In valid JSON a newline is only spacing.
-        self._lines.append(b"%d %b\n" % (time_ns, frame.replace(b"\n", b" ") if NEWLINE in frame else frame))
-        return None
+        return self._tape(time_ns, frame.replace(b"\n", b" ") if NEWLINE in frame else frame)
+
+    def _tape(self, time_ns: int, payload: bytes) -> None:
+        """For an input that has been handled. A call that hung in it goes first, to warn a replay."""
+        if not self._findings:
+            return self._lines.append(b"%d %b\n" % (time_ns, payload))
+        findings = self.engine.warden.take_findings()
+        for call in findings:
+            if type(call) is events.HookInterrupted:
+                self._tape(call.time_ns, encode_record(call))
+        self._tape(time_ns, payload)
+        return self.stop_plugins(findings)
 
     def _watch_backlog(self, oldest_ns: int) -> None:
         """The brake goes in ahead of the queue, since it is the queued frames that are late."""
@@ -144,6 +169,8 @@ class Intake:
         behind = waited_ns > (CAUGHT_UP_NS if braking else BEHIND_NS) or self._pulse_s < self._wary_until_s
         if behind != braking:
             self.record(events.Brake(oldest_ns, "backlog", behind))
+        if verdict := self._slow_plugins.review(self._pulse_s, self.engine.clock.now_ns, behind):
+            self.record(verdict)
 
     def _note_pulse(self) -> None:
         """Frames that waited in the socket while we stood still get fresh receive times, but are as late."""

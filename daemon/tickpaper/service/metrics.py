@@ -110,6 +110,8 @@ class StatusCollector(Collector):
         scale = {"scale": "From 0 (new exposure is blocked) to 1 (it is let through)."}
         yield from _health_families("gate", scale, ["gate", "symbol"], gates)  # type: ignore[arg-type]
         yield from _account_families(status)
+        spent = (((name,), seconds) for name, seconds in status.plugin_seconds.items())
+        yield _family("strategy_seconds_total", "Time spent in a plug-in's own code.", ["strategy"], spent)
         for name, field, description in RETRAIN_METRICS:
             samples = (((each.strategy,), getattr(each, field)) for each in status.retraining)
             yield _family(name, description, ["strategy"], samples)

@@ -88,6 +88,7 @@ class Status(Struct):
     recipients: list[RecipientStatus] = []
     refused_reload: str = ""  # why, until a reload succeeds
     feed_late: bool = False  # its delay has lately been above the configured latency
+    plugin_seconds: dict[str, float] = {}  # spent in each strategy, "gates.NAME" and "features.NAME"
 
     @property
     def ready(self) -> bool:

@@ -1,7 +1,7 @@
 """Reads the status of symbols and accounts off the engine, changing nothing in it."""
 
 import asyncio
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +11,7 @@ from tickpaper.engine.engine import Engine
 from tickpaper.engine.feed import SymbolFeed
 from tickpaper.engine.runner import StrategyRunner
 from tickpaper.engine.summary import summarise
+from tickpaper.service.slow_plugins import Meter
 from tickpaper.service.status import AccountStatus, PositionStatus, SymbolStatus
 from tickpaper.units import MILLISECOND, SECOND
 
@@ -31,7 +32,8 @@ class _Closeup(NamedTuple):
 class StatusReader:
     """What is slow to read, such as each model's health, is gathered bit by bit between frames."""
 
-    def __init__(self, engine: Engine) -> None:
+    def __init__(self, engine: Engine, meters: Mapping[str, Meter]) -> None:
+        self._meters = meters
         self._engine = engine
         self._drift: dict[str, Array] = {}
         self._closeups: dict[str, _Closeup] = {}
@@ -53,6 +55,9 @@ class StatusReader:
             for name, figures in closeup.models.items():
                 models[name][symbol] = figures
         return [_account(runner, models[name]) for name, runner in self._engine.runners.items()]
+
+    def plugin_seconds(self) -> dict[str, float]:
+        return {key.removeprefix("strategies."): meter.seconds for key, meter in self._meters.items()}
 
     def _look_at(self, feed: SymbolFeed) -> _Closeup:
         market = feed.market

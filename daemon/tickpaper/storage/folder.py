@@ -24,6 +24,7 @@ class StateFolder:
         self.checkpoints = path / "checkpoints"
         self.models = path / "models"
         self.retraining = path / "retraining"
+        self.last_call = path / "last_call"
         self.control_socket = path / "control.sock"
 
     @contextmanager

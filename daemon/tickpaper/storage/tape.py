@@ -20,7 +20,7 @@ from tickpaper.storage.lines import read_blocks
 from tickpaper.storage.schema.tape import decode_own_record
 from tickpaper.units import SECOND, iso_time
 
-TAPE_FORMAT = 2
+TAPE_FORMAT = 3
 OWN_RECORD = b'{"tickpaper"'
 _HEADER = b'{"tickpaper":"header"'
 COMPRESSION_LEVEL = 3
@@ -112,7 +112,7 @@ def first_event(segment: Segment) -> Event | None:
 def check_format(segment: Segment) -> None:
     """Read the file's header, which a start from a checkpoint skips. Damage is for `read_tape` to judge."""
     try:
-        for line in islice(chain.from_iterable(read_blocks(segment.path)), 2):  # it follows a `Started`
+        for line in islice(chain.from_iterable(read_blocks(segment.path)), 3):  # it may come third
             decode_line(line)
     except NewerFormatError:
         raise

@@ -18,7 +18,7 @@ from tickpaper.data.inputs import Inputs
 from tickpaper.datasets.named import open_inputs, read_inputs, window_rows
 from tickpaper.errors import InputError
 from tickpaper.market.features import FEATURE_NAMES, FEATURE_VERSION, STANDARD_FEATURE_COUNT
-from tickpaper.plugins.guard import FAULTS, describe
+from tickpaper.plugins.faults import FAULTS, describe
 from tickpaper.plugins.inputs import resolve_inputs, unfit_for
 from tickpaper.plugins.loading import TRAINERS, load_function, registered
 from tickpaper.serving import Card, Contract, Model, Predicts

@@ -13,7 +13,7 @@ from typing import IO
 import msgspec
 
 from tickpaper.errors import TickpaperError
-from tickpaper.plugins.guard import FAULTS, describe
+from tickpaper.plugins.faults import FAULTS, describe
 from tickpaper.retraining.messages import Failed, FitRequest, Fitted
 from tickpaper.settings import Retrain
 from tickpaper.training.refit import Refitter

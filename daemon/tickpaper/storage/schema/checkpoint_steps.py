@@ -127,4 +127,8 @@ def _from_v1(engine: Fields, opened_ns: OpeningTimes) -> Fields:
     }
 
 
-STEPS: list[Callable[[Fields, OpeningTimes], Fields]] = [_from_v1]  # the first leads from format 1 to 2
+def _from_v2(engine: Fields, opened_ns: OpeningTimes) -> Fields:
+    return engine | {"state": engine["state"] | {"barred": {}}}
+
+
+STEPS: list[Callable[[Fields, OpeningTimes], Fields]] = [_from_v1, _from_v2]

@@ -288,6 +288,7 @@ class StoredEngineState(Record, frozen=True):
     instruments: list[Instrument]
     ranking: list[str]
     lineages: dict[str, StoredLineage]
+    barred: dict[str, str]
 
 
 class StoredEngine(Record, frozen=True):

@@ -169,6 +169,9 @@ OwnRecord = (
     | events.FitFailed
     | events.Command
     | events.Message
+    | events.HookInterrupted
+    | events.PluginSlow
+    | events.PluginStopped
 )
 _decode = msgspec.json.Decoder(OwnRecord).decode
 
