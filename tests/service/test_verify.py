@@ -2,12 +2,16 @@
 
 import sqlite3
 from contextlib import closing
+from datetime import UTC, datetime, timedelta
 
+import msgspec
 import pytest
+import zstandard
 
 from service import sabotage
 from service.rig import COIN, HOLD, LEARNER, MAKER
 from service.tapes import alter_a_traded_price, read_lines, records, tape_files, write_lines
+from support import tickpaper
 
 
 def test_replaying_a_runs_own_tape_gives_the_same_predictions_orders_fills_and_equity(bare_rig):
@@ -109,3 +113,34 @@ def test_after_an_upgrade_the_journal_stands_and_verify_tells_another_version_fr
     assert "from the checkpoint" in rig.verify("--since-upgrade").stdout
     rig.start().stop()
     assert not rig.log("restated")
+
+
+def test_tape_files_are_proved_apart_in_parallel_or_by_time(rig):
+    rig.configure({"coin": COIN, "learner": LEARNER}, storage={"rotate_every_s": 1}).start()
+    rig.until(lambda: len(tape_files(rig)) > 4)
+    rig.stop()
+    whole = rig.verify().stdout
+    assert f"{len(records(rig)):,} records" in whole and f"{len(rig.rows('fills')):,} fills" in whole
+    assert tickpaper("verify", rig.state, "--jobs", 2).stdout == whole
+
+    with closing(sqlite3.connect(rig.state / "journal.sqlite")) as db, db:
+        db.execute("UPDATE fills SET fee = '0' WHERE rowid = 1")
+    spoilt = datetime.fromtimestamp(rig.rows("fills")[0]["time_ns"] / 1e9, UTC)
+    rig.verify("--until", spoilt.isoformat(), status=1)
+    assert (
+        "from the checkpoint" in rig.verify("--since", (spoilt + timedelta(seconds=2.5)).isoformat()).stdout
+    )
+    assert "the tape runs from" in rig.verify("--until", "2020-01-01", status=2).stderr
+
+
+def test_a_checkpoint_that_the_tape_before_it_does_not_lead_to_is_found(rig):
+    rig.configure({"hold": HOLD}, storage={"rotate_every_s": 1}).start()
+    rig.until(lambda: len(tape_files(rig)) > 2)
+    rig.stop()
+    path = rig.state / "checkpoints" / f"{tape_files(rig)[1].name[:14]}.checkpoint"
+    file = msgspec.msgpack.decode(zstandard.decompress(path.read_bytes()))
+    engine = msgspec.msgpack.decode(file["engine"])
+    engine["runners"]["hold"]["state"]["account"]["peak_equity"] = "10500"
+    file["engine"] = msgspec.msgpack.encode(engine)
+    path.write_bytes(zstandard.compress(msgspec.msgpack.encode(file)))
+    assert "the account of hold in the checkpoint" in rig.verify(status=1).stderr

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from tickpaper.commands.options import DEFAULT_CONFIG
+from tickpaper.commands.options import DEFAULT_CONFIG, read_moment
 from tickpaper.commands.terminal import progress_bar, say, warn
 from tickpaper.errors import InputError, TickpaperError
 from tickpaper.units import MILLISECOND, SECOND, iso_time
@@ -65,8 +65,8 @@ def history(
     for option, url in (("--rest-url", rest_url), ("--books-url", books_url), ("--trades-url", trades_url)):
         check_url(url, option)
     now = datetime.now(UTC)
-    end = _moment(until, "--until", now) if until else now
-    start = _moment(since, "--since", now) if since else end - timedelta(1 if books or trades else 365)
+    end = read_moment(until, "--until", now) if until else now
+    start = read_moment(since, "--since", now) if since else end - timedelta(1 if books or trades else 365)
     if start >= min(end, now):
         raise InputError("--since must be in the past, and before --until")
     start = max(start, BYBIT_OPENED)
@@ -134,16 +134,6 @@ def _feed(config: Path | None) -> "Feed":
     document = read_toml(path)
     with blamed_on(path):
         return read_table(document.get("feed", {}), Feed, "feed", path.parent)
-
-
-def _moment(text: str, option: str, now: datetime) -> datetime:
-    try:
-        if age := re.fullmatch(r"(\d+)([hdwy])", text):
-            return now - timedelta(hours=int(age[1]) * {"h": 1, "d": 24, "w": 168, "y": 8760}[age[2]])
-        moment = datetime.fromisoformat(text)
-        return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
-    except (ValueError, OverflowError):
-        raise InputError(f"{option} is {text!r}; write it as 2025-01-31, 2025-01-31T13:00 or 90d") from None
 
 
 def _candles(

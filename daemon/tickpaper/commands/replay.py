@@ -1,11 +1,11 @@
-"""`replay` and `verify`."""
+"""`replay`."""
 
 from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
-from tickpaper.commands.options import DEFAULT_CONFIG, ConfigFile, InstrumentsFile, Recordings, StateDir
+from tickpaper.commands.options import DEFAULT_CONFIG, ConfigFile, InstrumentsFile, Recordings
 from tickpaper.commands.terminal import print_accounts, progress_bar, warn
 from tickpaper.units import iso_time
 
@@ -50,22 +50,4 @@ def replay(
         )
 
 
-def verify(
-    state_dir: StateDir,
-    since_upgrade: Annotated[
-        bool, Option("--since-upgrade", help="Prove only what this version made.")
-    ] = False,
-) -> None:
-    """Replay a run's tape, and prove that every signal, order and fill is the same."""
-    from tickpaper.replay.verify import verify
-    from tickpaper.storage.folder import StateFolder
-
-    folder = StateFolder(state_dir)
-    with progress_bar("Verifying", sum(file.stat().st_size for file in folder.tape.glob("*"))) as advance:
-        proof = verify(folder, since_upgrade, advance)
-    counts = ", ".join(f"{proof.rows[table]:,} {table}" for table in ("signals", "orders", "fills"))
-    start = f", from the checkpoint at record {proof.first_record:,}" if proof.first_record else ""
-    print(f"Verified: {proof.records:,} records give the same {counts} and ledger{start}.")
-
-
-COMMANDS = {"Study": [replay, verify]}
+COMMANDS = {"Study": [replay]}

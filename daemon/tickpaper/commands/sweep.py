@@ -6,9 +6,15 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from tickpaper.commands.options import DEFAULT_CONFIG, ConfigFile, InstrumentsFile, Recordings
+from tickpaper.commands.options import (
+    DEFAULT_CONFIG,
+    ConfigFile,
+    InstrumentsFile,
+    Jobs,
+    Recordings,
+    Scheduler,
+)
 from tickpaper.commands.terminal import print_table, progress_bar, say, warn
-from tickpaper.errors import InputError
 
 if TYPE_CHECKING:
     from tickpaper.sweep.ranking import Ranking
@@ -34,19 +40,19 @@ def sweep(
     ] = None,
     instruments: InstrumentsFile = None,
     symbol: Annotated[str | None, Option(help="Trade only this one; names candles that carry none.")] = None,
-    jobs: Annotated[int | None, Option(min=1, help="Local processes. By default, one for each core.")] = None,
-    scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster.")] = None,
+    jobs: Jobs = None,
+    scheduler: Scheduler = None,
     as_json: Annotated[bool, Option("--json", help="Print the ranking as JSON.")] = False,
 ) -> None:
     """Replay many variants of a config, and rank them out of sample."""
     from tickpaper.sweep.search import combinations, read_axes
+    from tickpaper.workers import choose_workers
 
-    if jobs and scheduler:
-        raise InputError("--jobs is for local processes; with --scheduler, the cluster's workers decide")
+    pool = choose_workers(jobs, scheduler, say)
     tried = combinations(read_axes(vary or ()), random, seed)
 
     from tickpaper.data.inputs import Inputs
-    from tickpaper.sweep import outputs, workers
+    from tickpaper.sweep import outputs
     from tickpaper.sweep.run import run_sweep
     from tickpaper.sweep.tasks import Plan
     from tickpaper.sweep.variants import make_variants
@@ -57,7 +63,6 @@ def sweep(
     inputs = Inputs(recordings, lambda _: None, symbol)  # the replays give its warnings
     files = [file.absolute() for file in inputs.files]
     plan = Plan(files, instruments and instruments.absolute(), symbol, folds, train, output.absolute())
-    pool = workers.cluster_workers(scheduler, say) if scheduler else workers.local_workers(jobs)
     ranking = run_sweep(plan, inputs, variants, refused, pool, say=say, warn=warn, progress_bar=progress_bar)
     for failure in ranking.failures:
         warn(outputs.describe(failure))

@@ -13,7 +13,7 @@ from tickpaper.sweep.ranking import Ranking, rank
 from tickpaper.sweep.schedule import Schedule, spans_by_fold
 from tickpaper.sweep.tasks import Plan, Task
 from tickpaper.sweep.variants import Failure, Variant
-from tickpaper.sweep.workers import Workers
+from tickpaper.workers import Workers
 
 ProgressBar = Callable[[str, float], AbstractContextManager[Callable[[int], None] | None]]
 

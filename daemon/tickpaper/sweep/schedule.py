@@ -11,7 +11,7 @@ from tickpaper.errors import TickpaperError
 from tickpaper.sweep.folder import SweepFolder
 from tickpaper.sweep.tasks import Batch, Done, Plan, Task, Training, model_path
 from tickpaper.sweep.variants import Variant, digest
-from tickpaper.sweep.workers import Workers
+from tickpaper.workers import Workers
 
 LARGEST_BATCH = 20  # more would share little more, and an interruption would cost more
 

@@ -6,18 +6,29 @@ import signal
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor, Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
-from contextlib import contextmanager
-from typing import NamedTuple
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any, NamedTuple, Protocol
 
 from tickpaper.errors import InputError, TickpaperError
-from tickpaper.sweep.tasks import Done, Task
 
 CONNECT_TIMEOUT_S = 10
 
 
+class Task(Protocol):
+    def run(self) -> Any: ...
+
+
 class Workers(NamedTuple):
     size: int
-    submit: Callable[[Task], Future[Done]]
+    submit: Callable[[Task], Future[Any]]
+
+
+def choose_workers(
+    jobs: int | None, scheduler: str | None, say: Callable[[str], None]
+) -> AbstractContextManager[Workers]:
+    if jobs and scheduler:
+        raise InputError("--jobs is for local processes; with --scheduler, the cluster's workers decide")
+    return cluster_workers(scheduler, say) if scheduler else local_workers(jobs)
 
 
 @contextmanager
@@ -28,7 +39,7 @@ def local_workers(jobs: int | None) -> Iterator[Workers]:
     )
     pools: dict[int, ProcessPoolExecutor] = {}
 
-    def run(task: Task) -> Done:
+    def run(task: Task) -> Any:
         thread = threading.get_ident()
         if thread not in pools:
             pools[thread] = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _follow_parent)
@@ -89,5 +100,5 @@ def cluster_workers(address: str, say: Callable[[str], None]) -> Iterator[Worker
         yield Workers(sum(client.nthreads().values()), lambda task: executor.submit(_run, task))
 
 
-def _run(task: Task) -> Done:
+def _run(task: Task) -> Any:
     return task.run()
