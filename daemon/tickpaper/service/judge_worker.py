@@ -13,7 +13,7 @@ from tickpaper.service.verdicts import Finding, Look
 from tickpaper.storage.journal import Journal
 
 MAX_MEMORY_BYTES = 2 * 1024**3
-LOWEST_PRIORITY = 19
+NICER_BY = 10  # at the very lowest priority, a busy machine would starve it
 
 
 def look_at(path: Path) -> Look:
@@ -46,7 +46,7 @@ def _end_with_the_daemon() -> None:
 
 
 def main() -> None:
-    os.nice(LOWEST_PRIORITY)
+    os.nice(NICER_BY)
     with suppress(OSError):  # if memory runs out, Linux is to end this process and not the daemon
         Path("/proc/self/oom_score_adj").write_text("1000")
     with suppress(ValueError):  # the limit is lower already

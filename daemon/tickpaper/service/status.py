@@ -25,6 +25,21 @@ class PositionStatus(Struct):
     unrealised_pnl: float
 
 
+class RestingSide(Struct):
+    best: float
+    qty: float
+    orders: int
+
+
+class RestingStatus(Struct):
+    """The limit orders that an account has in one symbol's book."""
+
+    symbol: str
+    mid: float
+    bids: RestingSide | None
+    asks: RestingSide | None
+
+
 class AccountStatus(Struct):
     strategy: str
     kind: str
@@ -44,6 +59,8 @@ class AccountStatus(Struct):
     refusals: dict[str, int]
     positions: list[PositionStatus]
     models: dict[str, dict[str, float]]  # health by symbol
+    resting: list[RestingStatus]
+    is_portfolio: bool
 
 
 class RetrainStatus(Struct):

@@ -1,18 +1,19 @@
 """Reads the status of symbols and accounts off the engine, changing nothing in it."""
 
 import asyncio
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
 from tickpaper.arrays import Array
+from tickpaper.broker.orders import Order
 from tickpaper.engine.engine import Engine
 from tickpaper.engine.feed import SymbolFeed
 from tickpaper.engine.runner import StrategyRunner
 from tickpaper.engine.summary import summarise
 from tickpaper.service.slow_plugins import Meter
-from tickpaper.service.status import AccountStatus, PositionStatus, SymbolStatus
+from tickpaper.service.status import AccountStatus, PositionStatus, RestingSide, RestingStatus, SymbolStatus
 from tickpaper.units import MILLISECOND, SECOND
 
 ROUND_EVERY_S = 1.0
@@ -119,4 +120,19 @@ def _account(runner: StrategyRunner, models: Health) -> AccountStatus:
         dict(account.refusals),
         positions,
         models,
+        list(_resting(runner)),
+        runner.settings.is_portfolio,
     )
+
+
+def _resting(runner: StrategyRunner) -> Iterator[RestingStatus]:
+    for symbol, orders in runner.broker.symbols.items():
+        if in_book := [order for order in orders.by_id.values() if order.status == "open" and order.price]:
+            yield RestingStatus(symbol, orders.market.mid, _side(in_book, 1), _side(in_book, -1))
+
+
+def _side(orders: list[Order], side: int) -> RestingSide | None:
+    if not (own := [order for order in orders if order.side == side]):
+        return None
+    best = side * max(side * float(order.price or 0) for order in own)
+    return RestingSide(best, float(sum(order.remaining for order in own)), len(own))

@@ -8,11 +8,12 @@ from contextlib import contextmanager
 from functools import partial
 from http import HTTPStatus
 from importlib.resources import files
+from pathlib import PurePath
 
-import msgspec
 import structlog
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, CollectorRegistry, ProcessCollector, generate_latest
 
+from tickpaper import charts
 from tickpaper.config.schema import Metrics
 from tickpaper.errors import TickpaperError
 from tickpaper.service import page
@@ -21,20 +22,16 @@ from tickpaper.service.board import Board
 from tickpaper.service.hosts import is_ours
 from tickpaper.service.http_server import Request, Response, listen, plain_response, serving
 from tickpaper.service.metrics import StatusCollector
-from tickpaper.service.page.history import equity_curves, recent_rows
+from tickpaper.service.page.figures import Figures
 from tickpaper.storage.folder import StateFolder
-from tickpaper.storage.journal import Journal
-from tickpaper.units import DAY, MINUTE, NEVER
 
 REPEAT_WARNING_S = 600
-PAGE_FILES = {
-    "index.html": "text/html; charset=utf-8",
-    "page.css": "text/css; charset=utf-8",
-    "page.js": "text/javascript; charset=utf-8",
-    "widgets.js": "text/javascript; charset=utf-8",
-    "icon.svg": "image/svg+xml",
+CONTENT_TYPES = {
+    ".html": "text/html; charset=utf-8",
+    ".css": "text/css; charset=utf-8",
+    ".js": "text/javascript; charset=utf-8",
+    ".svg": "image/svg+xml",
 }
-CURVE_SPANS_NS = {"hour": 60 * MINUTE, "day": DAY}
 CONTENT_SECURITY_POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
     "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
@@ -54,13 +51,14 @@ def _probe(passed: bool, problem: str) -> Response:
     return plain_response(HTTPStatus.SERVICE_UNAVAILABLE, problem)
 
 
-def _page_figures(board: Board, folder: StateFolder, query: dict[str, str]) -> bytes:
-    status = board.status
-    since_ns = status.time_ns - CURVE_SPANS_NS.get(query.get("span", ""), NEVER)
-    with Journal(folder.journal) as journal, journal.transaction():
-        curves = equity_curves(journal, len(status.accounts), since_ns)
-        rows = recent_rows(journal, query.get("strategy", ""), query.get("symbol", ""))
-    return msgspec.json.encode({"status": status, "alive": board.alive, "curves": curves, **rows})
+def _page_files() -> dict[str, Response]:
+    own = {each.name: each for each in files(page).iterdir() if PurePath(each.name).suffix in CONTENT_TYPES}
+    bodies = {name: each.read_bytes() for name, each in own.items()}
+    bodies |= {"charts.js": charts.script().encode(), "charts.css": charts.style().encode()}
+    return {
+        name: Response(HTTPStatus.OK, CONTENT_TYPES[PurePath(name).suffix], body)
+        for name, body in bodies.items()
+    }
 
 
 class _Lane:
@@ -85,7 +83,8 @@ class _Site:
     def __init__(self, settings: Callable[[], Metrics], board: Board, folder: StateFolder) -> None:
         self._settings = settings
         self._board = board
-        self._figures = partial(_page_figures, board, folder)
+        self._figures = Figures(board, folder.journal)
+        self._files = _page_files()
         self._registry = CollectorRegistry()
         self._registry.register(StatusCollector(lambda: board.status, lambda: board.age_s))
         ProcessCollector(registry=self._registry)
@@ -106,11 +105,9 @@ class _Site:
         if name == "metrics":
             return Response(HTTPStatus.OK, CONTENT_TYPE_PLAIN_0_0_4, self._metrics())
         if name == "status.json":
-            figures = await self._pages.do(partial(self._figures, request.query))
+            figures = await self._pages.do(partial(self._figures.encode, request.query))
             return Response(HTTPStatus.OK, "application/json", figures)
-        if name in PAGE_FILES:
-            return Response(HTTPStatus.OK, PAGE_FILES[name], files(page).joinpath(name).read_bytes())
-        return plain_response(HTTPStatus.NOT_FOUND, "not found")
+        return self._files.get(name) or plain_response(HTTPStatus.NOT_FOUND, "not found")
 
     def _metrics(self) -> bytes:
         """Built once for each status, and again each second while the engine stalls."""

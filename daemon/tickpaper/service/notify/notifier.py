@@ -4,7 +4,7 @@ import re
 import shutil
 from collections.abc import Callable
 from functools import partial
-from threading import Event, Thread
+from threading import Event, Lock, Thread
 
 import structlog
 
@@ -31,6 +31,7 @@ class Notifier:
         self._outboxes: list[Outbox] = []
         self._bulletins: Bulletins | None = None
         self._retired = Event()
+        self._reviewing = Lock()  # across a reload, the old thread and the new one overlap
 
     def configure(self, notify: Notify, recipients: list[Recipient], board: Board, since_ns: int) -> None:
         self.stop()
@@ -63,7 +64,8 @@ class Notifier:
         return "SIMULATED " * simulated + "tickpaper" + f" ({folder})" * (folder not in USUAL_FOLDERS)
 
     def _review(self, bulletins: Bulletins, board: Board) -> float:
-        bulletins.review(board.status, board.alive, board.verdicts, LOOK_EVERY_S)
+        with self._reviewing:
+            bulletins.review(board.status, board.alive, board.verdicts, LOOK_EVERY_S)
         return 0
 
     def _tend(self, outbox: Outbox, bulletins: Bulletins, sender: str) -> float:
