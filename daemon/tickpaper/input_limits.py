@@ -58,6 +58,7 @@ class SizeLimit(NamedTuple):
 CONFIG = SizeLimit("a config", MIB)
 CONTRACTS = SizeLimit("a list of contracts", 16 * MIB)
 MESSAGE = SizeLimit("a message", 16 * KIB)
+URLS = SizeLimit("a file of URLs", 64 * KIB)
 MODEL = SizeLimit("a model with its weights", 512 * MIB)
 PLUGIN = SizeLimit("a plug-in file", 16 * MIB)
 JSON_WEIGHTS = SizeLimit("weights in JSON", 16 * MIB)

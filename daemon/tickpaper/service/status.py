@@ -59,8 +59,8 @@ class AccountStatus(Struct):
     refusals: dict[str, int]
     positions: list[PositionStatus]
     models: dict[str, dict[str, float]]  # health by symbol
-    resting: list[RestingStatus]
-    is_portfolio: bool
+    resting: list[RestingStatus] = []
+    is_portfolio: bool = False
 
 
 class RetrainStatus(Struct):

@@ -10,10 +10,10 @@ import msgspec
 
 from tickpaper.config.schema import Notify
 from tickpaper.errors import InputError, TickpaperError
+from tickpaper.input_limits import URLS
 from tickpaper.service.notify.letters import SEND_S, Letter, Message, Outcome, Receipt
 
 MAX_URLS = 20
-MAX_FILE_BYTES = 64 * 1024
 START_UP_S = 60
 KEY_ROUNDS = 100_000
 NO_ANSWER = Outcome(problem="the process that runs Apprise failed")
@@ -43,11 +43,7 @@ def read_recipients(notify: Notify, config: Path) -> list[Recipient]:
             f"{blame} needs Apprise, which is not installed; run pip install 'tickpaper[notify]'"
         )
     try:
-        with path.open("rb") as file:
-            raw = file.read(MAX_FILE_BYTES + 1)
-        if len(raw) > MAX_FILE_BYTES:
-            raise InputError(f"{blame}: {path} is larger than the limit of {MAX_FILE_BYTES >> 10} KiB")
-        lines = [line.strip() for line in raw.decode("utf-8-sig").splitlines()]
+        lines = [line.strip() for line in URLS.read(path).decode("utf-8-sig").splitlines()]
     except OSError as error:
         raise InputError(f"{blame}: cannot read {path}: {error.strerror}") from None
     except UnicodeDecodeError:

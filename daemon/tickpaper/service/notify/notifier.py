@@ -17,7 +17,7 @@ from tickpaper.service.status import RecipientStatus
 from tickpaper.storage.folder import StateFolder
 
 LOOK_EVERY_S = 0.5
-AFTER_A_FAULT_S = 60.0
+AFTER_A_FAULT_S = 15.0
 USUAL_FOLDERS = ("state", "tickpaper")
 
 log = structlog.get_logger()
