@@ -18,6 +18,8 @@ from tickpaper.data.inputs import Inputs
 from tickpaper.datasets.opening import make_dataset, open_for
 from tickpaper.datasets.table import Recipe
 from tickpaper.replay import replay as replays
+from tickpaper.report import trips
+from tickpaper.report.records import Records
 from tickpaper.storage.export import MONEY_COLUMNS, QUERIES
 from tickpaper.storage.folder import StateFolder
 from tickpaper.storage.journal import Journal
@@ -40,6 +42,7 @@ class Tables:
     refusals: pd.DataFrame
     health: pd.DataFrame
     notices: pd.DataFrame
+    trips: pd.DataFrame
 
     def __repr__(self) -> str:
         return f"Tables({', '.join(f'{name}: {len(table):,} rows' for name, table in vars(self).items())})"
@@ -55,9 +58,9 @@ def _names(symbols: str | Sequence[str]) -> list[str]:
 
 def read(state_dir: AnyPath) -> Tables:
     """The journal of a run or a replay. Works while the daemon runs."""
-    tables = {}
     with Journal(StateFolder(Path(state_dir).expanduser()).journal) as journal, journal.transaction():
-        for field in fields(Tables):
+        tables = {"trips": pd.DataFrame(trips.closed_trips(Records(journal.db)), columns=trips.COLUMNS)}
+        for field in (field for field in fields(Tables) if field.name in QUERIES):
             table = pd.read_sql_query(QUERIES[field.name], journal.db)
             table = table.astype(dict.fromkeys(MONEY_COLUMNS.intersection(table.columns), float))
             if "time_ns" in table:

@@ -69,6 +69,14 @@ def test_more_of_the_same_data_settles_no_swing_that_outweighs_the_result(foresi
     assert (found.verdict, found.data_needed) == ("too_little_data", None)
 
 
+def test_a_bounce_that_rounds_to_nothing_is_not_flagged(foresight):
+    _, doubted = foresight(1)
+    assert not doubted(("bounce", 0.004, 0, "slight")).strategies["test"].caveats
+    assert [one.kind for one in doubted(("bounce", 0.004, 0, "slight")).strategies["test"].caveats] == [
+        "bounce"
+    ]
+
+
 def test_every_kind_that_the_engine_knows_has_its_words():
     assert set(DOUBTS) == set(typing.get_args(DoubtKind))
 

@@ -103,6 +103,7 @@ def test_a_liquidation_is_a_loss_and_a_reset_is_no_profit(report_on):
     found = report_on(bench).strategies["test"]
     first, second = found.epochs
     assert first.net_pnl == -100 and first.breakdown.liquidation < 0 and first.breakdown.mark_to_mid == 0
+    assert found.trips.closed_pnl == approx(-100) and found.trips.open_pnl == approx(second.net_pnl)
     assert second.net_pnl == approx(4.5 * 1.9 - 0.00055 * 4.5 * 100.1)
     assert second.breakdown.mid_move == approx(9) and second.cause == "reset"
     assert found.net_pnl == approx(first.net_pnl + second.net_pnl)

@@ -20,8 +20,9 @@ MARK = re.compile(rb'"markPrice":"([\d.]+)",?')
 
 def reported(state):
     with Journal(state / "journal.sqlite") as journal:
-        ((_, mids),) = Records(journal.db).mids()
-        return build_report(journal).strategies, mids["mid"][-1]
+        records = Records(journal.db)
+        [symbol] = records.symbols()
+        return build_report(journal).strategies, records.mids(symbol)["mid"][-1]
 
 
 @pytest.mark.parametrize("marked", [False, True])

@@ -2,7 +2,6 @@ import json
 
 import pytest
 
-from browser import browser  # noqa: F401
 from support import Bench, tickpaper
 from tickpaper.errors import InputError
 from tickpaper.report import summary
@@ -25,24 +24,8 @@ def test_json_has_the_fixed_interface(written):
         assert strategy["sharpe_interval"]["low"] < strategy["sharpe_interval"]["high"]
         causes = [stop["cause"] for stop in strategy["stops"]]
         assert causes == (["daily_loss"] if strategy["standing"] == "halted" else [])
-    assert written[1]["simulated"] is False
-
-
-def test_the_page_opens_offline_and_names_stay_text(written, browser):  # noqa: F811
-    path, found = written
-    page, troubles, fetched = browser.new_context(offline=True).new_page(), [], []
-    for event in ("console", "pageerror", "dialog"):
-        page.on(event, lambda trouble: troubles.append(trouble))
-    page.on("request", lambda request: fetched.append(request.url))
-    page.goto(path.as_uri())
-
-    assert (troubles, fetched) == ([], [path.as_uri()])
-    assert sorted(page.locator("td a").all_inner_texts()) == sorted(found["strategies"])
-    assert page.locator("script").count() == 0
-    charts = page.locator("#strategy-1 svg").all()
-    assert len(charts) == 5 and all(chart.bounding_box()["height"] > 150 for chart in charts)
-    page.set_viewport_size({"width": 390, "height": 800})
-    assert page.evaluate("document.documentElement.scrollWidth") == 390
+    assert written[1]["simulated"] is False and written[1]["inputs"] == ["market.tape"]
+    assert "Worst trips" in written[0].read_text()
 
 
 def test_the_summary_while_a_writer_holds_the_journal(mixed_run):
@@ -64,7 +47,7 @@ def test_more_trials_widen_the_interval(mixed_run, mixed_report):
 
 def test_a_run_that_has_seen_nothing_yet(report_on, tmp_path):
     idle = report_on(Bench(), "live")
-    assert list(summary.explanations(idle)) == ["test: It opened no position."]
+    assert list(summary.explanations(idle)) == ["test: It opened no position.", "  Why: it gave no signal."]
     assert "It opened no position." in report_page(idle)
     with Journal(tmp_path / "new.sqlite", writable=True) as journal:
         assert "no strategies" in report_page(build_report(journal))

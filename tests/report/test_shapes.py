@@ -111,7 +111,7 @@ def test_legs_are_in_the_terminal_and_on_the_page(rotation):
     assert summary.legs(report)[1][1][::2][:2] == ["test, short", short]
     assert not summary.quoting(report)[1]
     page = report_page(report)
-    assert "Long and short legs" in page and f"<td>{short}</td>" in page and "adverse" not in page
+    assert "Long and short legs" in page and f">{short}</td>" in page and "adverse" not in page
 
 
 def test_each_leg_has_its_own_funding(tmp_path):

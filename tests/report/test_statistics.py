@@ -72,7 +72,7 @@ def test_months_are_the_calendars_and_add_up(tmp_path):
     at_ends = pnl.groupby(pnl.index.strftime("%Y-%m")).last()
     assert found.months == approx(at_ends.diff().fillna(at_ends).to_dict())
     assert sum(found.months.values()) == approx(found.net_pnl, abs=1e-9)
-    assert f"<td>{found.months['2026-01']:+.2f}</td>" in report_page(report)
+    assert f">{found.months['2026-01']:+.2f}</td>" in report_page(report)
 
 
 def test_a_short_run_has_no_ratios_and_bar_markouts_are_in_bars(tmp_path):

@@ -11,6 +11,7 @@ import pytest
 from pytest import approx
 
 from browser import browser  # noqa: F401
+from offline_pages import assert_fits_screens_and_paper, open_offline
 from support import export, replay, tickpaper
 from tickpaper.errors import InputError
 from tickpaper.report.build import build_report
@@ -87,18 +88,30 @@ def test_a_variant_gets_what_a_replay_of_it_alone_gets(project, swept):
     assert report.trials == ranking["trials"] == 8
 
 
-def test_names_stay_text_in_the_csv_and_on_the_page(swept, browser):  # noqa: F811
+def test_names_stay_text_in_the_csv(swept):
     output, ranking, _ = swept
     with (output / "results.csv").open() as file:
         rows = list(csv.DictReader(file))
     assert {row["strategy"] for row in rows} == {"'=1+1 <b>"}
     assert [float(row["net_pnl"]) for row in rows] == [variant["net_pnl"] for variant in ranking["variants"]]
-    page, troubles = browser.new_context(offline=True).new_page(), []
-    for event in ("console", "pageerror", "requestfailed"):
-        page.on(event, lambda trouble: troubles.append(trouble))
-    page.goto((output / "results.html").as_uri())
-    assert not troubles and page.locator("svg").count() == 2
-    assert "=1+1 <b> broker.latency_ms=0" in page.inner_text("main")
+
+
+def test_the_page_leads_with_the_settings_and_on_to_each_report(swept, browser, tmp_path):  # noqa: F811
+    output, ranking, _ = swept
+    page, troubles = open_offline(browser, output / "results.html")
+    lead = " ".join(page.inner_text("section").split())
+    assert lead.startswith("Ranked first: =1+1 <b> edge broker.latency_ms 0 feed.stale_after_s")
+    assert "It ties with 1 other, whose results are the same: feed.stale_after_s=" in lead
+    text = page.inner_text("main")
+    assert "It makes no difference" in text and text.count("no luck") == 1
+    assert "4 variants of =1+1 <b> mood=raise failed" in text
+    assert_fits_screens_and_paper(page, tmp_path)
+
+    page.get_by_role("link", name="report", exact=True).last.click()
+    assert "=1+1 <b> with broker.latency_ms=1000" in page.inner_text("h2")
+    assert f"best of {ranking['trials']} tried" in page.inner_text("main")
+    page.get_by_role("link", name="this sweep").click()
+    assert page.url == (output / "results.html").as_uri() and not troubles
 
 
 def test_a_folder_is_kept_for_its_own_sweep(swept, project):

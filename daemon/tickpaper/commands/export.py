@@ -9,7 +9,8 @@ from tickpaper.commands.options import StateDir
 from tickpaper.errors import InputError
 
 TABLES = (
-    "fills, orders, signals, ledger, equity, accounts, refusals, order_updates, epochs, health or notices."
+    "trips, fills, orders, signals, ledger, equity, accounts, refusals, order_updates, "
+    "epochs, health, models or notices."
 )
 
 
@@ -20,10 +21,15 @@ def export(state_dir: StateDir, table: Annotated[str, Argument(help=TABLES)]) ->
     from tickpaper.storage.journal import Journal
     from tickpaper.validation import suggest
 
-    if table not in QUERIES:
-        raise InputError(f"there is no table {table!r}; {suggest(table, QUERIES)}")
+    if table not in (known := [*QUERIES, "trips"]):
+        raise InputError(f"there is no table {table!r}; {suggest(table, known)}")
     with Journal(StateFolder(state_dir).journal) as journal:
-        export_table(journal, table, sys.stdout)
+        if table == "trips":
+            from tickpaper.report.trips import export_trips
+
+            export_trips(journal, sys.stdout)
+        else:
+            export_table(journal, table, sys.stdout)
 
 
 COMMANDS = {"Study": [export]}

@@ -29,12 +29,9 @@ def report(
 
     from tickpaper.storage.folder import StateFolder
     from tickpaper.storage.journal import Journal
-    from tickpaper.storage.outputs import check_output, replacing
+    from tickpaper.storage.outputs import replacing
 
-    if output:
-        if output.suffix.lower() not in (".html", ".htm"):
-            raise InputError(f"-o writes a page, so {output} must end in .html; --json prints JSON")
-        check_output(output, ())
+    check_page(output)
     with Journal(StateFolder(state_dir).journal) as journal:
         from tickpaper.report.build import build_report
 
@@ -49,6 +46,15 @@ def report(
     else:
         _print_summary(found)
         say(f"Wrote {output}." if output else "-o FILE.html writes the full report, with charts.")
+
+
+def check_page(output: Path | None) -> None:
+    from tickpaper.storage.outputs import check_output
+
+    if output:
+        if output.suffix.lower() not in (".html", ".htm"):
+            raise InputError(f"-o writes a page, so {output} must end in .html; --json prints JSON")
+        check_output(output, ())
 
 
 def _print_summary(found: "Report") -> None:

@@ -1,6 +1,5 @@
 """`sweep`."""
 
-import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -52,7 +51,7 @@ def sweep(
     tried = combinations(read_axes(vary or ()), random, seed)
 
     from tickpaper.data.inputs import Inputs
-    from tickpaper.sweep import outputs
+    from tickpaper.sweep import findings
     from tickpaper.sweep.run import run_sweep
     from tickpaper.sweep.tasks import Plan
     from tickpaper.sweep.variants import make_variants
@@ -64,8 +63,8 @@ def sweep(
     files = [file.absolute() for file in inputs.files]
     plan = Plan(files, instruments and instruments.absolute(), symbol, folds, train, output.absolute())
     ranking = run_sweep(plan, inputs, variants, refused, pool, say=say, warn=warn, progress_bar=progress_bar)
-    for failure in ranking.failures:
-        warn(outputs.describe(failure))
+    for failure in findings.failures(ranking):
+        warn(failure)
     if as_json:
         print((output / "results.json").read_text("utf-8"), end="")
     else:
@@ -75,19 +74,22 @@ def sweep(
 def _print_ranking(ranking: "Ranking", output: Path) -> None:
     from tickpaper.report import wording
     from tickpaper.report.results import SIMULATED
-    from tickpaper.sweep import outputs
+    from tickpaper.sweep import findings, outputs, page
 
     if ranking.simulated:
         print(SIMULATED)
-    print(outputs.headline(ranking), end="\n\n")
+    print(findings.headline(ranking), end="\n\n")
     print_table(*outputs.table(ranking), text_columns=len(outputs.keys_varied(ranking)) + 2)
     best = ranking.variants[0]
-    print(f"\n{best.name} ranks first. {wording.finding(best)}")
+    print(f"\n{findings.label(best)} ranks first. {findings.belief(best)} {wording.finding(best)}")
+    for sentence in findings.standing(ranking):
+        print(f"  {sentence}")
     for caution in wording.cautions(best):
         print(f"  {caution}")
-    print("", *outputs.footnotes(ranking), sep="\n")
-    say(f"Wrote {output / 'results.html'}, with .csv and .json beside it. For the first in full:")
-    say(shlex.join(["tickpaper", "report", str(output / best.runs[-1]), "--strategy", best.name]))
+    for effect in ranking.effects:
+        print(f"{findings.effect_title(ranking, effect)}: {findings.effect(effect)}")
+    print("", *findings.footnotes(ranking), sep="\n")
+    say(f"Wrote {output / page.PAGE}, which leads to each variant's report, with .csv and .json beside it.")
 
 
 COMMANDS = {"Study": [sweep]}

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from tickpaper.report import trades
 from tickpaper.report.records import Floats, Records, Times, level_at
+from tickpaper.report.trips import round_trips
 from tickpaper.units import SECOND
 
 
@@ -36,7 +37,7 @@ class Activity:
         self.fills = records.fills.of(strategy, symbol)
         self.funding = records.funding.of(strategy, symbol)
         self.settlements = records.settlements.of("", symbol)
-        self.trips = trades.round_trips(self.fills, self.funding)
+        self.trips = round_trips(records, strategy, symbol)
         self.bets = trades.bets(self.fills, end_ns)
         self.began_ns = records.began_ns(strategy, symbol)
         self.timed = len(np.unique(self.signals["exposure"][self.signals["ready"]])) > 1 or len(self.bets) > 1

@@ -2,6 +2,7 @@
 
 import sqlite3
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,10 @@ from msgspec import structs
 from tickpaper.bars.bar import INTERVALS_NS
 from tickpaper.errors import InputError
 from tickpaper.report import performance
-from tickpaper.report.activity import Activity, Window
+from tickpaper.report.activity import Activity
+from tickpaper.report.break_even import Levers
 from tickpaper.report.caveats import Caveats
+from tickpaper.report.idleness import why_idle
 from tickpaper.report.periods import StrategyHistory, Stretch, read_histories
 from tickpaper.report.price_response import PriceResponse
 from tickpaper.report.prices import Prices
@@ -25,18 +28,20 @@ from tickpaper.report.results import (
     HealthPoint,
     Incident,
     Outages,
+    Period,
     Report,
     StrategyReport,
 )
+from tickpaper.report.run_facts import RunFacts, read_facts
+from tickpaper.report.settings_table import flat_settings
 from tickpaper.report.shapes import LegTally, QuoteTally
-from tickpaper.report.study import study
+from tickpaper.report.study import Reader, study
 from tickpaper.report.tally import Tally
+from tickpaper.report.trip_log import TripLog
 from tickpaper.report.verdict import judge
 from tickpaper.storage.journal import Journal
-from tickpaper.units import SECOND
 from tickpaper.validation import suggest
 
-LIVE_MIDS_LAG_NS = 5 * SECOND
 HEALTH_POINTS = 300
 INCIDENTS_LISTED = 25
 
@@ -44,11 +49,12 @@ INCIDENTS_LISTED = 25
 class Examination:
     """Everything that is measured over one stretch of a strategy's history."""
 
-    def __init__(self, stretch: Stretch, bar_interval: str, candle_interval: str, records: Records) -> None:
-        self.window = stretch.window
-        self.tally = Tally(self.window, records)
-        self._response = PriceResponse(self.window, INTERVALS_NS.get(bar_interval or candle_interval, 0))
-        self._quotes = QuoteTally(self.tally, INTERVALS_NS.get(candle_interval, 0))
+    def __init__(self, stretch: Stretch, bar_ns: int, run: RunFacts, records: Records) -> None:
+        self.window = window = stretch.window
+        self.tally = Tally(window, records)
+        unthinned = replace(window, start_ns=min(max(window.start_ns, run.thinned_until_ns), window.end_ns))
+        self._response = PriceResponse(unthinned, bar_ns)
+        self._quotes = QuoteTally(self.tally, run.candle_ns)
         self._legs = LegTally(self.tally) if self.tally.is_portfolio else None
         self._starting_equity = stretch.starting_equity
         self._records = records
@@ -82,7 +88,9 @@ class Examination:
             "quoting": self._quotes.result(),
             "legs": self._legs.result() if self._legs else None,
             "comparisons": performance.comparisons(tally),
-            "performance": performance.performance(tally, self._starting_equity, samples["equity"] - paid_in),
+            "performance": performance.performance(
+                tally, self._starting_equity, samples["time"], samples["equity"] - paid_in
+            ),
             "trading": tally.trading(),
             "symbols": tally.symbols,
             "signals": response.signals,
@@ -93,66 +101,81 @@ class Examination:
         }
 
 
+class StrategyStudy:
+    """A strategy's whole life and each of its epochs."""
+
+    def __init__(self, history: StrategyHistory, run: RunFacts, records: Records) -> None:
+        self._history = history
+        bar_ns = INTERVALS_NS.get(history.bar_interval, run.candle_ns)
+        self._examined = [Examination(stretch, bar_ns, run, records) for stretch in history.stretches]
+        self._trips = TripLog(history.whole.window)
+        self._levers = Levers(
+            self._examined[0].tally, bar_ns, not run.approximate_fills, run.thinned_until_ns
+        )
+        self.readers: list[Reader] = [*self._examined, self._trips, self._levers]
+
+    def result(
+        self, db: sqlite3.Connection, trials: int, caveats: Caveats, health: list[HealthPoint]
+    ) -> StrategyReport:
+        history = self._history
+        whole, *parts = (one.findings(trials, caveats.of(one.window)) for one in self._examined)
+        return StrategyReport(
+            **whole,
+            kind=history.kind,
+            standing=history.standing,
+            bar_interval=history.bar_interval,
+            settings=flat_settings(history.epochs[-1].settings),
+            why_idle=[] if whole["trading"].fills else why_idle(db, history.whole.window.strategy),
+            break_even=self._levers.result(Period(**whole)),
+            trips=self._trips.trips(),
+            epochs=[
+                Epoch(**findings, epoch=stretch.epoch, cause=stretch.cause)
+                for findings, stretch in zip(parts or [whole], history.epochs, strict=True)
+            ],
+            health=health,
+            curves=self._examined[0].curves(),
+            price_charts=self._trips.charts(),
+        )
+
+
 def build_report(journal: Journal, only: Sequence[str] = (), trials: int = 1) -> Report:
     """`trials` is how many strategies the user says were tried in all. The journal may know of more."""
     with journal.transaction():
-        db, facts = journal.db, journal.facts()
-        end_ns = facts.get("time_ns", 0)
-        histories = read_histories(db, end_ns)
-        for name in only:
-            if name not in histories:
-                raise InputError(
-                    f"{journal.path.parent} has no strategy {name!r}; {suggest(name, histories)}"
-                )
-        start_ns = min((history.whole.window.start_ns + 1 for history in histories.values()), default=end_ns)
-        trials = max(
-            trials, facts.get("trials", 1), sum(len(history.stretches) for history in histories.values())
-        )
-        histories = {name: history for name, history in histories.items() if not only or name in only}
-        records, candles = Records(db), facts.get("candle_interval", "")
-        examined = {
-            name: [
-                Examination(stretch, history.bar_interval, candles, records) for stretch in history.stretches
-            ]
+        db, run = journal.db, read_facts(journal)
+        histories = read_histories(db, run.end_ns)
+        check_names(journal, only, histories)
+        start_ns = min((one.whole.window.start_ns + 1 for one in histories.values()), default=run.end_ns)
+        trials = max(trials, run.trials, sum(len(history.stretches) for history in histories.values()))
+        records = Records(db)
+        studies = {
+            name: StrategyStudy(history, run, records)
             for name, history in histories.items()
+            if not only or name in only
         }
-        source = facts.get("source", "live")
-        mids_until_ns = end_ns - LIVE_MIDS_LAG_NS if source == "live" else end_ns
-        gaps = study(records, (one for own in examined.values() for one in own), end_ns, mids_until_ns)
-        health, outages = _health(db, start_ns, end_ns), _outages(db, gaps)
-        known = Caveats(db)
-        caveats = {one.window: known.of(one.window) for own in examined.values() for one in own}
-    strategies = {
-        name: _strategy(history, examined[name], health.get(name, []), trials, caveats)
-        for name, history in histories.items()
-    }
-    simulated, approximate = bool(facts.get("simulated")), bool(facts.get("approximate_fills"))
-    return Report(
-        REPORT_FORMAT, source, simulated, start_ns, end_ns, approximate, trials, strategies, outages
-    )
+        readers = [reader for one in studies.values() for reader in one.readers]
+        gaps = study(records, readers, run.end_ns, run.mids_until_ns)
+        health, caveats = _health(db, start_ns, run.end_ns), Caveats(db)
+        return Report(
+            format=REPORT_FORMAT,
+            source=run.source,
+            inputs=run.inputs,
+            simulated=run.simulated,
+            start_ns=start_ns,
+            end_ns=run.end_ns,
+            thinned_until_ns=run.thinned_until_ns or None,
+            approximate_fills=run.approximate_fills,
+            trials=trials,
+            strategies={
+                name: one.result(db, trials, caveats, health.get(name, [])) for name, one in studies.items()
+            },
+            outages=_outages(db, gaps),
+        )
 
 
-def _strategy(
-    history: StrategyHistory,
-    examined: list[Examination],
-    health: list[HealthPoint],
-    trials: int,
-    caveats: dict[Window, list[Caveat]],
-) -> StrategyReport:
-    whole, *parts = (one.findings(trials, caveats[one.window]) for one in examined)
-    epochs = [
-        Epoch(**findings, epoch=stretch.epoch, cause=stretch.cause)
-        for findings, stretch in zip(parts or [whole], history.epochs, strict=True)
-    ]
-    return StrategyReport(
-        **whole,
-        kind=history.kind,
-        standing=history.standing,
-        bar_interval=history.bar_interval,
-        epochs=epochs,
-        health=health,
-        curves=examined[0].curves(),
-    )
+def check_names(journal: Journal, names: Sequence[str], histories: dict[str, StrategyHistory]) -> None:
+    for name in names:
+        if name not in histories:
+            raise InputError(f"{journal.path.parent} has no strategy {name!r}; {suggest(name, histories)}")
 
 
 def _health(db: sqlite3.Connection, start_ns: int, end_ns: int) -> dict[str, list[HealthPoint]]:

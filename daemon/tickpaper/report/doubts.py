@@ -47,6 +47,11 @@ def doubt(kind: CaveatKind, worse_usdt: float, better_usdt: float, largest: str)
     return Caveat(kind, detail, worse_usdt, better_usdt, largest)
 
 
+def is_negligible(caveat: Caveat) -> bool:
+    """A bounce is nothing but its swing, where a hole or a jump is worth knowing of in any case."""
+    return caveat.kind == "bounce" and not round(caveat.worse_usdt + caveat.better_usdt, 2)
+
+
 def merged(caveats: Iterable[Caveat]) -> list[Caveat]:
     """Those of several spans as one list, in which each kind of doubt stands once with its swings added."""
     caveats = list(caveats)

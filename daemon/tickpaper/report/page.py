@@ -1,25 +1,36 @@
 """One HTML file that needs nothing else: no script, font or image from anywhere."""
 
-from collections.abc import Iterable
+from base64 import b64encode
+from functools import cache
+from hashlib import sha256
 from importlib.metadata import version
+from importlib.resources import files
 
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
 
-from tickpaper.report import charts, wording
-from tickpaper.report.results import SIMULATED, Interval, Report
+from tickpaper import charts
+from tickpaper.report import chart_data, plots, wording
+from tickpaper.report.results import SIMULATED, Report
 
 MOST_IN_DETAIL = 12
 LEAST_TO_DRAW = 10  # a mean of fewer signals would be drawn as boldly as one that means something
+FILTERS = (
+    "number",
+    "signed",
+    "percent",
+    "duration",
+    "moment",
+    "bounds",
+    "verdict_name",
+    "plural",
+    "price",
+    "spelled",
+)
 
 
-def ruler(intervals: Iterable[Interval]) -> tuple[float, float]:
-    """The offset and scale that put these intervals, and zero, between 0 and 100."""
-    ends = [0.0, *(end for interval in intervals for end in (interval.low, interval.high))]
-    scale = 100 / (max(ends) - min(ends) or 1)
-    return -min(ends) * scale, scale
-
-
-def render(package: str, template: str, **context: object) -> str:
+@cache
+def _environment(package: str) -> Environment:
     environment = Environment(
         loader=ChoiceLoader([PackageLoader(package), PackageLoader("tickpaper.report")]),
         autoescape=True,
@@ -27,19 +38,35 @@ def render(package: str, template: str, **context: object) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    for name in ("number", "signed", "percent", "duration", "moment", "bounds", "verdict_name", "plural"):
-        environment.filters[name] = getattr(wording, name)
-    environment.globals |= {"wording": wording, "charts": charts, "ruler": ruler, "SIMULATED": SIMULATED}
-    return environment.get_template(template).render(version=version("tickpaper"), **context)
+    environment.filters |= {name: getattr(wording, name) for name in FILTERS}
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    script = charts.script() + files("tickpaper.report").joinpath("templates/page.js").read_text("utf-8")
+    environment.globals |= {
+        "wording": wording,
+        "plots": plots,
+        "chart_data": chart_data,
+        "SIMULATED": SIMULATED,
+        "version": version("tickpaper"),
+        "chart_style": Markup(charts.style()),
+        "script": Markup(script),
+        # The page's policy lets this one script run, and no other.
+        "script_hash": b64encode(sha256(script.encode()).digest()).decode(),
+    }
+    return environment
 
 
-def report_page(report: Report) -> str:
-    ranked = sorted(report.strategies.items(), key=lambda pair: -pair[1].net_pnl)
+def render(package: str, template: str, **context: object) -> str:
+    return _environment(package).get_template(template).render(**context)
+
+
+def report_page(report: Report, sweep_page: str = "") -> str:
+    """`sweep_page` is the address of the sweep that this run is a part of."""
     return render(
         "tickpaper.report",
         "report.html",
         report=report,
-        ranked=ranked,
+        ranked=sorted(report.strategies.items(), key=lambda pair: -pair[1].net_pnl),
+        sweep_page=sweep_page,
         most_in_detail=MOST_IN_DETAIL,
         least_to_draw=LEAST_TO_DRAW,
     )

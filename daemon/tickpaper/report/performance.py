@@ -5,15 +5,17 @@ from typing import Literal
 
 import numpy as np
 
-from tickpaper.report.records import Floats
+from tickpaper.report.drawdowns import deepest_drawdowns
+from tickpaper.report.records import Floats, Times
 from tickpaper.report.results import Comparisons, Curves, Interval, Performance
 from tickpaper.report.tally import Tally
+from tickpaper.report.thinning import extremes
 from tickpaper.report.verdict import YEAR
 from tickpaper.units import DAY, HOUR, SECOND
 
 SHORTEST_FOR_RATIOS = 7 * DAY  # an annual Sharpe ratio measured over a week is already give or take 7
 SHORTEST_FOR_DAILY = 90 * DAY
-CURVE_POINTS = 600
+CURVE_STRETCHES = 400
 
 
 def sharpe(returns: Floats, periods_a_year: float) -> float | None:
@@ -34,11 +36,17 @@ def max_drawdown(equity: Floats) -> tuple[float, float]:
     return float(falls.max()), 100 * float(shares.max())
 
 
-def performance(tally: Tally, starting_equity: float, sampled_equity: Floats) -> Performance:
+def performance(
+    tally: Tally, starting_equity: float, sampled_ns: Times, sampled_equity: Floats
+) -> Performance:
     """`sampled_equity` is the journal's, at the mark, which may stray from the mid."""
     net, length_ns = tally.net, tally.window.end_ns - tally.window.start_ns
     paths = starting_equity + tally.excursions.around(net), np.append(starting_equity, sampled_equity)
     falls = [max_drawdown(path) for path in paths]
+    # What happens inside a step is dated at that step's end.
+    times = np.repeat(tally.grid, 3)[2:], np.append(tally.grid[0], sampled_ns)
+    deeper = int(falls[1][0] > falls[0][0])
+    drawdowns = deepest_drawdowns(np.maximum(times[deeper], tally.window.start_ns + 1), paths[deeper])
     period: Literal["hour", "day"] | None = None
     ratios: tuple[float | None, float | None] = (None, None)
     if length_ns >= SHORTEST_FOR_RATIOS:
@@ -59,6 +67,7 @@ def performance(tally: Tally, starting_equity: float, sampled_equity: Floats) ->
         float(tally.gross.mean()),
         tally.mean_net_exposure,
         traded / starting_equity / days if starting_equity > 0 and days else 0.0,
+        drawdowns,
     )
 
 
@@ -74,9 +83,15 @@ def comparisons(tally: Tally) -> Comparisons:
 
 def curves(tally: Tally, leg_paths: Floats | None) -> Curves:
     net = tally.net
-    kept = np.linspace(0, len(net) - 1, min(len(net), CURVE_POINTS)).round().astype(int)
     path = tally.excursions.around(net)
-    deepest = np.minimum.reduceat(path - np.maximum.accumulate(path), kept * (len(path) - 1) // kept[-1])
+    falls = path - np.maximum.accumulate(path)
+    drawn = [net, tally.from_prices, tally.benchmark.holding, *(() if leg_paths is None else leg_paths)]
+    # The net PnL keeps its extremes in every stretch, and the other curves in every fourth.
+    stretches = [CURVE_STRETCHES, *[CURVE_STRETCHES // 4] * (len(drawn) - 1)]
+    kept = np.unique(
+        np.concatenate([extremes(tally.grid, *pair) for pair in zip(drawn, stretches, strict=True)])
+    )
+    deepest = np.append(0.0, np.minimum.reduceat(falls[1:], 3 * kept[:-1]))
     # The most since the point before, so that thinning hides no peak of the inventory.
     most = np.maximum.reduceat(np.abs(tally.held), kept[:-1], axis=1)
     paths = {

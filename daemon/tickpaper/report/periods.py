@@ -15,6 +15,7 @@ class Stretch:
     starting_equity: float
     epoch: int
     cause: str
+    settings: str  # as stored
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,7 @@ def read_histories(db: sqlite3.Connection, end_ns: int) -> dict[str, StrategyHis
             notional = json.loads(terms)["strategy"]["notional"]
             # The very first event may already bring a signal.
             window = Window(name, from_ns if epochs else from_ns - 1, to_ns, notional, float(pnl))
-            epochs.append(Stretch(window, float(opening), epoch, cause))
+            epochs.append(Stretch(window, float(opening), epoch, cause, terms))
         window = replace(epochs[-1].window, start_ns=epochs[0].window.start_ns, net_pnl=float(net_pnl))
         histories[name] = StrategyHistory(
             kind, standing, bar_interval, replace(epochs[0], window=window), epochs

@@ -29,16 +29,20 @@ def horizons(bar_ns: int) -> dict[str, int]:
 class Markouts:
     """The weighted mean move in a trade's favour, at each horizon."""
 
-    def __init__(self, window: Window, horizons_ns: dict[str, int]) -> None:
-        self._start_ns = window.start_ns
+    def __init__(self, window: Window, horizons_ns: dict[str, int], less_drift: bool = False) -> None:
+        self._start_ns, self._end_ns, self._less_drift = window.start_ns, window.end_ns, less_drift
         self._cluster_ns = (window.end_ns - window.start_ns) // CLUSTERS + 1
         self._horizons = horizons_ns
         self._sums = np.zeros((len(horizons_ns), 3, CLUSTERS))
 
     def add(self, prices: Prices, times: Times, from_price: Floats, signed_weight: Floats) -> None:
+        if not len(times):
+            return
         cluster = (times - self._start_ns) // self._cluster_ns
         for sums, horizon_ns in zip(self._sums, self._horizons.values(), strict=True):
             move_bps = (prices.seen(times + horizon_ns) / from_price - 1) * 1e4
+            if self._less_drift:
+                move_bps -= prices.drift_bps(int(times.min()), self._end_ns, horizon_ns)
             known = ~np.isnan(move_bps)
             where, weight = cluster[known], signed_weight[known]
             sums += [

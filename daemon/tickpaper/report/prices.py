@@ -5,9 +5,11 @@ from numpy.typing import NDArray
 
 from tickpaper.report.records import MID, Floats, Rows, Times
 from tickpaper.report.results import Gaps
+from tickpaper.report.thinning import extremes
 from tickpaper.units import SECOND
 
 EXTREMES_NS = 2  # a candle's high and low are journalled in the last two nanoseconds before its close
+DRIFT_SAMPLES = 20_000
 
 
 class Prices:
@@ -57,6 +59,27 @@ class Prices:
         ends = np.append(self._times[self._gap_ends[1:]], end_ns)[: len(self._gap_starts)]
         seconds = (ends - self._times[self._gap_starts]) / SECOND
         return Gaps(len(seconds), float(seconds.sum()), float(seconds.max(initial=0)))
+
+    def longest_gaps(self, most: int) -> Times:
+        """Rows of when a gap began, and when prices came again."""
+        ends = self._times[self._gap_ends[1:]]
+        spans = np.column_stack([self._times[self._gap_starts[: len(ends)]], ends])
+        return spans[np.argsort(spans[:, 0] - spans[:, 1])[:most]]
+
+    def outline(self, start_ns: int, end_ns: int, stretches: int) -> Rows:
+        """The lowest and the highest mid in each of so many stretches between the two times."""
+        first, last = self._index(np.array([start_ns, end_ns]))
+        first = max(first, 1)
+        rows = first + extremes(self._times[first : last + 1], self._last[first : last + 1], stretches)
+        rows = rows[~np.isnan(self._mids[rows])]
+        points = np.empty(len(rows), MID)
+        points["time"], points["mid"] = self._times[rows], self._mids[rows]
+        return points
+
+    def drift_bps(self, start_ns: int, end_ns: int, horizon_ns: int) -> float:
+        """The mean move over this horizon, from any moment between the two times."""
+        when = np.linspace(start_ns, max(end_ns - horizon_ns, start_ns), DRIFT_SAMPLES).astype(np.int64)
+        return 1e4 * float(np.mean(self.last(when + horizon_ns) / self.last(when) - 1))
 
     def _index(self, when: Times) -> Times:
         return np.searchsorted(self._times, when, "right") - 1

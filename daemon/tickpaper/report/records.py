@@ -4,10 +4,8 @@ import json
 import re
 import sqlite3
 from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import count, groupby
-from operator import itemgetter
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -67,6 +65,8 @@ FILLS = Query(
             "f8",
             "iif(o.trigger_price IS NULL AND t.purpose != 'split', coalesce(o.mid, 0), 0)",
         ),
+        "sent": ("i8", "coalesce(o.time_ns, t.time_ns)"),
+        "liquidated": ("?", "t.purpose = 'liquidation'"),
         "maker": ("?", "liquidity = 'maker'"),
         "quote": ("?", "o.purpose IS 'quote'"),
     },
@@ -90,6 +90,9 @@ RESETS = Query("ledger t WHERE kind = 'reset'", _AMOUNT)
 SETTLEMENTS = Query("(SELECT *, '' AS strategy FROM settlements) t", {"amount": ("f8", "-rate * mark")})
 EQUITY = Query("(SELECT *, '' AS symbol FROM equity) t", {"equity": ("f8", "equity + 0.0")})
 REFUSALS = Query("refusals t WHERE cause != 'gate'", {"blocker": ("i4", "blocker(cause)")})
+_LIQUIDATED = (
+    "SELECT strategy, time_ns, total(qty * price) FROM fills WHERE purpose = 'liquidation' GROUP BY 1, 2"
+)
 
 _GATE_NAMES = re.compile(r"(?:^|; )(gate .+?): ")
 
@@ -123,6 +126,7 @@ class Records:
         self.funding = Table(db, FUNDING)
         self.settlements = Table(db, SETTLEMENTS)
         self.liquidations = Table(db, LIQUIDATIONS)
+        self.liquidated_values = {(name, at): value for name, at, value in db.execute(_LIQUIDATED)}
         self.resets = Table(db, RESETS)
         self.equity = Table(db, EQUITY)
         self.refusals = Table(db, REFUSALS)
@@ -148,18 +152,13 @@ class Records:
         signals, fills = self.signals.of(strategy, symbol), self.fills.of(strategy, symbol)
         return int(min([*signals["time"][signals["ready"]][:1], *fills["time"][:1]], default=NEVER))
 
-    def mids(self) -> Iterator[tuple[str, Rows]]:
-        """One symbol at a time, so that memory does not grow with their number."""
-        unseen = {symbol for _, symbol in self.traders()}
-        cursor = self._db.execute("SELECT symbol, points FROM mids ORDER BY symbol, rowid")
-        for symbol, rows in groupby(cursor, itemgetter(0)):
-            unseen.discard(symbol)
-            points = bytearray()
-            for _, more in rows:
-                points += more
-            yield symbol, np.frombuffer(points, MID)
-        for symbol in sorted(unseen):
-            yield symbol, np.zeros(0, MID)
+    def symbols(self) -> list[str]:
+        priced = {symbol for (symbol,) in self._db.execute("SELECT DISTINCT symbol FROM mids")}
+        return sorted(priced | {symbol for _, symbol in self.traders()})
+
+    def mids(self, symbol: str) -> Rows:
+        cursor = self._db.execute("SELECT points FROM mids WHERE symbol = ? ORDER BY rowid", [symbol])
+        return np.frombuffer(b"".join(points for (points,) in cursor), MID)
 
 
 def _portfolios(db: sqlite3.Connection) -> dict[str, set[str]]:

@@ -1,6 +1,6 @@
 """What a report says. `report --json` is these classes as they stand. Money is in USDT."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import Struct
 
@@ -8,6 +8,7 @@ REPORT_FORMAT = 1
 SIMULATED = "SIMULATED: these prices were made up, so the results say nothing about a real market."
 
 Verdict = Literal["edge", "no_edge", "too_little_data"]
+DecidedBy = Literal["interval", "beyond_market", "both"]
 CaveatKind = Literal[
     "in_sample",
     "unknown_training",
@@ -57,6 +58,7 @@ class Stop(Struct, frozen=True):
 class Judgement(Struct, kw_only=True):
     verdict: Verdict
     reason: str
+    decided_by: DecidedBy | None  # which interval, unless a caveat, a stop or a lack of bets decided
     caveats: list[Caveat]
     stops: list[Stop]
     net_pnl: float
@@ -119,6 +121,14 @@ class Comparisons(Struct):
     random_timings_beaten: float | None
 
 
+class Drawdown(Struct):
+    depth: float
+    depth_pct: float
+    peak_ns: int
+    trough_ns: int
+    recovered_ns: int | None
+
+
 class Performance(Struct):
     max_drawdown: float
     max_drawdown_pct: float
@@ -129,6 +139,7 @@ class Performance(Struct):
     mean_gross_exposure: float
     mean_net_exposure: float
     turnover_per_day: float
+    drawdowns: list[Drawdown]
 
 
 class Trading(Struct):
@@ -142,6 +153,39 @@ class Trading(Struct):
     profit_factor: float | None
     median_hold_s: float | None
     time_in_market: float
+
+
+class Trip(Struct):
+    """Its prices are averages. An open one is valued at the mid."""
+
+    symbol: str
+    side: Literal["long", "short"]
+    opened_ns: int
+    closed_ns: int | None
+    entry_price: float
+    exit_price: float | None
+    largest_value: float
+    net_pnl: float
+
+
+class Trips(Struct):
+    """`closed_pnl` and `open_pnl`, with the breakdown's `mark_to_mid`, sum to the net PnL."""
+
+    closed_pnl: float
+    open_pnl: float
+    best: list[Trip]
+    worst: list[Trip]
+    latest: list[Trip]
+    open: list[Trip]
+
+
+class BreakEven(Struct):
+    """A figure is None where no value would do, or where the run cannot tell. `advice` says which."""
+
+    fee_bps: float | None
+    latency_ms: float | None
+    horizon_s: float | None
+    advice: dict[str, str]
 
 
 class Markout(Struct):
@@ -195,6 +239,22 @@ class Curves(Struct):
     short_pnl: list[float] | None = None
 
 
+class Series(Struct):
+    time_ns: list[int]
+    price: list[float | None]  # None where a gap begins
+
+
+class PriceChart(Struct):
+    """One symbol's mid, thinned for drawing, and the fills that are marked on it."""
+
+    mid: Series
+    long_entries: Series
+    short_entries: Series
+    exits: Series
+    fills: int
+    fills_marked: int
+
+
 class Period(Judgement, kw_only=True):
     """A strategy's whole life, or one epoch of it."""
 
@@ -224,9 +284,14 @@ class StrategyReport(Period, kw_only=True):
     kind: str
     standing: str
     bar_interval: str
+    settings: dict[str, Any]
+    why_idle: list[str]
+    break_even: BreakEven | None
+    trips: Trips
     epochs: list[Epoch]
     health: list[HealthPoint]
     curves: Curves
+    price_charts: dict[str, PriceChart]
 
 
 class Gaps(Struct):
@@ -254,9 +319,11 @@ class Outages(Struct):
 class Report(Struct):
     format: int
     source: str
+    inputs: list[str]
     simulated: bool
     start_ns: int
     end_ns: int
+    thinned_until_ns: int | None
     approximate_fills: bool
     trials: int
     strategies: dict[str, StrategyReport]

@@ -16,6 +16,11 @@ def _periods(report: Report) -> Iterator[tuple[str, Period]]:
             yield from ((f"{name}, epoch {epoch.epoch}", epoch) for epoch in strategy.epochs)
 
 
+def _marked(period: Period, interval: str) -> str:
+    mark = "*" if period.decided_by in (interval, "both") else " "
+    return f"{wording.bounds(getattr(period, interval))} {mark}"
+
+
 def verdicts(report: Report) -> Table:
     header = ["strategy", "verdict", "net PnL", "interval", "beyond market", "bets", "holding"]
     return header, [
@@ -23,8 +28,8 @@ def verdicts(report: Report) -> Table:
             name,
             wording.flagged_verdict(period),
             signed(period.net_pnl),
-            wording.bounds(period.interval),
-            wording.bounds(period.beyond_market),
+            _marked(period, "interval"),
+            _marked(period, "beyond_market"),
             number(period.independent_bets, 0),
             signed(period.comparisons.holding),
         ]
@@ -86,13 +91,20 @@ def explanations(report: Report) -> Iterator[str]:
     for name, strategy in report.strategies.items():
         standing = "" if strategy.standing == "trading" else f" ({strategy.standing})"
         yield f"{name}{standing}: {wording.finding(strategy)}"
+        yield from (f"  {line}" for line in (*wording.idleness(strategy), *wording.lowlights(strategy)))
         if strategy.quoting:
             yield f"  {wording.per_fill(strategy.quoting)}"
         yield from (f"  {caution}" for caution in wording.cautions(strategy))
+        for lever, advice in strategy.break_even.advice.items() if strategy.break_even else ():
+            yield f"  Break-even {lever}: {advice}"
 
 
 def footnotes(report: Report) -> Iterator[str]:
-    yield f"In USDT. {wording.allowance(report.trials)}"
+    yield f"In USDT. A * marks the interval that decided. {wording.allowance(report.trials)}"
+    if any(map(wording.was_stopped, report.strategies.values())):
+        yield "Holding leaves out the time in which a strategy was stopped."
+    if report.thinned_until_ns:
+        yield wording.thinned(report.thinned_until_ns)
     if report.approximate_fills:
         yield wording.APPROXIMATE
     for symbol, gaps in report.outages.gaps.items():

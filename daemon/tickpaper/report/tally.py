@@ -16,6 +16,7 @@ from tickpaper.report.prices import Prices
 from tickpaper.report.records import Floats, Records, Rows, during, level_at, total_at
 from tickpaper.report.results import Breakdown, Trading
 from tickpaper.report.stops import time_outside
+from tickpaper.report.trips import TRIP
 from tickpaper.report.verdict import ROUNDING_USDT, Evidence, variance_of_total
 from tickpaper.units import NEVER, SECOND
 
@@ -37,7 +38,7 @@ class Tally:
         self.timed = False  # whether it did anything but hold
         self.parts: dict[str, float] = defaultdict(float, liquidation=float(self.at_mid[-1]))
         self.symbols: dict[str, Trading] = {}
-        self._trips = [np.zeros(0, trades.TRIP)]
+        self._trips = [np.zeros(0, TRIP)]
         self._bets = [np.zeros(0, trades.BET)]
         self._idle = records.stops.idle(window.strategy)
         self._began_ns = NEVER

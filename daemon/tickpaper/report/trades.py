@@ -1,10 +1,9 @@
-"""What one strategy's fills in one symbol cost, and the round trips and bets that they make up."""
+"""What one strategy's fills in one symbol cost, and the bets that they make up."""
 
 import numpy as np
 
-from tickpaper.report.records import Floats, Rows, total_at
+from tickpaper.report.records import Floats, Rows
 
-TRIP = np.dtype([("opened", "i8"), ("closed", "i8"), ("pnl", "f8")])
 BET = np.dtype([("opened", "i8"), ("closed", "i8"), ("size", "f8")])
 
 
@@ -24,20 +23,6 @@ def execution_costs(fills: Rows) -> dict[str, float]:
         "depth": float(np.sum(qty * (touch - price))),
         "fees": float(np.sum(-fills["fee"])),
     }
-
-
-def round_trips(fills: Rows, funding: Rows) -> Rows:
-    """From flat to flat, after fees and funding. A fill that flips the position is shared by two."""
-    after = fills["position"]
-    before = np.concatenate([[0.0], after])[:-1]
-    closes = (before != 0) & (before * after <= 0)
-    opens = (after != 0) & (before * after <= 0)
-    next_trips_fee = fills["fee"][closes] * np.abs(after[closes] / fills["qty"][closes])
-    trips = np.zeros(closes.sum(), TRIP)
-    trips["opened"], trips["closed"] = fills["time"][opens][: len(trips)], fills["time"][closes]
-    so_far = np.cumsum(fills["realised"] - fills["fee"])[closes] + next_trips_fee
-    trips["pnl"] = np.diff(so_far + total_at(funding, trips["closed"]), prepend=0)
-    return trips
 
 
 def bets(fills: Rows, end_ns: int) -> Rows:

@@ -8,9 +8,9 @@ from arch.bootstrap import optimal_block_length
 from msgspec import Struct, structs
 from scipy import fft
 
-from tickpaper.report.doubts import swing
+from tickpaper.report.doubts import is_negligible, swing
 from tickpaper.report.records import Floats
-from tickpaper.report.results import Caveat, DataNeeded, Interval, Judgement, Stop, Verdict
+from tickpaper.report.results import Caveat, DataNeeded, DecidedBy, Interval, Judgement, Stop, Verdict
 from tickpaper.units import DAY, SECOND
 
 ERROR_RATE = 0.05  # both sides together, over all looks and all trials
@@ -86,20 +86,21 @@ def judge(
 ) -> Judgement:
     net, beyond_market = _intervals(evidence, trials)
     worse, better = swing(caveats)
-    verdict, reason = _decide(evidence, trials, worse, better)
-    if verdict == "too_little_data":
-        verdict, reason = _undecided(evidence, trials, caveats, stops) or (verdict, reason)
+    verdict, reason, decided_by = _decide(evidence, trials, worse, better)
+    if verdict == "too_little_data" and (otherwise := _undecided(evidence, trials, caveats, stops)):
+        (verdict, reason), decided_by = otherwise, None
     needed = _data_needed(evidence, trials, worse, better) if verdict == "too_little_data" else None
     if withheld := why_withheld(caveats):
         if verdict == "edge":
-            verdict, reason = "too_little_data", withheld
+            verdict, reason, decided_by = "too_little_data", withheld, None
         if needed and needed.toward == "edge":
             needed = None
     sharpe, detectable = _sharpe(evidence, trials, worse, better)
     return Judgement(
         verdict=verdict,
         reason=reason,
-        caveats=list(caveats),
+        decided_by=decided_by,
+        caveats=[caveat for caveat in caveats if not is_negligible(caveat)],
         stops=list(stops),
         net_pnl=evidence.net_pnl,
         interval=net,
@@ -126,21 +127,31 @@ def _intervals(evidence: Evidence, trials: int) -> tuple[Interval, Interval]:
     )
 
 
-def _decide(evidence: Evidence, trials: int, worse: float, better: float) -> tuple[Verdict, str]:
+def _decide(
+    evidence: Evidence, trials: int, worse: float, better: float
+) -> tuple[Verdict, str, DecidedBy | None]:
     """A verdict must stand even if the net PnL were lower by `worse`, or higher by `better`."""
     net, beyond_market = _intervals(evidence, trials)
     if not evidence.bets:
-        return "too_little_data", "It opened no position."
+        return "too_little_data", "It opened no position.", None
     if net.high + better < -ROUNDING_USDT:
-        return "no_edge", "It loses more than bad luck explains."
+        return "no_edge", "It loses more than bad luck explains.", "interval"
     if beyond_market.high + better < -ROUNDING_USDT:
-        return "no_edge", "Its trading clearly earns less than holding its average position would."
+        return (
+            "no_edge",
+            "Its trading clearly earns less than holding its average position would.",
+            "beyond_market",
+        )
     least = evidence.closing_cost + worse + ROUNDING_USDT
     if net.low <= least:
-        return "too_little_data", f"Luck could explain its {'profit' if net.estimate > 0 else 'loss'}."
+        return (
+            "too_little_data",
+            f"Luck could explain its {'profit' if net.estimate > 0 else 'loss'}.",
+            "interval",
+        )
     if beyond_market.low <= least:
-        return "too_little_data", "The market's own move could explain its profit."
-    return "edge", "It earns more after costs than luck or the market's own move explains."
+        return "too_little_data", "The market's own move could explain its profit.", "beyond_market"
+    return "edge", "It earns more after costs than luck or the market's own move explains.", "both"
 
 
 def _undecided(
@@ -152,7 +163,7 @@ def _undecided(
         return "no_edge", "It lost its whole balance, so at this size it has no edge."
     if stops and not evidence.bets:
         return "too_little_data", "It was stopped, and held no position in this time."
-    at_face_value, _ = _decide(evidence, trials, 0, 0)
+    at_face_value, *_ = _decide(evidence, trials, 0, 0)
     if at_face_value == "too_little_data":
         return None
     looks, by = ("an edge", f"{worse:,.2f} USDT lower")
@@ -187,7 +198,7 @@ def _data_needed(evidence: Evidence, trials: int, worse: float, better: float) -
     for factor in np.geomspace(1.05, FURTHEST_FORECAST, 150).tolist():
         grown = Evidence(*(factor * part for part in structs.astuple(evidence)))
         grown = structs.replace(grown, closing_cost=evidence.closing_cost)
-        verdict, _ = _decide(grown, trials, factor * worse, factor * better)
+        verdict, *_ = _decide(grown, trials, factor * worse, factor * better)
         if verdict != "too_little_data":
             return DataNeeded(
                 grown.seconds - evidence.seconds, math.ceil(grown.bets - evidence.bets), verdict

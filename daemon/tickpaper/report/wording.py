@@ -1,8 +1,24 @@
 """Figures and findings as people read them, the same in the terminal and on the page."""
 
 from collections import Counter
+from decimal import Decimal
+from typing import Protocol
 
-from tickpaper.report.results import Caveat, Interval, Judgement, Period, Quoting, Report
+import msgspec
+
+from tickpaper.report.doubts import swing
+from tickpaper.report.results import (
+    Caveat,
+    Interval,
+    Judgement,
+    Period,
+    Quoting,
+    Report,
+    Stop,
+    StrategyReport,
+    Trading,
+    Trip,
+)
 from tickpaper.report.stops import STOPPED, stop_flags
 from tickpaper.report.verdict import FURTHEST_FORECAST, MIN_BETS_TO_FORECAST, why_withheld
 from tickpaper.units import SECOND, iso_time
@@ -29,7 +45,14 @@ QUOTING_PARTS = {
 RARE_PARTS = ("liquidation", "mark_to_mid")
 APPROXIMATE = "Fills are estimated from candles, so the spread, the depth and the delay are assumptions."
 MIN_BETS_FOR_BREAK_EVEN = 10
+MOST_TELLING_SHARPE = 10  # a run that could only detect more than this is too short to speak of ratios
+INTERVAL_NAMES = {"interval": "net PnL", "beyond_market": "PnL beyond the market"}
 _UNITS = (("years", 365 * 86_400), ("days", 86_400), ("hours", 3600), ("minutes", 60))
+
+
+class Troubled(Protocol):
+    caveats: list[Caveat]
+    stops: list[Stop]
 
 
 def number(value: float | None, places: int = 2) -> str:
@@ -55,6 +78,20 @@ def moment(time_ns: int) -> str:
     return iso_time(time_ns).replace("T", " ").removesuffix("Z")
 
 
+def price(value: float | None) -> str:
+    return MISSING if value is None else f"{Decimal(f'{value:.8g}'):,f}"
+
+
+def spelled(value: object) -> str:
+    """A setting's value."""
+    return value if isinstance(value, str) else msgspec.json.encode(value).decode()
+
+
+def some(names: list[str], most: int = 4) -> str:
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more
+
+
 def bounds(interval: Interval) -> str:
     return f"{signed(interval.low)} to {signed(interval.high)}"
 
@@ -76,7 +113,7 @@ def flagged_verdict(judgement: Judgement) -> str:
     return f"{name} ({flags(judgement)})" if flags(judgement) else name
 
 
-def cautions(judgement: Judgement) -> list[str]:
+def cautions(judgement: Troubled) -> list[str]:
     """A sentence for each cause that stopped it, and one for each caveat."""
     times, found = Counter(stop.cause for stop in judgement.stops), []
     for cause, last in {stop.cause: stop for stop in judgement.stops}.items():
@@ -94,11 +131,32 @@ def plural(count: float, noun: str) -> str:
     return f"{count:,.0f} {noun}{'s' * (round(count) != 1)}"
 
 
-def break_even(period: Period) -> str:
-    """Over a few bets it would be the market's move, passed off as a fee."""
-    fee_bps = period.trading.break_even_fee_bps
+def break_even(period: Period, trading: Trading | None = None) -> str:
+    """Of the whole, or of one symbol. Over a few bets it would be the market's move, passed off as a fee."""
+    fee_bps = (trading or period.trading).break_even_fee_bps
     enough = fee_bps is not None and period.independent_bets >= MIN_BETS_FOR_BREAK_EVEN
     return f"{number(fee_bps)} bps" if enough else MISSING
+
+
+def trip(one: Trip) -> str:
+    until = f"to {moment(one.closed_ns)}" if one.closed_ns else "and still open"
+    return f"{signed(one.net_pnl)}, {one.side} {one.symbol} from {moment(one.opened_ns)} {until}"
+
+
+def lowlights(strategy: StrategyReport) -> list[str]:
+    found = []
+    if len(strategy.months) > 1 and strategy.trading.fills:
+        month = min(strategy.months, key=strategy.months.__getitem__)
+        found.append(f"Worst month: {signed(strategy.months[month])} in {month}.")
+    found += [f"Worst trip: {trip(worst)}." for worst in strategy.trips.worst[:1]]
+    for fall in strategy.performance.drawdowns[:1]:
+        dates = f"from {moment(fall.peak_ns)} to {moment(fall.trough_ns)}"
+        found.append(f"Deepest drawdown: {number(fall.depth)}, {dates}.")
+    return found
+
+
+def idleness(strategy: StrategyReport) -> list[str]:
+    return [f"Why: {reason}." for reason in strategy.why_idle]
 
 
 def per_fill(quoting: Quoting) -> str:
@@ -112,9 +170,15 @@ def per_fill(quoting: Quoting) -> str:
     )
 
 
+def telling_sharpes(judgement: Judgement) -> Interval | None:
+    """A short run's bounds are in the hundreds, which is true and of no use."""
+    detectable = judgement.detectable_sharpe
+    return judgement.sharpe_interval if detectable and detectable <= MOST_TELLING_SHARPE else None
+
+
 def reach(judgement: Judgement) -> str:
     """What an undecided run still shows. Of a model that may have seen the data, it shows nothing."""
-    ratios = judgement.sharpe_interval
+    ratios = telling_sharpes(judgement)
     if judgement.verdict != "too_little_data" or ratios is None or why_withheld(judgement.caveats):
         return ""
     return (
@@ -123,8 +187,36 @@ def reach(judgement: Judgement) -> str:
     )
 
 
+def deciding_interval(judgement: Judgement) -> tuple[str, Interval]:
+    """Its name and its ends. An edge needs both intervals, so there it is the one nearer to zero."""
+    nearer = judgement.decided_by == "both" and judgement.beyond_market.low < judgement.interval.low
+    if nearer or judgement.decided_by == "beyond_market":
+        return INTERVAL_NAMES["beyond_market"], judgement.beyond_market
+    return INTERVAL_NAMES["interval"], judgement.interval
+
+
+def grounds(judgement: Judgement) -> str:
+    """Which interval decided, and how."""
+    if judgement.decided_by is None:
+        return ""
+    if judgement.decided_by == "both":
+        return (
+            f"Both intervals lie above zero: {bounds(judgement.interval)} on its net PnL, and "
+            f"{bounds(judgement.beyond_market)} on its PnL beyond the market."
+        )
+    name, interval = deciding_interval(judgement)
+    lies = "lies below zero" if judgement.verdict == "no_edge" else "includes zero"
+    if interval.low > 0:
+        lies = "is not clear of the cost of closing its positions" + " and of its doubts" * any(
+            swing(judgement.caveats)
+        )
+    return f"That is decided by the interval on its {name}, {bounds(interval)}, which {lies}."
+
+
 def finding(judgement: Judgement) -> str:
-    return " ".join(filter(None, (judgement.reason, reach(judgement), forecast(judgement))))
+    return " ".join(
+        filter(None, (judgement.reason, grounds(judgement), reach(judgement), forecast(judgement)))
+    )
 
 
 def forecast(judgement: Judgement) -> str:
@@ -144,7 +236,20 @@ def headline(report: Report) -> str:
     kind = "A live run" if report.source == "live" else "A replay"
     if report.simulated:
         kind = "A simulated run" if report.source == "live" else "A simulated replay"
-    return f"{kind} of {length}, from {moment(report.start_ns)} to {moment(report.end_ns)} UTC."
+    inputs = f" Input: {some(report.inputs)}." if report.inputs else ""
+    return f"{kind} of {length}, from {moment(report.start_ns)} to {moment(report.end_ns)} UTC.{inputs}"
+
+
+def thinned(until_ns: int) -> str:
+    return (
+        f"Retention has thinned the journal until {moment(until_ns)}. The money and the verdict cover the "
+        "whole run; signals, markouts and unfilled orders are counted from then on."
+    )
+
+
+def was_stopped(period: Period) -> bool:
+    """For good, or until someone lifted it. The benchmarks leave that time out."""
+    return any(stop.cause != "daily_loss" for stop in period.stops)
 
 
 def allowance(trials: int) -> str:

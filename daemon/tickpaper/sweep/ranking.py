@@ -10,8 +10,9 @@ from scipy import stats
 from tickpaper.errors import InputError
 from tickpaper.report.doubts import merged
 from tickpaper.report.records import Floats
-from tickpaper.report.results import Judgement
+from tickpaper.report.results import Interval, Judgement
 from tickpaper.report.verdict import judge, pooled
+from tickpaper.sweep.effects import Effect, effects, lead, ran
 from tickpaper.sweep.folder import SWEEP_FORMAT, Piece
 from tickpaper.sweep.tasks import SLICES_PER_SPAN
 from tickpaper.sweep.variants import Failure, Variant
@@ -29,6 +30,7 @@ class Ranked(Judgement, kw_only=True):
     span_pnl: list[float]
     curve: list[float]
     runs: list[str]
+    behind_first: Interval | None = None  # the first's net PnL less its own, if both ran
 
     @property
     def in_sample(self) -> bool:
@@ -51,6 +53,7 @@ class Ranking(Struct):
     simulated: bool
     approximate_fills: bool
     variants: list[Ranked]
+    effects: list[Effect]
     walk_forward: list[Pick]
     failures: list[Failure]
 
@@ -125,9 +128,22 @@ def rank(results: list[tuple[Variant, list[Piece]]], failures: list[Failure], tr
     start_ns, end_ns = spans.pop()
     picks = _walk_forward(ranked, start_ns, end_ns)
     ranked.sort(key=lambda one: _place(bool(one.stops), one.independent_bets > 0, one.net_pnl))
+    for other in filter(ran, ranked[1:]):
+        other.behind_first = lead(ranked[:1], [other], len(ranked))
     simulated = any(piece.simulated for _, pieces in results for piece in pieces)
     approximate = results[0][1][0].approximate_fills
-    return Ranking(SWEEP_FORMAT, start_ns, end_ns, trials, simulated, approximate, ranked, picks, failures)
+    return Ranking(
+        SWEEP_FORMAT,
+        start_ns,
+        end_ns,
+        trials,
+        simulated,
+        approximate,
+        ranked,
+        effects(ranked),
+        picks,
+        failures,
+    )
 
 
 def _walk_forward(variants: list[Ranked], start_ns: int, end_ns: int) -> list[Pick]:
