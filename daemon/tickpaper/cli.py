@@ -11,6 +11,7 @@ import typer
 
 from tickpaper import commands
 from tickpaper.commands.installed import WithInstalledCommands
+from tickpaper.compiling import show_compiling
 from tickpaper.errors import InputError, TickpaperError
 
 app = typer.Typer(
@@ -49,6 +50,7 @@ def _fail(message: object, status: int) -> NoReturn:
 
 
 def main() -> None:
+    show_compiling()
     try:
         app(prog_name="tickpaper")
     except TickpaperError as error:

@@ -1,17 +1,27 @@
 """How hot loops are compiled and called."""
 
+import logging
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core import event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+_log = logging.getLogger(__name__)
+_is_cached: dict[Callable[..., Any], bool] = {}  # each kernel's function
 
 
 def kernel(function: Function) -> Function:
     """Compile with numba and cache on disk. Fast-math stays off, so that every run gives the same bits."""
-    return cast(Function, numba.njit(cache=True, error_model="numpy", forceinline=True)(function))
+    jit = partial(numba.njit, error_model="numpy", forceinline=True)
+    try:
+        compiled, _is_cached[function] = jit(cache=True)(function), True
+    except RuntimeError:  # no folder is writable, so each start compiles it
+        compiled, _is_cached[function] = jit()(function), False
+    return cast(Function, compiled)
 
 
 def bind(function: Function, *example_arguments: object) -> Function:
@@ -25,3 +35,27 @@ def bind(function: Function, *example_arguments: object) -> Function:
 @cache
 def _compiled(function: Any, signature: tuple[object, ...]) -> object:
     return function.compile(signature)
+
+
+class _Reporter(event.Listener):  # type: ignore[misc]
+    """Logs the work of numba's compiler, for `tickpaper.compiling`. What comes from the cache is no work."""
+
+    def __init__(self) -> None:
+        self._under_way: list[Callable[..., Any]] = []  # a function, and those that it calls
+
+    def on_start(self, started: Any) -> None:
+        self._under_way.append(started.data["dispatcher"].py_func)
+        self._report(self._under_way[0])
+
+    def on_end(self, ended: Any) -> None:
+        outermost = self._under_way[0]
+        self._under_way.pop()
+        self._report(outermost)
+
+    def _report(self, function: Callable[..., Any]) -> None:
+        if function in _is_cached:
+            facts = {"is_busy": bool(self._under_way), "is_cached": _is_cached[function]}
+            _log.debug(function.__module__.partition(".")[2] or "a plug-in", extra=facts)
+
+
+event.register("numba:compile", _Reporter())

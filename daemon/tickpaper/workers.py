@@ -9,6 +9,7 @@ from concurrent.futures import BrokenExecutor, Executor, Future, ProcessPoolExec
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any, NamedTuple, Protocol
 
+from tickpaper.compiling import show_compiling
 from tickpaper.errors import InputError, TickpaperError
 
 CONNECT_TIMEOUT_S = 10
@@ -42,7 +43,7 @@ def local_workers(jobs: int | None) -> Iterator[Workers]:
     def run(task: Task) -> Any:
         thread = threading.get_ident()
         if thread not in pools:
-            pools[thread] = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _follow_parent)
+            pools[thread] = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _start_worker)
         try:
             return pools[thread].submit(task.run).result()
         except BrokenExecutor:
@@ -62,7 +63,7 @@ def local_workers(jobs: int | None) -> Iterator[Workers]:
             pool.shutdown()
 
 
-def _follow_parent() -> None:
+def _start_worker() -> None:
     """Leave Ctrl-C to the parent, and do not outlive it."""
 
     def watch() -> None:
@@ -70,6 +71,7 @@ def _follow_parent() -> None:
             parent.join()
             os._exit(1)
 
+    show_compiling()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=watch, daemon=True).start()
 

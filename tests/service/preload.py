@@ -6,11 +6,10 @@ import tickpaper.cli
 import tickpaper.replay.verify
 import tickpaper.service.daemon
 from tickpaper.config.load import TRIAL_INSTRUMENT
-from tickpaper.market.market import Market
-from tickpaper.settings import Settings
+from tickpaper.service.start import load_kernels
 from tickpaper_strategies.online_softmax import OnlineSoftmax
 
-Market("", Settings())
+load_kernels()
 OnlineSoftmax(OnlineSoftmax.Params(), TRIAL_INSTRUMENT)
 tickpaper.storage.versions.versions()
 gc.freeze()

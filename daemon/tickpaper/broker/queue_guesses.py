@@ -181,4 +181,4 @@ class Kernels:
 
 
 kernels = cache(Kernels)
-"""Compiles at the first call, which should come before trading starts."""
+"""Compiles at the first call."""

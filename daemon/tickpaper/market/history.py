@@ -4,7 +4,8 @@ Telling every resting order about every message would slow each frame. Appending
 costs the same for one order or a hundred, and an order reads its level only when a trade reaches it.
 """
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from functools import cache
 from typing import Protocol
 
 import numpy as np
@@ -51,6 +52,11 @@ def _level_changes(log: bytearray, start: int, side: int, price: float, since_ns
     return changes[:found]
 
 
+@cache
+def compiled_level_changes() -> Callable[[bytearray, int, int, float, int], Array]:
+    return bind(_level_changes, bytearray(), 0, 0, 0.0, 0)
+
+
 class Reader(Protocol):
     def catch_up(self) -> None: ...
 
@@ -62,7 +68,6 @@ class BookHistory:
         self._deepest = deepest  # a view that the book keeps up to date
         self.log = bytearray()
         self.wanted = False
-        self._level_changes = bind(_level_changes, self.log, 0, 0, 0.0, 0)
 
     def bookmark(self) -> int:
         """Start recording, and return the place to read from later."""
@@ -78,7 +83,7 @@ class BookHistory:
         """
         if bookmark == len(self.log):
             return []
-        found = self._level_changes(self.log, bookmark, BIDS if side > 0 else ASKS, price, since_ns)
+        found = compiled_level_changes()(self.log, bookmark, BIDS if side > 0 else ASKS, price, since_ns)
         rows: list[list[float]] = found.tolist()
         return rows
 

@@ -67,8 +67,9 @@ class Market:
         self._count = self._book["count"]
         self._stamp: Array = self._pipeline["book"][["time_ns", "exchange_ms", "sequence"]]
         self._deepest = memoryview(self._book["deepest"]).cast("B")
-        self._process_trades = bind(process_trades, self._pipeline, 0, b"")
+        self._process_trades = process_trades  # candles have none, and need not wait for it to compile
         if self.has_book:
+            self._process_trades = bind(process_trades, self._pipeline, 0, b"")
             self._process_book = bind(process_book, self._pipeline, self._levels, b"")
         else:
             self._process_price = bind(process_price, self._pipeline, self._levels, 0, 0.0, False)

@@ -9,6 +9,7 @@ import msgspec
 import structlog
 from msgspec import structs
 
+from tickpaper.compiling import show_compiling
 from tickpaper.rows import EpochRow, EquityRow, Fill, ModelRow, Notice, RefusalRow, Row, SignalRow
 from tickpaper.units import plain
 
@@ -48,6 +49,7 @@ def configure_logging(level: str, **constants: object) -> None:
         logger_factory=structlog.WriteLoggerFactory(sys.stderr),
     )
     logging.basicConfig(handlers=[_Forward(logging.WARNING)], force=True)
+    show_compiling(lambda detail: log.info("compiling", detail=detail))
 
 
 class _Forward(logging.Handler):

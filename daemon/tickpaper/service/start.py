@@ -6,14 +6,18 @@ from pathlib import Path
 
 import uvloop
 
+from tickpaper.broker.fills.maker import compile_queues
 from tickpaper.config.file import blamed_on, read_toml, state_dir_of
 from tickpaper.config.load import load_config
 from tickpaper.config.schema import Config
 from tickpaper.engine.engine import Engine
 from tickpaper.errors import InputError
+from tickpaper.market.market import Market
 from tickpaper.service.daemon import Daemon, SimulatedClock
 from tickpaper.service.last_call import Culprit
+from tickpaper.service.logs import configure_logging
 from tickpaper.service.plugin_watch import watching_plugins
+from tickpaper.settings import Settings
 from tickpaper.storage.folder import StateFolder
 from tickpaper.storage.recovery import open_to_run
 
@@ -24,8 +28,10 @@ def run_daemon(
     alongside: Callable[[Daemon], Awaitable[None]] | None = None,
 ) -> Engine:
     """The config is loaded under the folder's watch, since a plug-in can end the process as it loads."""
+    configure_logging("info", **{"market": "simulated"} if simulated else {})  # until the config says
     with _state_folder(path) as folder, watching_plugins(folder) as watch:
         config = _load(path, watch.culprit)
+        load_kernels()
         with open_to_run(folder) as journal:
             daemon = Daemon(config, folder, journal, simulated, watch)
             try:
@@ -36,6 +42,12 @@ def run_daemon(
                     error = error.exceptions[0]
                 raise error from None
     return daemon.engine
+
+
+def load_kernels() -> None:
+    """Now, and not while frames are waiting. A plug-in's own are loaded with the config."""
+    Market("", Settings())
+    compile_queues()
 
 
 @contextmanager

@@ -12,6 +12,7 @@ from typing import IO
 
 import msgspec
 
+from tickpaper.compiling import show_compiling
 from tickpaper.errors import TickpaperError
 from tickpaper.plugins.faults import FAULTS, describe
 from tickpaper.retraining.messages import Failed, FitRequest, Fitted
@@ -26,6 +27,7 @@ def main() -> None:
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
+    show_compiling()
     lines, refitter = SimpleQueue[bytes](), Refitter()
     Thread(target=_listen, args=(requests, lines), daemon=True).start()
     while True:

@@ -58,7 +58,7 @@ class Inputs(NamedTuple):
 @kernel
 def _fill_segments(log_closes: Array, tolerance: float, out: Array) -> float:
     """Returns the signed volatility."""
-    volatility = max(np.sqrt(np.mean(np.diff(log_closes) ** 2)), LEAST_VOLATILITY)
+    volatility = max(np.sqrt(np.mean((log_closes[1:] - log_closes[:-1]) ** 2)), LEAST_VOLATILITY)
     ends = piece_ends(log_closes, tolerance * volatility)
     scale: float = -volatility if fitted_slope(log_closes[ends[-2] :]) < 0 else volatility
     out[:] = 0

@@ -43,7 +43,9 @@ def _measure(high: Array, low: Array, close: Array) -> Array:
             kind, up = BREAK, close[now] > top
         elif move != 0 and abs(move) >= TREND_IN_TRUE_RANGES * true_range:
             kind = TREND
-        found[now] = (float(kind), 1.0 if up else -1.0, top, bottom, true_range)
+        # One by one, since assigning a whole row takes seconds to compile.
+        for field, value in enumerate((float(kind), 1.0 if up else -1.0, top, bottom, true_range)):
+            found[now, field] = value
     return found
 
 

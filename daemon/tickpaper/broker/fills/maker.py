@@ -9,6 +9,7 @@ from tickpaper.broker.orders import BUY, SELL, Order, Place
 from tickpaper.broker.queue import QUEUE_MODELS
 from tickpaper.broker.queue_guesses import kernels
 from tickpaper.events import Print, Trades
+from tickpaper.market.history import compiled_level_changes
 from tickpaper.market.market import Market
 
 TYPICAL_OF_PRINTS = 64
@@ -37,11 +38,16 @@ def _typical_print_size(market: Market) -> float:
     return sizes[3 * len(sizes) // 4] if sizes else 0.0
 
 
+def compile_queues() -> None:
+    """A replay leaves it to its first resting order, if it has one. No live frame should wait for it."""
+    kernels()
+    compiled_level_changes()
+
+
 class RestingOrders:
     """One account's resting orders in one symbol, each side in price and then time order."""
 
     def __init__(self, market: Market, restored: Iterable[Order] = ()) -> None:
-        kernels()  # Now, so that no frame waits for the compiler.
         self._market = market
         self._sides: dict[int, list[Order]] = {BUY: [], SELL: []}
         self._best_bid, self._best_ask = 0.0, math.inf
