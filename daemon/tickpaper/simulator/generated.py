@@ -29,6 +29,7 @@ class GeneratedMarket:
     `volatility_bps` is the standard deviation of one second's unpredictable move.
     `start_ns` and `feed_delay_ms` apply to `frames`; served live, frames carry the real time.
     `kinds` gives symbols a `symbolType`, such as "stock", or makes them "pre-market".
+    `prices` gives symbols another starting price.
     """
 
     def __init__(
@@ -42,6 +43,7 @@ class GeneratedMarket:
         volatility_bps: float = 0.75,
         feed_delay_ms: int = 5,
         kinds: Mapping[str, str] | None = None,
+        prices: Mapping[str, float] | None = None,
     ) -> None:
         if isinstance(symbols, str) or not symbols or len(set(symbols)) != len(symbols):
             raise ValueError(f"symbols must be a list of one or more different names, not {symbols!r}")
@@ -54,7 +56,10 @@ class GeneratedMarket:
         self.kinds = dict(kinds or {})
         if unknown := self.kinds.keys() - set(symbols):
             raise ValueError(f"kinds names {sorted(unknown)}, which the market lacks")
-        self.contracts = [Contract.named(symbol) for symbol in symbols]
+        self.contracts = [
+            replace(contract, start_price=(prices or {}).get(contract.symbol, contract.start_price))
+            for contract in map(Contract.named, symbols)
+        ]
         self.seed = seed
         self.edge_bps = edge_bps
         self.start_ns = DEFAULT_START_NS if start_ns is None else start_ns
