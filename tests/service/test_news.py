@@ -78,10 +78,11 @@ def test_only_new_wanted_and_committed_news_is_told(post):
     with post.journal.transaction():
         post.notice("halted")
         post.notice("file_lost", "")
+        post.notice("strategy_slow", level="warning")
         post.wait(10)
         assert not post.sent
     post.wait(10)
-    assert [message.title for message in post.sent] == ["tickpaper: halt, failure"]
+    assert [message.title for message in post.sent] == ["tickpaper: halt, 2 failures"]
     post.restart(["fill"])
     post.notice("halted")
     post.journal.append([fill(post.now_ns(), "b")])

@@ -15,6 +15,7 @@ MAX_CHARACTERS = 1700  # Discord takes 2,000, with the title
 NOTICES_AT_ONCE = 5000
 LISTED_FILLS = 10
 NO_FAILURES = ("backlog", "disk_full")  # one clears by itself, and the other has a bulletin
+URGENT_WARNINGS = ("strategy_slow",)  # it is disabled next
 
 
 def cursor_before(db: sqlite3.Connection, table: str, time_ns: int) -> Cursor:
@@ -64,7 +65,8 @@ class Draft:
         rows = db.execute(query, (cursor.rowid, NOTICES_AT_ONCE)).fetchall()
         for rowid, time_ns, level, event, strategy, symbol, detail in rows:
             kind = "halt" if event == "halted" else "failure"
-            if level == "error" and event not in NO_FAILURES and kind in self._events:
+            is_news = event in URGENT_WARNINGS or (level == "error" and event not in NO_FAILURES)
+            if is_news and kind in self._events:
                 what = " ".join(filter(None, (strategy, symbol, event.replace("_", " "))))
                 text = f"{moment(time_ns)}: {as_text(what)}: {as_text(detail, 400)}"
                 if not self._take((event, strategy, detail), kind, text, urgent=True):

@@ -68,7 +68,7 @@ export function showRanking({ ranking, accounts, verdicts, status }, { span }) {
     ["Strategy", (row) => link(row.account), "name"],
     ["Net PnL", (row) => gain(row.account.net_pnl), "number pnl"],
     ["Verdict", (row) => verdictBadge(row.standing), "verdict"],
-    ["Interval", (row) => interval(row.standing?.finding), "number"],
+    [verdicts.time_ns ? `Interval at ${moment(verdicts.time_ns, status.time_ns)}` : "Interval", (row) => interval(row.standing?.finding), "number"],
     ["Why", (row) => explanation(row.standing, status.time_ns), "prose"],
   ], rows, "No strategies are configured, so the daemon only records.");
   fill(byId("judged"), ...(rows.length ? footnote(verdicts, status.time_ns) : []));
