@@ -166,7 +166,7 @@ def _read_features(document: Table, folder: Path) -> dict[str, FeatureSettings]:
 
 
 def check_symbols(symbols: Iterable[str], key: str) -> None:
-    for symbol, times in Counter(symbols).items():
+    for symbol, times in Counter(list(symbols)).items():  # a dict's values are no counts
         if not re.fullmatch(r"[A-Z0-9]{1,26}USDT", symbol):
             tidied = re.sub(r"[^A-Z0-9]", "", symbol.upper().partition(":")[0])
             mend = f"did you mean {tidied}?" if re.fullmatch(r".+USDT", tidied) else "such as BTCUSDT"
