@@ -63,6 +63,8 @@ def main() -> None:
         PermissionError,
     ) as error:
         _fail(f"{error.filename}: {error.strerror}", 2)
+    except MemoryError:
+        _fail("out of memory: the input is too large for what this process may use", 2)
     except (OSError, sqlite3.Error) as error:
         _fail(error, 1)
     except Exception as error:

@@ -266,9 +266,6 @@ class PluginStopped(Event, frozen=True, tag="plugin_stopped"):
     cause: str
 
 
-MAX_MESSAGE_BYTES = 16 * 1024
-
-
 class Message(Event, frozen=True, tag="message"):
     """From `tickpaper send`. Kept as JSON text, so that each instance decodes a dict of its own."""
 

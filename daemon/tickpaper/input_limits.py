@@ -12,8 +12,10 @@ from tickpaper.errors import InputError
 KIB, MIB = 1 << 10, 1 << 20
 MOST_CELLS = 150_000_000  # of one table
 MOST_UNEVEN_ROWS = 1_000_000  # of one table: those with more or fewer cells than its first rows
+MOST_BLANK_LINES = 10_000  # in a row, in a recording
+MOST_ROWS_AT_ONE_TIME = 200_000  # in a recording that is a table
 MOST_LEVELS = 32
-MOST_EXPANSION = 500  # market data shrinks 5 to 30 times when it is compressed
+MOST_EXPANSION = 500  # far more than market data shrinks when it is compressed
 _BLOCK_BYTES = 64 * MIB
 
 Unpacker = Callable[[Path], Any]  # opens a compressed file
@@ -29,14 +31,13 @@ class SizeLimit(NamedTuple):
     of_what: str
     most_bytes: int
 
+    def __str__(self) -> str:
+        size = self.most_bytes
+        return f"{size // MIB:,} MiB" if size >= MIB else f"{size // KIB} KiB"
+
     def check(self, name: object, size: int) -> None:
         if size > self.most_bytes:
-            most = (
-                f"{self.most_bytes // MIB:,} MiB"
-                if self.most_bytes >= MIB
-                else f"{self.most_bytes // KIB} KiB"
-            )
-            raise InputError(f"{name} is larger than the limit of {most} for {self.of_what}")
+            raise InputError(f"{name} is larger than the limit of {self} for {self.of_what}")
 
     def read(self, path: Path, unpacker: Unpacker | None = None) -> bytes:
         """A long file is measured before it is kept, so that refusing it takes little memory."""

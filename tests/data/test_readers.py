@@ -8,8 +8,8 @@ import zstandard
 from tickpaper.data.inputs import Inputs
 from tickpaper.errors import InputError
 from tickpaper.events import Trades
+from tickpaper.input_limits import LINE
 from tickpaper.simulator import GeneratedMarket
-from tickpaper.storage.lines import MAX_LINE_BYTES
 
 FRAMES = list(GeneratedMarket(["BTCUSDT"], seed=1).frames(20))
 TAPE = b"".join(b"%d %s\n" % row for row in FRAMES)
@@ -92,7 +92,7 @@ def test_damage_elsewhere_is_an_error_with_file_and_line(read, damage):
         ("t.gz", TAPE, "damaged"),
         ("t.zip", TAPE, "damaged"),
         ("t.tape", b"", "is empty"),
-        ("t.tape", b"{" * (MAX_LINE_BYTES + 10**6), "longer than the limit"),
+        ("t.tape", b"{" * (LINE.most_bytes + 10**6), "larger than the limit of 8 MiB"),
         (
             "t.tape",
             b'1767225600000000000 {"tickpaper":"header","time_ns":1,"format":99,"versions":{}}',

@@ -13,6 +13,7 @@ from msgspec import Meta, Struct
 from tickpaper.bybit.frames import Positive
 from tickpaper.errors import InputError
 from tickpaper.events import Trades, pack_print
+from tickpaper.input_limits import MOST_ROWS_AT_ONE_TIME
 from tickpaper.units import MILLISECOND, SECOND
 
 COLUMNS = ["timestamp", "symbol", "side", "size", "price", "tickdirection", "trdmatchid"]
@@ -95,7 +96,11 @@ def read_trade_archive(lines: Iterable[bytes], name: str, warn: Callable[[str], 
     ordered = _oldest_first(_rows(lines, name, warn))
     last_ns = 0
     for (timestamp, symbol), group in groupby(ordered, lambda row: (row.timestamp, row.symbol)):
-        rows, time_ns = list(group), int(timestamp * SECOND)
+        rows, time_ns = list(islice(group, MOST_ROWS_AT_ONE_TIME + 1)), int(timestamp * SECOND)
+        if len(rows) > MOST_ROWS_AT_ONE_TIME:
+            raise InputError(
+                f"{name}, line {rows[0].line}: over {MOST_ROWS_AT_ONE_TIME:,} rows share one time"
+            )
         if time_ns < last_ns - SECOND:
             raise InputError(f"{name}, line {rows[0].line}: the rows are not in order of time")
         last_ns, time_ms = max(last_ns, time_ns), time_ns // MILLISECOND

@@ -14,7 +14,7 @@ from tickpaper.commands.options import DEFAULT_CONFIG, ConfigFile
 from tickpaper.commands.terminal import print_table
 from tickpaper.config.file import blamed_on, read_toml, state_dir_of
 from tickpaper.errors import InputError
-from tickpaper.events import MAX_MESSAGE_BYTES
+from tickpaper.input_limits import MESSAGE
 from tickpaper.service.control import Request, ask
 from tickpaper.service.status import Status
 from tickpaper.storage.folder import StateFolder
@@ -111,8 +111,7 @@ def send(
     """Give a strategy a message, such as a signal made elsewhere. It is on disk when this returns."""
 
     def deliver(raw: bytes) -> None:
-        if len(raw) > MAX_MESSAGE_BYTES:
-            raise InputError(f"the message is larger than the limit of {MAX_MESSAGE_BYTES >> 10} KiB")
+        MESSAGE.check("the text", len(raw))
         try:
             text = raw.decode("utf-8-sig")
         except UnicodeDecodeError:
@@ -136,10 +135,8 @@ def send(
 
 def _stdin_lines() -> Iterator[tuple[int, bytes]]:
     """Those that are not blank. An overlong one ends the input, since it may have no end."""
-    for number, line in enumerate(iter(partial(sys.stdin.buffer.readline, MAX_MESSAGE_BYTES + 2), b""), 1):
-        if len(line.rstrip(b"\r\n")) > MAX_MESSAGE_BYTES:
-            limit = f"the limit of {MAX_MESSAGE_BYTES >> 10} KiB"
-            raise InputError(f"line {number} is larger than {limit}; nothing from there on was delivered")
+    for number, line in enumerate(iter(partial(sys.stdin.buffer.readline, MESSAGE.most_bytes + 2), b""), 1):
+        MESSAGE.check(f"nothing more was delivered: line {number}", len(line.rstrip(b"\r\n")))
         if line.strip():
             yield number, line.strip()
 

@@ -10,6 +10,7 @@ from msgspec import Meta, Struct, structs
 from tickpaper.bars.bar import INTERVALS_NS
 from tickpaper.config.file import blamed_on
 from tickpaper.errors import InputError
+from tickpaper.input_limits import PLUGIN
 from tickpaper.plugins.api import Plugin
 from tickpaper.plugins.loading import TRAINERS, registered, split_file_kind
 from tickpaper.plugins.portfolio import Portfolio
@@ -103,7 +104,7 @@ def require_modules(names: tuple[str, ...]) -> None:
 
 def check_function(path: Path, name: str) -> None:
     try:
-        symbols = symtable.symtable(path.read_text("utf-8-sig"), str(path), "exec").get_symbols()
+        symbols = symtable.symtable(PLUGIN.read(path).decode("utf-8-sig"), str(path), "exec").get_symbols()
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
     except (SyntaxError, ValueError) as error:

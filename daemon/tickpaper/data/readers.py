@@ -12,6 +12,7 @@ from tickpaper.bybit.trade_archive import read_trade_archive
 from tickpaper.data.content import TARDIS
 from tickpaper.errors import InputError, Warn
 from tickpaper.events import Event
+from tickpaper.input_limits import MOST_BLANK_LINES, check_expansion
 from tickpaper.storage.lines import CutShortError, read_blocks
 from tickpaper.storage.tape import decode_record
 from tickpaper.units import MILLISECOND, SECOND
@@ -29,7 +30,7 @@ def read_recording(path: Path, warn: Warn, on_progress: Progress | None = None) 
     if not is_csv(path):
         return _read_frames(chain.from_iterable(blocks), path, warn)
     first = next(filter(None, blocks), [b""])
-    if TARDIS in first[0]:
+    if first[0].removeprefix(codecs.BOM_UTF8).startswith(TARDIS):
         from tickpaper.data.tardis import read_tardis  # Arrow is slow to import
 
         return read_tardis(first[0], chain([first[1:]], blocks), path, warn)
@@ -41,8 +42,25 @@ def is_csv(path: Path) -> bool:
 
 
 def _blocks(path: Path, warn: Warn, on_progress: Progress | None) -> Iterator[list[bytes]]:
+    """A recording may be of any length, so long as it holds something."""
+    packed = unpacked = blank_lines = 0
+
+    def count(size: int) -> None:
+        nonlocal packed
+        packed += size
+        if on_progress:
+            on_progress(size)
+
     try:
-        yield from read_blocks(path, on_progress)
+        for lines in read_blocks(path, count):
+            check_expansion(path, packed, unpacked)
+            unpacked += sum(map(len, lines))
+            blank_lines = 0 if any(map(bytes.strip, lines)) else blank_lines + len(lines)
+            if blank_lines > MOST_BLANK_LINES:
+                raise InputError(
+                    f"{path} has more than the limit of {MOST_BLANK_LINES:,} blank lines in a row"
+                )
+            yield lines
     except CutShortError as error:
         warn(f"{error}; this torn last line is skipped")
 

@@ -13,11 +13,11 @@ import pyarrow.csv
 from tickpaper.arrays import Array
 from tickpaper.errors import InputError, Warn
 from tickpaper.events import BOOK_HEADER, BookUpdate, Event, Ticker, Trades
+from tickpaper.input_limits import MOST_ROWS_AT_ONE_TIME
 
 # Elsewhere an amount counts contracts or dollars, not coins.
 EXCHANGES = ("bybit", "binance-futures")
 DEPTHS = (50, 200, 500, 1000)  # the first snapshot shows which, and that tells how often the book was sent
-MOST_ROWS_AT_ONE_TIME = 200_000
 EARLIEST_US, LATEST_US = 10**15, 9 * 10**15
 Columns = dict[str, Array]
 

@@ -6,17 +6,17 @@ import msgspec
 
 from tickpaper.engine.runner import StrategyRunner
 from tickpaper.errors import InputError
-from tickpaper.events import MAX_MESSAGE_BYTES
+from tickpaper.input_limits import MESSAGE, check_nesting
 from tickpaper.plugins.api import Trading
 from tickpaper.validation import suggest
 
 
 def check_message(runner: StrategyRunner, text: str) -> None:
-    if len(text.encode()) > MAX_MESSAGE_BYTES:
-        raise InputError(f"the message is larger than the limit of {MAX_MESSAGE_BYTES >> 10} KiB")
+    MESSAGE.check("the text", len(text.encode()))
+    check_nesting("the message", text)
     try:
         message = msgspec.json.decode(text, type=dict[str, Any])
-    except (msgspec.DecodeError, RecursionError) as error:
+    except msgspec.DecodeError as error:
         raise InputError(f'a message is one JSON object, such as {{"exposure": 1}}: {error}') from None
     if runner.state.failure:
         raise InputError(f"{runner.name} has failed, and hears nothing until `tickpaper resume`")

@@ -12,6 +12,7 @@ from typing import Any, TypeVar, cast
 import msgspec
 
 from tickpaper.errors import InputError
+from tickpaper.input_limits import PLUGIN
 from tickpaper.instruments import Instrument
 from tickpaper.plugins.api import Context, Gate, Plugin, Strategy
 from tickpaper.plugins.faults import FAULTS
@@ -59,7 +60,7 @@ def _run_module(path: Path, source: bytes) -> ModuleType:
 
 def load_function(path: Path, name: str) -> Any:
     """From a new run of its file."""
-    return getattr(_run_module.__wrapped__(path, path.read_bytes()), name)
+    return getattr(_run_module.__wrapped__(path, PLUGIN.read(path)), name)
 
 
 def find_class(kind: str, base: type[Kind], folder: Path) -> type[Kind]:
@@ -69,7 +70,7 @@ def find_class(kind: str, base: type[Kind], folder: Path) -> type[Kind]:
     try:
         if in_file:
             path = folder / Path(in_file[0]).expanduser()
-            found = getattr(_run_module(path, path.read_bytes()), in_file[1], None)
+            found = getattr(_run_module(path, PLUGIN.read(path)), in_file[1], None)
         else:
             found = installed(base)[kind].load()
     except FAULTS as error:

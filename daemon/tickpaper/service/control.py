@@ -8,11 +8,12 @@ import msgspec
 from msgspec import Struct
 
 from tickpaper.errors import InputError, TickpaperError
-from tickpaper.events import MAX_MESSAGE_BYTES, Action
+from tickpaper.events import Action
+from tickpaper.input_limits import MESSAGE
 from tickpaper.service.status import Status
 from tickpaper.storage.folder import StateFolder
 
-MAX_REQUEST_BYTES = 8 * MAX_MESSAGE_BYTES  # escaping can make a message six times as long
+MAX_REQUEST_BYTES = 8 * MESSAGE.most_bytes  # escaping can make a message six times as long
 ANSWER_WITHIN_S = 120  # a reload may compile kernels and ask Bybit for instruments
 
 

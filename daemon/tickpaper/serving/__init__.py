@@ -13,7 +13,7 @@ It does so through `try_inference`, so that a run that fails is reported and the
 
 from tickpaper.serving.contract import Card, Contract, Metrics, Predicts, Scores
 from tickpaper.serving.inference import try_inference
-from tickpaper.serving.model import Call, Model, Port, load_model
+from tickpaper.serving.model import Call, Model, Port, load_model, read_json_text
 
 __all__ = [
     "Call",
@@ -25,5 +25,6 @@ __all__ = [
     "Predicts",
     "Scores",
     "load_model",
+    "read_json_text",
     "try_inference",
 ]

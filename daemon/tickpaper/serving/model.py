@@ -15,6 +15,7 @@ import onnxruntime
 from tickpaper.arrays import Array
 from tickpaper.config.file import model_files
 from tickpaper.errors import InputError
+from tickpaper.input_limits import JSON_WEIGHTS, read_document
 from tickpaper.serving.contract import METADATA_KEY, Contract, decode_contract
 from tickpaper.serving.graph_text import class_names
 
@@ -164,6 +165,11 @@ class Model:
 
 
 _loaded: WeakValueDictionary[tuple[Path, bytes], Model] = WeakValueDictionary()
+
+
+def read_json_text(path: Path) -> str:
+    """Of a model that keeps its weights as JSON, if it is within the limits of size and nesting."""
+    return read_document(path, JSON_WEIGHTS)
 
 
 def load_model(path: Path) -> Model:

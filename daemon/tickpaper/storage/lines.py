@@ -12,17 +12,19 @@ import zstandard
 from isal import isal_zlib
 
 from tickpaper.errors import InputError
+from tickpaper.input_limits import LINE
 from tickpaper.units import NEVER
 
 BLOCK_BYTES = 256 * 1024
 GZIP_FORMAT, GZIP_SIP_BYTES = 31, 32 * 1024
 ZSTD_SIP_BYTES = 1024  # small, because four bytes can stand for 128 KiB
-MAX_LINE_BYTES = 8 * 1024 * 1024
 
 _DAMAGE: tuple[Any, ...] = (
     isal_zlib.error,
     zlib.error,
     zipfile.BadZipFile,
+    RuntimeError,  # from zipfile, for a password or an unknown method
+    ValueError,  # and for a damaged name or offset
     zstandard.ZstdError,
 )
 
@@ -107,6 +109,12 @@ def _streams(path: Path, raw: io.BufferedReader, stack: ExitStack) -> Iterator[A
         yield raw
 
 
+def _pieces(stream: Any) -> Iterator[bytes]:
+    """One sip of zstd can be 32 MiB, and as short lines that would take many times as much memory."""
+    while text := stream.read1(BLOCK_BYTES):
+        yield from (text[at : at + BLOCK_BYTES] for at in range(0, len(text), BLOCK_BYTES))
+
+
 def read_blocks(path: Path, on_progress: Callable[[int], None] | None = None) -> Iterator[list[bytes]]:
     """Each line keeps its newline, so only the last can be without. Progress is in bytes of the file."""
     line_count = position = 0
@@ -115,12 +123,10 @@ def read_blocks(path: Path, on_progress: Callable[[int], None] | None = None) ->
             raw = stack.enter_context(path.open("rb"))
             for stream in _streams(path, raw, stack):
                 rest = b""
-                while block := stream.read1(BLOCK_BYTES):
+                for block in _pieces(stream):
                     lines = io.BytesIO(block).readlines()
                     lines[0] = rest + lines[0]
-                    if len(lines[0]) > MAX_LINE_BYTES:
-                        limit = f"the limit of {MAX_LINE_BYTES >> 20} MiB"
-                        raise InputError(f"{path}, line {line_count + 1} is longer than {limit}")
+                    LINE.check(f"{path}, line {line_count + 1}", len(lines[0]))
                     rest = b"" if block.endswith(b"\n") else lines.pop()
                     line_count += len(lines)
                     yield lines

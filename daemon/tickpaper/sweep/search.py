@@ -10,6 +10,7 @@ from random import Random
 from typing import Any
 
 from tickpaper.errors import InputError
+from tickpaper.input_limits import check_nesting
 
 MAX_VARIANTS = 10_000
 DRAWS_PER_VARIANT = 20  # a small space runs out of new combinations
@@ -45,6 +46,7 @@ Axes = dict[Key, list[Any] | Range]
 def read_axes(options: Sequence[str]) -> Axes:
     axes: Axes = {}
     for option in options:
+        check_nesting("--vary", option)
         name, _, text = (part.strip() for part in option.partition("="))
         if not text.strip(", "):
             raise InputError(f"--vary {option} has no values; write --vary {name or 'KEY'}=A,B,C")
@@ -89,7 +91,7 @@ def _drawn(axes: Axes, draws: int, random: Random) -> list[Combination]:
 def _read_key(name: str) -> Key:
     try:
         table: Any = tomllib.loads(f"{name} = 0")
-    except tomllib.TOMLDecodeError:
+    except ValueError:
         raise InputError(f"--vary: {name!r} is not a config key, such as broker.latency_ms") from None
     key: Key = ()
     while isinstance(table, dict) and table:
@@ -113,6 +115,6 @@ def _read_values(text: str) -> list[Any]:
     """TOML values, between commas. A bare word is text."""
     try:
         return list(tomllib.loads(f"values = [{text}]")["values"])
-    except tomllib.TOMLDecodeError:
+    except ValueError:
         words = [word.strip() for word in text.split(",") if word.strip()]
         return [value for word in words for value in _read_values(word)] if "," in text else words

@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from tickpaper.errors import InputError
+from tickpaper.input_limits import MODEL
 from tickpaper.serving.contract import METADATA_KEY, Card, Contract, Predicts, encode_contract
 from tickpaper.storage.outputs import replacing
 from tickpaper.units import nanoseconds
@@ -44,7 +45,7 @@ def stamp(
         definitions=about["definitions"],
         card=Card(summary=f"{predicts} over {horizon_s:g} s.", inputs=(Path(dataset).name,)),
     )
-    content = with_contract(Path(model).read_bytes(), contract)
+    content = with_contract(MODEL.read(Path(model)), contract)
     with replacing(Path(model)) as file:
         file.write(content)
 

@@ -12,6 +12,7 @@ from msgspec import structs
 from tickpaper.config.file import read_toml
 from tickpaper.config.retrain import FROM_THE_STRATEGY, check_function, require_modules
 from tickpaper.errors import InputError
+from tickpaper.input_limits import check_nesting
 from tickpaper.plugins.loading import TRAINERS, params_as_builtins, registered, split_file_kind
 from tickpaper.serving import Contract, Model, load_model
 from tickpaper.storage.outputs import check_output, replacing
@@ -45,12 +46,13 @@ def read_settings(settings: Sequence[str]) -> dict[str, Any]:
     """Each is `key=value`. The value is TOML, and a bare word is text."""
     table = {}
     for setting in settings:
+        check_nesting("--set", setting)
         key, equals, text = (part.strip() for part in setting.partition("="))
         if not equals:
             raise InputError(f"--set {setting} has no value; write --set {setting}=VALUE")
         try:
             table[key] = tomllib.loads(f"value = {text}")["value"]
-        except tomllib.TOMLDecodeError:
+        except ValueError:
             table[key] = text
     return table
 

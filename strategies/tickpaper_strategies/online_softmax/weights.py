@@ -79,12 +79,14 @@ def adopt(model: Any, given: Weights, path: Path) -> None:
 
 
 def _read(path: Path, wanted: type[Stored], what: str) -> Stored:
+    from tickpaper.serving import read_json_text  # onnxruntime is slow to import
+
     try:
-        return msgspec.json.decode(path.read_text("utf-8-sig"), type=wanted, strict=False)
+        return msgspec.json.decode(read_json_text(path), type=wanted, strict=False)
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        raise InputError(f"{path}: expected {what}, in UTF-8: {error}") from None
+    except msgspec.DecodeError as error:
+        raise InputError(f"{path}: expected {what}: {error}") from None
 
 
 def read_weights(path: Path) -> Weights:

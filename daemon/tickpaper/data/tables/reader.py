@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.dataset as ds
 from bs4.dammit import UnicodeDammit
 
@@ -34,6 +35,8 @@ def read_table(path: Path, layout: Layout) -> Table:
         if not text or text.isspace() or b"\0" in text[:16]:
             raise InputError(f"{path} is empty, or is not text")
         return (_from_json if re.match(rb"\s*[\[{]", text) else read_delimited)(path, text, layout)
+    except MemoryError:
+        raise InputError(f"{path} is damaged, or needs more memory than this process may use") from None
     except _DAMAGE as error:
         raise InputError(f"{path} is damaged: {str(error).strip()}") from None
 
@@ -55,13 +58,22 @@ def _from_arrow(path: Path, content: bytes, layout: Layout) -> Table:
     """These can say in a few bytes that a cell is repeated without end, so they are measured first."""
     kind = ds.IpcFileFormat() if content.startswith(FEATHER) else ds.ParquetFileFormat()
     file = kind.make_fragment(pa.py_buffer(content))
-    check_cells(path, file.count_rows(use_threads=False), len(file.physical_schema))
-    size, batches = 0, []
-    for batch in file.to_batches(use_threads=False):
-        layout.limit.check(path, size := size + batch.nbytes)
-        batches.append(batch)
-    arrow = pa.Table.from_batches(batches, file.physical_schema)
+    flat = [field for field in file.physical_schema if not pa.types.is_nested(field.type)]
+    schema, size, batches = pa.schema(flat, file.physical_schema.metadata), 0, []
+    check_cells(path, file.count_rows(use_threads=False), len(schema))
+    if not content.startswith(FEATHER):
+        file = ds.ParquetFileFormat(dictionary_columns=schema.names).make_fragment(pa.py_buffer(content))
+    for batch in file.to_batches(columns=schema.names, use_threads=False):
+        layout.limit.check(path, size := size + sum(map(_expanded_bytes, batch.columns)))
+        batches.append(batch.cast(schema))
+    arrow = pa.Table.from_batches(batches, schema)
     return Table(path, _numbered(arrow.to_pandas(use_threads=False)), metadata=arrow.schema.metadata or {})
+
+
+def _expanded_bytes(column: Any) -> int:
+    if pa.types.is_dictionary(column.type) and re.search("string|binary", str(column.type.value_type)):
+        return pc.binary_length(column.dictionary).take(column.indices).sum().as_py() or 0
+    return int(column.nbytes)
 
 
 def _from_json(path: Path, text: bytes, layout: Layout) -> Table:
