@@ -110,6 +110,7 @@ def _by_position(saved: Table, warn: Callable[[str], None]) -> Table:
     return named(frame, names)
 
 
+@np.errstate(all="ignore")  # an infinite price is refused later
 def _shown_order(prices: Array) -> list[str]:
     """The high and low hold the others, and an open lies near the close before it."""
     tops = (prices == prices.max(axis=1, keepdims=True)).sum(axis=0)

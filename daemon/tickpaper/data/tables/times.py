@@ -149,9 +149,10 @@ def _from_number(table: Table, cells: Any) -> Array:
     return np.asarray(ms.astype("i8") * MILLISECOND)
 
 
-def _parse(cells: Any, layout: str | None, day_first: bool = False) -> Any:
+def _parse(cells: Any, layout: str | None) -> Any:
     with warnings.catch_warnings(action="ignore"):
-        return pd.to_datetime(cells, format=layout, dayfirst=day_first, utc=True, errors="coerce")
+        times = pd.to_datetime(cells, format=layout, utc=True, errors="coerce")
+    return times.where(times.between(EARLIEST, LATEST))
 
 
 def _irregularity(times: Any) -> tuple[int, int, int]:
