@@ -132,6 +132,7 @@ def with_cell(column, value):
         (with_cell("close", ""), "line 5: close is missing"),
         (with_cell("low", "0"), "line 5: low is 0.0"),
         (with_cell("high", "inf"), "line 5: high is infinite"),
+        (with_cell("high", "2e22"), "line 5: high is 2e.22, which is too high"),
         (with_cell("high", "5"), "line 5: the high 5.0 is below the low"),
         (with_cell("open", "5000"), "line 5: the open 5000.0 or close"),
         (with_cell("open", "1002,25"), "line 5: .* different decimal marks"),

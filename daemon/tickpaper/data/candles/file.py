@@ -19,6 +19,7 @@ from tickpaper.data.symbols import as_symbol, symbol_in
 from tickpaper.data.tables import TIMES, Table, read_numbers, read_table, read_times
 from tickpaper.errors import InputError, Warn
 
+HIGHEST_PRICE = 1e12  # far above it, an account's sums run out of digits
 RANGE_SLACK = 0.02  # vendors' opens and closes stray a little outside the high and low
 MOST_STRAYS = 0.3  # as a share of the candles. Columns in the wrong order give half or more
 
@@ -105,6 +106,8 @@ def _check(table: Table, columns: dict[str, Array], warn: Warn) -> None:
         refuse(columns[name] <= 0, f"{name} is {{{name}}}, and a price must be above zero")
     for name, values in columns.items():
         refuse(np.isinf(values), f"{name} is infinite")
+        if name in PRICES:
+            refuse(values > HIGHEST_PRICE, f"{name} is {{{name}:g}}, which is too high for a price")
         if name != "funding_rate" and (negative := values < 0).any():  # a vendor's overflow, usually
             first = f"{table.unit} {table.frame.index[negative.argmax()]}"
             warn(f"{table.path}: {negative.sum():,} negative {name}(s) read as unknown, the first at {first}")
