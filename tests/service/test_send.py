@@ -47,7 +47,7 @@ def test_a_bad_message_is_refused_with_the_reason_and_changes_nothing(outside):
     rig = outside
     for name, text, reason in [
         ("mine", "buy", "one JSON object"),
-        ("mine", "[" * 5000, "one JSON object"),
+        ("mine", "[" * 5000, "limit of 32 levels"),
         ("mine", '{"symbol": "BTCUSDT", "exposure": 2}', "<= 1.0 - at `exposure`"),
         ("mine", '{"symbol": "BTCUSDT", "exposure": 1, "stop": 5}', "unknown field `stop`"),
         ("mine", '{"symbol": "BTCUSD", "exposure": 1}', "does not trade 'BTCUSD'"),
