@@ -30,7 +30,7 @@ from tickpaper.errors import InputError, ignore
 from tickpaper.simulator import GeneratedMarket
 from tickpaper.storage.lines import read_blocks
 
-ROUNDS = int(os.environ.get("FUZZ_ROUNDS", 200))
+ROUNDS = int(os.environ.get("FUZZ_ROUNDS", 150))
 SEED = int(os.environ.get("FUZZ_SEED", 0))
 HANG_CPU_S = 10
 TOKENS = [

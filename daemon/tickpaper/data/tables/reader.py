@@ -24,7 +24,7 @@ _DAMAGE = (ValueError, TypeError, LookupError, OSError, RecursionError, csv.Erro
 
 
 def read_table(path: Path, layout: Layout) -> Table:
-    """With the file's own titles, and all its columns. Cells of a text file stay text."""
+    """With the file's own titles, and all its columns. Cells of text stay text, but for `layout.numbers`."""
     content = read_content(path, layout.limit)
     if content.startswith(ZIP) or path.suffix.lower() == ".xls":
         raise InputError(f"{path} is a workbook or an archive; save its table as CSV")
