@@ -18,6 +18,8 @@ from retraining.markets import write_candles
 pytestmark = pytest.mark.slow
 ROOT = Path(__file__).parents[1]
 FOR_TORCH = ("torch", "onnxscript")  # gigabytes
+# The demo meets no bad input and no proxy, and libraries change most in how they fail.
+BEYOND_THE_DEMO = ("data/test_candles.py", "data/test_readers.py", "config", "service/test_proxy.py")
 
 
 class Install:
@@ -27,7 +29,7 @@ class Install:
     def run(self, *command):
         environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
         done = subprocess.run(command, cwd=self.folder, env=environment, capture_output=True, text=True)
-        assert done.returncode == 0, done.stderr
+        assert done.returncode == 0, done.stdout[-3000:] + done.stderr
         return done
 
     def tickpaper(self, arguments):
@@ -91,3 +93,5 @@ def test_the_lowest_declared_versions_work(tmp_path):
     ):
         install.tickpaper(arguments)
     install.run(install.tools / "python", "-c", "import apprise, distributed")
+    install.run(*uv, "install", *target, "pytest", "pytest-asyncio")
+    install.run(install.tools / "pytest", *(ROOT / "tests" / name for name in BEYOND_THE_DEMO))
