@@ -21,7 +21,7 @@ from tickpaper.serving import Metrics, Model, Scores
 from tickpaper.training import Evaluation, Job, class_shares, classification_metrics
 from tickpaper_strategies.onnx_classifier.layout import ModelKeys
 from tickpaper_strategies.onnx_classifier.predictor import Predictor
-from tickpaper_strategies.onnx_classifier.scoring import PRIOR_ROWS, directions, trading_metrics
+from tickpaper_strategies.onnx_classifier.scoring import BINS, directions, shares_by_bin, trading_metrics
 from tickpaper_strategies.onnx_classifier.strategy import DEFAULT_CONFIDENCE, DEFAULT_HORIZON_S, Confidence
 
 ThresholdBps = Annotated[float, Meta(ge=0, le=10_000)]
@@ -30,7 +30,6 @@ COSTS = (
     "Gross bps are mid to mid, with no latency. A taker's round trip on Bybit costs 11 bps and the spread."
 )
 ROUND_TRIP_BPS = 11.0
-BINS = 8
 VALUES_AT_ONCE = 4_000_000
 
 
@@ -139,9 +138,7 @@ def _of_classes(
     baselines = {"class_prior": metrics(prior)}
     for name, hint in hints.items():
         bins = np.searchsorted(np.quantile(hint, np.arange(1, BINS) / BINS), hint)
-        counts = np.tile(prior * PRIOR_ROWS, (BINS, 1))
-        np.add.at(counts, (bins, labels), 1)
-        baselines[name] = metrics((counts / counts.sum(axis=1, keepdims=True))[bins])
+        baselines[name] = metrics(shares_by_bin(bins, labels, prior)[bins])
     own = probabilities[scored]
     columns = {
         **{f"p_{name.lower()}": column for name, column in zip(CLASSES, probabilities.T, strict=True)},

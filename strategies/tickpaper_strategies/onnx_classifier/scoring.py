@@ -8,7 +8,7 @@ from tickpaper.datasets import CLASSES
 from tickpaper.serving import Metrics, Scores
 from tickpaper.training import class_shares, classification_metrics
 
-IMBALANCE_BINS = 8
+BINS = 8
 PRIOR_ROWS = 100  # each bin starts with this many rows' worth of the prior: neighbouring labels overlap
 
 
@@ -21,14 +21,19 @@ class Baselines(Struct, frozen=True):
 
 
 def _bins(imbalance: Array) -> Array:
-    return np.asarray(np.minimum((imbalance + 1) / 2 * IMBALANCE_BINS, IMBALANCE_BINS - 1), int)
+    return np.asarray(np.minimum((imbalance + 1) / 2 * BINS, BINS - 1), int)
+
+
+def shares_by_bin(bins: Array, labels: Array, prior: Array) -> Array:
+    """[bin, class]"""
+    counts = np.tile(prior * PRIOR_ROWS, (BINS, 1))
+    np.add.at(counts, (bins, labels), 1)
+    return np.asarray(counts / counts.sum(axis=1, keepdims=True))
 
 
 def fit_baselines(threshold_bps: float, imbalance: Array, labels: Array) -> Baselines:
     prior = class_shares(labels, len(CLASSES))
-    counts = np.tile(prior * PRIOR_ROWS, (IMBALANCE_BINS, 1))
-    np.add.at(counts, (_bins(imbalance), labels), 1)
-    return Baselines(threshold_bps, prior.tolist(), (counts / counts.sum(axis=1, keepdims=True)).tolist())
+    return Baselines(threshold_bps, prior.tolist(), shares_by_bin(_bins(imbalance), labels, prior).tolist())
 
 
 def directions(probabilities: Array, min_confidence: float) -> Array:
