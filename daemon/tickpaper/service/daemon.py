@@ -20,7 +20,6 @@ from tickpaper.bybit import frames
 from tickpaper.bybit.stream import Stream
 from tickpaper.config.file import blamed_on
 from tickpaper.config.schema import DEFAULT_SYMBOLS, Config
-from tickpaper.market.market import Market
 from tickpaper.plugins.inputs import input_symbols
 from tickpaper.service import control
 from tickpaper.service.backfill import Backfill
@@ -90,7 +89,6 @@ class Daemon:
         self._folder = folder
         configure_logging(config.log.level, **self._log_constants)
         self._recipients = read_recipients(config.notify, config.path)
-        Market("", Settings())  # load the kernels now, and not while frames are waiting
 
         settings = self.pin(config)  # first, since it also mends a copy that recovery will need
         self.engine, new_rows, restated = recover(
