@@ -14,7 +14,7 @@ from functools import partial
 import pytest
 
 from service import sabotage
-from service.rig import BTC, COIN, ETH, HOLD, LEARNER, MAKER, fetch
+from service.rig import BTC, COIN, ETH, HOLD, LEARNER, MAKER, fetch, plugin
 from service.tapes import records, tape_files
 from tickpaper.errors import InputError
 from tickpaper.simulator import GeneratedMarket
@@ -129,12 +129,28 @@ def test_an_empty_tape_file_from_before_the_clock_went_back_hides_nothing(rig):
     rig.start().finish()
 
 
-def test_a_lost_tape_is_refused_and_no_money_is_invented(rig):
+def test_a_lost_tape_is_refused_until_recover_and_no_money_is_invented(rig):
     rig.start().kill()
     tape_files(rig)[0].unlink()
     before = rig.export("accounts")
-    assert "lacks record" in rig.tell("run", status=2).stderr
+    assert f"run `tickpaper recover {rig.state}`" in rig.tell("run", status=2).stderr
+    assert "Lost: the tape of records 0 to" in rig.run("recover", rig.state).stdout
     assert rig.export("accounts") == before
+    rig.start().stop()
+    assert "Not proved: the first" in rig.verify().stdout
+    rig.check_books()
+
+
+def test_it_outlives_its_folder_and_then_still_obeys_and_keeps_others_out(rig):
+    rig.configure({"coin": COIN, "quoter": plugin("Quoter")}).start()
+    before = rig.rows("fills")
+    shutil.rmtree(rig.state, ignore_errors=True)
+    rig.until(lambda: len(tape_files(rig)) == 2 and (rig.state / "control.sock").exists())
+    assert "journal.sqlite was removed" in rig.log("file_restored")[0]["detail"]
+    rig.tell("pause", "quoter")
+    assert "another tickpaper is using" in rig.run("recover", rig.state, status=1).stderr
+    rig.finish()
+    assert rig.rows("fills")[: len(before)] == before and len(rig.rows("fills")) == len(rig.log("fill"))
 
 
 @pytest.mark.parametrize(

@@ -26,6 +26,7 @@ def check(config: ConfigFile = DEFAULT_CONFIG) -> None:
     from tickpaper.config.load import load_config
     from tickpaper.config.schema import DEFAULT_SYMBOLS
     from tickpaper.service.notify.courier import read_recipients
+    from tickpaper.storage.retention.forecast import disk_forecast
 
     loaded = load_config(config)
     read_recipients(loaded.notify, config)
@@ -35,6 +36,8 @@ def check(config: ConfigFile = DEFAULT_CONFIG) -> None:
     if settings.universe:
         symbols = f"the top {settings.universe.top} by turnover" + f" of {symbols}" * bool(settings.symbols)
     print(f"{config} is valid. Symbols: {symbols}. Strategies: {strategies}.")
+    count = settings.universe.top if settings.universe else len(settings.symbols or DEFAULT_SYMBOLS)
+    print(disk_forecast(count, settings.depth, bool(settings.strategies), loaded.storage.retention_days))
 
 
 COMMANDS = {"Run": [init, check]}

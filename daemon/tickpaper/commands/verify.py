@@ -54,6 +54,8 @@ def verify(
     counts = ", ".join(f"{proof.rows[table]:,} {table}" for table in ("signals", "orders", "fills"))
     start = f", from the checkpoint at record {proof.first_record:,}" if proof.first_record else ""
     print(f"Verified: {proof.records:,} records give the same {counts} and ledger{start}.")
+    if proof.lost_until:
+        print(f"Not proved: the first {proof.lost_until:,} records, since files that they need were lost.")
     _print_strategies(proof)
 
 

@@ -29,6 +29,7 @@ class Proof(Struct):
     differing: dict[str, str] = field(default_factory=dict)  # each one's first difference
     altered: list[str] = field(default_factory=list)  # what is wrong with the tape's files
     made_by: list[dict[str, str]] = field(default_factory=list)  # versions
+    lost_until: int = 0  # the record before which files were lost, as `recover` found
 
     @property
     def proved(self) -> list[str]:

@@ -15,7 +15,7 @@ from tickpaper.replay.comparison import Comparison
 from tickpaper.replay.run import Recipe, Run
 from tickpaper.replay.stretch import Proof, Stretch, unprovable
 from tickpaper.storage.checkpoints import list_checkpoints, read_checkpoint
-from tickpaper.storage.folder import StateFolder
+from tickpaper.storage.folder import StateFolder, remedy
 from tickpaper.storage.journal import Journal
 from tickpaper.storage.models import check_event, check_pinned
 from tickpaper.storage.tape import Segment, first_event, list_segments
@@ -56,6 +56,7 @@ def verify(
         facts = journal.facts()
         if facts.get("source") != "replay":
             proof = _joined(_stretches(folder, journal, since_upgrade, span), run_all, on_progress)
+            proof.lost_until = facts.get("lost_until", 0)
         elif span == ALWAYS:
             proof = _verify_replay(
                 folder, journal, msgspec.json.decode(facts["recipe"], type=Recipe), on_progress
@@ -105,6 +106,12 @@ def _stretches(
 ) -> list[Stretch]:
     """A new one begins at each rotation. At a start, recovery may have overruled the checkpoint."""
     segments, checkpoints = list_segments(folder.tape), list_checkpoints(folder.checkpoints.absolute())
+    if lost_until := journal.facts().get("lost_until", 0):
+        segments = [each for each in segments if each.first_record >= lost_until]
+        if not segments:
+            raise unprovable(
+                f"what its first {lost_until:,} records need was lost, and there is no tape since"
+            )
     if not segments:
         return [Stretch(folder.path, None, None, 0)]
     if span[0] > min(span[1], journal.facts().get("time_ns", 0)) or span[1] < segments[0].started_ns:
@@ -119,7 +126,8 @@ def _stretches(
     starts = [each for each in segments if each.first_record in checkpoints or not each.first_record]
     starts = [*takewhile(is_ours, reversed(starts))][::-1] if since_upgrade else starts
     if not starts:
-        raise TickpaperError(f"{folder.path} has no checkpoint from which this version could start")
+        mend = "" if since_upgrade else f"; {remedy(folder.path)}"
+        raise TickpaperError(f"{folder.path} has no checkpoint from which this version could start{mend}")
     # A file's name has its time to the second, so it may have begun up to a second later.
     first = max((each for each in starts if each.started_ns + SECOND <= span[0]), default=starts[0])
     if not since_upgrade and not span[0]:
@@ -147,7 +155,9 @@ def _follows_a_rotation(segment: Segment) -> bool:
 
 
 def _refuse_lost_files(journal: Journal, first: Segment) -> None:
-    expired = journal.facts().get("expired_segment", -1)
-    if lost := [record for record in journal.segments() if expired < record < first.first_record]:
-        problem = f"the tape file that starts at record {lost[0]} is missing, and no retention expired it"
-        raise unprovable(f"{problem}; --since-upgrade proves what is left")
+    if lost := [record for record in journal.needed_segments() if record < first.first_record]:
+        problem = f"the tape file that starts at record {lost[0]} is missing or has no checkpoint"
+        mend = f"put it back, or {remedy(journal.path.parent)} to go on without it"
+        raise unprovable(
+            f"{problem}, and no retention expired it; {mend}. --since-upgrade proves what is left"
+        )

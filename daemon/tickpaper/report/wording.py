@@ -243,7 +243,8 @@ def headline(report: Report) -> str:
 def thinned(until_ns: int) -> str:
     return (
         f"Retention has thinned the journal until {moment(until_ns)}. The money and the verdict cover the "
-        "whole run; signals, markouts and unfilled orders are counted from then on."
+        "whole run; signals, markouts and unfilled orders are counted from then on. "
+        "Before it, price charts and the list of drawdowns are coarser."
     )
 
 

@@ -3,14 +3,13 @@
 import asyncio
 import gc
 import itertools
-import shutil
 import signal
 import statistics
 import sys
 import time
 from collections import deque
 from collections.abc import Awaitable, Callable
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 
 import structlog
 from msgspec import structs
@@ -43,9 +42,10 @@ from tickpaper.service.web import serve_http
 from tickpaper.settings import BrokerSettings, Settings
 from tickpaper.storage.folder import StateFolder
 from tickpaper.storage.journal import Journal
-from tickpaper.storage.models import pin_files
+from tickpaper.storage.models import pin_files, pinned_in
 from tickpaper.storage.recorder import Batch, Recorder
 from tickpaper.storage.recovery import recover
+from tickpaper.storage.repair.resume import is_stand_in
 from tickpaper.storage.schema.tape import StoredRestatedAccount, StoredRestatement
 from tickpaper.storage.snapshot import save_engine
 from tickpaper.units import DAY, SECOND
@@ -54,6 +54,7 @@ SWITCH_INTERVAL_S = 0.0002  # how long a scrape or the writer may keep a frame w
 TICK_S = 0.1
 FOLLOW_EVERY_TICKS = 20  # drops a removed symbol once its positions are closed
 COMMIT_EVERY_S = 0.1
+THIN_FOR_S = 0.01  # after each commit, while there are old rows
 STATUS_EVERY_S = 0.5
 STATUS_S_PER_SYMBOL = 0.01  # with many symbols it is built less often, since frames wait meanwhile
 MAX_FILE_BYTES = 512 * 1024 * 1024  # before compression; a start skips through up to this much
@@ -103,6 +104,8 @@ class Daemon:
         self._intake = Intake(self.engine, self.bus, self._simulated, watch.meters)
         self._universe = UniverseSync(self.rest_sync, self.engine, self.bus)
         self._recorder = Recorder(folder, journal)
+        if config.storage.retention_days:
+            self._recorder.compact()
         self._status_reader = StatusReader(self.engine, watch.meters)
         self._operator = Operator(self)
         self._retrainer = Retrainer(self, folder)
@@ -157,11 +160,10 @@ class Daemon:
         loop.add_signal_handler(signal.SIGHUP, self._operator.hangup.set)
         with ExitStack() as stack:
             address = stack.enter_context(serve_http(lambda: self.config.metrics, self.board, self._folder))
-            stack.callback(self._folder.control_socket.unlink, missing_ok=True)
-            server = await asyncio.start_unix_server(
-                self._operator.serve, sock=control.listen(self._folder), limit=control.MAX_REQUEST_BYTES
-            )
-            stack.enter_context(closing(server))
+            stack.callback(self._recorder.close)
+            listener = control.Listener(self._folder, self._operator.serve)
+            stack.callback(listener.close)
+            await listener.open()
             judge = Judge(self._folder, self.board)
             self._notifier.configure(self.config.notify, self._recipients, self.board, self._started_ns)
             stack.callback(self._notifier.stop)
@@ -173,6 +175,7 @@ class Daemon:
                 tasks.create_task(self._commit_until_stopped())
                 jobs = [
                     self._intake.run(),
+                    listener.keep_open(),
                     self._follow_market(),
                     self._operator.reload_on_hangup(),
                     self._status_reader.keep_looking(),
@@ -213,6 +216,7 @@ class Daemon:
             self._unchecked = settings
         else:
             intake.record(events.Configure(now_ns, settings))
+        self._note_files_in_use()
         self._write(intake.take_batch(checkpoint=bool(restated), ends_file=False))
 
     async def _follow_market(self) -> None:
@@ -255,7 +259,7 @@ class Daemon:
     def _wanted_topics(self) -> dict[str, tuple[str, ...]]:
         engine, wanted = self.engine, {}
         for symbol in () if self._unchecked else engine.wanted_symbols().union(self._universe.lingering):
-            if symbol in engine.instruments and engine.instruments[symbol].trading:
+            if (known := engine.instruments.get(symbol)) and known.trading and not is_stand_in(known):
                 intervals = engine.feeds[symbol].bars.intervals if symbol in engine.feeds else ()
                 wanted[symbol] = frames.topics(symbol, engine.settings.depth, intervals)
         return wanted
@@ -266,7 +270,9 @@ class Daemon:
             await asyncio.sleep(COMMIT_EVERY_S)
             storage, now = self.config.storage, time.monotonic()
             rotate = (
-                now - self._rotated_at >= storage.rotate_every_s or self._intake.file_bytes > MAX_FILE_BYTES
+                now - self._rotated_at >= storage.rotate_every_s
+                or self._intake.file_bytes > MAX_FILE_BYTES
+                or self._recorder.needs_new_file
             )
             checkpoint = rotate or now - self._checkpointed_at >= storage.checkpoint_every_s
             self._rotated_at = now if rotate else self._rotated_at
@@ -279,6 +285,8 @@ class Daemon:
         intake = self._intake
         batch, inputs = intake.take_batch(checkpoint, ends_file), intake.inputs
         status = self._status() if show else None
+        if show or checkpoint:
+            self._note_files_in_use()
         if ends_file:
             intake.begin_file()
         await asyncio.to_thread(self._write, batch)
@@ -295,9 +303,14 @@ class Daemon:
     def _write(self, batch: Batch) -> None:
         self._recorder.write(batch)
         log_rows(batch.rows)
-        if batch.ends_file and (days := self.config.storage.retention_days):
-            for name in self._recorder.expire_tapes(time.time_ns() - round(days * DAY)):
-                log.info("tape_expired", file=name)
+        if days := self.config.storage.retention_days:
+            for path in self._recorder.expire(round(days * DAY)) if batch.engine else ():
+                log.info("tape_expired", file=path.name)
+            self._recorder.thin(THIN_FOR_S)
+
+    def _note_files_in_use(self) -> None:
+        lineages = self.engine.roster.retrained.lineages
+        self._recorder.files_in_use = pinned_in((self.engine.settings, self._unchecked, lineages))
 
     def _status(self) -> Status:
         intake, bus, now_ns = self._intake, self.bus, self.bus.now_ns()
@@ -317,7 +330,7 @@ class Daemon:
             backlog_frames=len(bus.queue),
             backlog_s=bus.backlog_ns() / SECOND,
             brakes=sorted(self.engine.brakes),
-            free_disk_bytes=shutil.disk_usage(self._folder.path).free,
+            free_disk_bytes=self._folder.free_bytes(),
             configured_latency_s=min(latencies_ms, default=BrokerSettings().latency_ms) / 1000,
             latency_buckets=[
                 (ns / SECOND, n) for ns, n in zip(LATENCY_BOUNDS_NS, intake.latency_counts, strict=False)

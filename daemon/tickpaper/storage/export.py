@@ -9,15 +9,21 @@ from msgspec import Struct, structs
 
 from tickpaper.rows import ROW_TYPES, AccountSummary, MidsRow, OrderRow
 from tickpaper.storage.journal import Journal
+from tickpaper.units import iso_time
+
+THINNED = ("signals", "orders", "order_updates", "equity", "health", "refusals")
 
 _ORDER_COLUMNS = ", ".join(f"o.{name} AS {name}" for name in OrderRow.__struct_fields__)
-# An order's row never changes. What became of it is in its latest update.
+# An order's row never changes. What became of it is in its latest update or, once thinned, in its fills.
 _ORDERS = f"""
-    SELECT {_ORDER_COLUMNS}, coalesce(u.status, 'pending') AS status,
-        coalesce(u.filled_qty, '0') AS filled_qty, u.time_ns AS updated_ns, u.reason
+    SELECT {_ORDER_COLUMNS}, coalesce(u.status, iif(f.time_ns, 'filled', 'pending')) AS status,
+        coalesce(u.filled_qty, iif(f.time_ns, o.qty, '0')) AS filled_qty,
+        coalesce(u.time_ns, f.time_ns) AS updated_ns, coalesce(u.reason, iif(f.time_ns, '', NULL)) AS reason
     FROM orders o LEFT JOIN (
         SELECT order_id, status, filled_qty, time_ns, reason, max(rowid) FROM order_updates GROUP BY order_id
-    ) u USING (order_id) ORDER BY o.rowid
+    ) u USING (order_id) LEFT JOIN (
+        SELECT order_id, max(time_ns) AS time_ns FROM fills GROUP BY order_id
+    ) f USING (order_id) ORDER BY o.rowid
 """
 _ACCOUNT_COLUMNS = ", ".join(name for name in AccountSummary.__struct_fields__ if name != "state")
 
@@ -48,6 +54,18 @@ def write_csv(out: TextIO, header: Iterable[str], rows: Iterable[Iterable[object
     writer = csv.writer(out, lineterminator="\n")
     writer.writerow(header)
     writer.writerows(rows)
+
+
+def omissions(journal: Journal, table: str) -> list[str]:
+    """What someone who reads this table must know that it lacks."""
+    found = []
+    if table in THINNED and (until_ns := journal.facts().get("thinned_until_ns")):
+        found.append(f"up to {iso_time(until_ns)}, retention has kept only some of the {table}")
+    (lost_ns,) = journal.db.execute("SELECT max(time_ns) FROM doubts WHERE kind = 'lost_history'").fetchone()
+    if lost_ns and table != "accounts":
+        stand_ins = 'fills with the purpose "recovered" and sums in the ledger stand in for them'
+        found.append(f"rows from before {iso_time(lost_ns)} were lost; {stand_ins}")
+    return found
 
 
 def export_table(journal: Journal, table: str, out: TextIO) -> None:

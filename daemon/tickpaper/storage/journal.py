@@ -2,9 +2,10 @@
 
 import os
 import sqlite3
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from decimal import Decimal
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -14,13 +15,14 @@ from msgspec import structs
 
 from tickpaper.errors import InputError, TickpaperError
 from tickpaper.rows import ROW_TYPES, AccountSummary, Row
-from tickpaper.storage.folder import NewerFormatError
+from tickpaper.storage.folder import DamagedError, NewerFormatError, StateFolder, status_of
 from tickpaper.storage.schema.engine import StoredAccount
 from tickpaper.storage.schema.journal_steps import STEPS
 from tickpaper.units import plain
 
 JOURNAL_FORMAT = len(STEPS)
 PAGE_ROWS = 5000
+MAX_IDLE_WAL_BYTES = 8 * 1024 * 1024  # a slow reader can make it grow, and it is then cut back
 
 # Text keeps money exact. SQLite would round it to a float.
 sqlite3.register_adapter(Decimal, plain)
@@ -48,23 +50,66 @@ def _reading_mode(path: Path) -> str:
     return "mode=rw" if os.access(path, os.W_OK) and os.access(path.parent, os.W_OK) else "immutable=1"
 
 
-class Journal:
-    """Owns one connection. A writer creates or migrates the file; a reader sees it as if migrated."""
+def is_damage(error: BaseException | None) -> bool:
+    code = getattr(error, "sqlite_errorcode", 0)
+    return code == sqlite3.SQLITE_IOERR_SHORT_READ or code & 0xFF in (
+        sqlite3.SQLITE_CORRUPT,
+        sqlite3.SQLITE_NOTADB,
+    )
 
-    def __init__(self, path: Path, *, writable: bool = False) -> None:
-        if not writable and not path.is_file():
-            raise InputError(f"{path.parent} is not a state folder: it has no {path.name}")
+
+def _record_reached(folder: StateFolder) -> int | None:
+    """How far the run got at the least, going by the names of its other files. None if it has none."""
+    numbers = [
+        path.name[:14]
+        for home, suffix in ((folder.checkpoints, ".checkpoint"), (folder.tape, ".tape.zst"))
+        for path in home.glob(f"*{suffix}")
+        if path.name[:14].isdecimal()
+    ]
+    return int(max(numbers)) if numbers else None
+
+
+def _check_presence(path: Path, reached: int | None) -> None:
+    """Before SQLite sees the file: beside an empty one, it would delete the WAL."""
+    wal = status_of(Path(f"{path}-wal"))
+    if reached is not None or (wal and wal.st_size):
+        if not path.is_file() or not path.stat().st_size:
+            raise DamagedError(f"{path} is {'empty' if path.is_file() else 'missing'}", path.parent)
+    elif not path.is_file():
+        raise InputError(f"{path.parent} is not a state folder: it has no {path.name}")
+
+
+class Journal:
+    """Owns one connection. A writer creates or migrates the file; a reader sees it as if migrated.
+
+    A reader refuses one that lacks what the rest of its folder shows, unless it is to be taken `as_it_is`.
+    """
+
+    def __init__(self, path: Path, *, writable: bool = False, as_it_is: bool = False) -> None:
         self.path = path
+        reached = None if writable else _record_reached(StateFolder(path.parent))  # first: it may be growing
+        if not writable:
+            _check_presence(path, reached)
+        try:
+            self._open(writable)
+            if reached is not None and not as_it_is:
+                self._check_reach(reached)
+        except (sqlite3.DatabaseError, InputError) as error:
+            if hasattr(self, "db"):
+                self.db.close()
+            if is_damage(error) or getattr(error, "sqlite_errorcode", 0) == sqlite3.SQLITE_ERROR:
+                raise DamagedError(f"{path} is damaged: {error}", path.parent) from None
+            if isinstance(error, InputError):
+                raise
+            raise InputError(f"cannot open {path}: {error}") from None
+
+    def _open(self, writable: bool) -> None:
+        path = self.path
         mode = "mode=rwc" if writable else _reading_mode(path)
         self._unlocked_since_ns = path.stat().st_mtime_ns if mode == "immutable=1" else None
-        try:
-            address = f"{path.absolute().as_uri()}?{mode}"
-            self.db = sqlite3.connect(address, uri=True, isolation_level=None, check_same_thread=False)
-            version = self.db.execute("PRAGMA user_version").fetchone()[0]
-        except sqlite3.DatabaseError as error:
-            raise InputError(f"cannot open {path}: {error}") from None
+        self.db = self._connect(mode)
+        version = self.pragma("user_version")
         if version > JOURNAL_FORMAT:
-            self.db.close()
             raise NewerFormatError(path, version, JOURNAL_FORMAT)
         if writable:
             self._migrate(version)
@@ -74,16 +119,71 @@ class Journal:
                 f"{''.join(step.disguise for step in STEPS[version:])} PRAGMA query_only = 1;"
             )
 
+    def _connect(self, mode: str) -> sqlite3.Connection:
+        address = f"{self.path.absolute().as_uri()}?{mode}"
+        return sqlite3.connect(address, uri=True, isolation_level=None, check_same_thread=False)
+
+    def _check_reach(self, reached: int) -> None:
+        source = self.facts().get("source")
+        self.row_counts()  # which finds a table that is gone, or whose end is
+        if source is None:
+            raise DamagedError(f"{self.path} holds nothing of the run in its folder", self.path.parent)
+        if source == "live" and self.records() < reached:
+            problem = f"{self.path} ends at record {self.records()}, though the run reached {reached}"
+            raise DamagedError(problem, self.path.parent)
+
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *exception: object) -> None:
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         self.db.close()
         if self._unlocked_since_ns not in (
             None,
             self.path.stat().st_mtime_ns if self.path.exists() else None,
         ):
             raise TickpaperError(f"a daemon started on {self.path.parent} while it was being read; try again")
+        if is_damage(error):
+            raise DamagedError(f"{self.path} is damaged: {error}", self.path.parent) from None
+
+    def write_again(self) -> None:
+        """To its path, from a connection whose files have been deleted or moved."""
+        old = self.db
+        self.db = self._connect("mode=rwc")
+        try:
+            old.backup(self.db)
+            self._migrate(JOURNAL_FORMAT)
+            self.records()  # which makes the WAL
+        except BaseException:
+            self.db.close()
+            self.db = old
+            raise
+        old.close()
+
+    def compact(self) -> None:
+        """By way of a copy, since a plain VACUUM numbers the rows again, and checkpoints go by rowid."""
+        copy = self.path.with_name("partial")
+        copy.unlink(missing_ok=True)
+        self.db.execute("PRAGMA auto_vacuum = INCREMENTAL")
+        try:
+            self.db.execute("VACUUM INTO ?", (str(copy.absolute()),))
+            with closing(sqlite3.connect(copy)) as compacted:
+                compacted.backup(self.db)  # in one transaction
+        finally:
+            copy.unlink(missing_ok=True)
+        self.db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
+    def pragma(self, name: str) -> int:
+        return int(self.db.execute(f"PRAGMA {name}").fetchone()[0])
+
+    def size_bytes(self) -> int:
+        """Of the main file, once the WAL has been moved into it."""
+        return self.pragma("page_count") * self.pragma("page_size")
+
+    def check_pages(self) -> None:
+        """Reads the whole file."""
+        (finding,) = self.db.execute("PRAGMA main.quick_check(1)").fetchone()
+        if finding != "ok":
+            raise DamagedError(f"{self.path} is damaged: {finding.splitlines()[-1]}", self.path.parent)
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
@@ -119,6 +219,12 @@ class Journal:
         rows = self.db.execute("SELECT first_record, records, checksum FROM segments ORDER BY 1")
         return {row[0]: SegmentSum(*row) for row in rows}
 
+    def needed_segments(self) -> dict[int, SegmentSum]:
+        """Leaving out those that retention has expired, and those before a loss that `recover` has noted."""
+        facts = self.facts()
+        start = max(facts.get("expired_segment", -1) + 1, facts.get("lost_until", 0))
+        return {first: segment for first, segment in self.segments().items() if first >= start}
+
     def records(self) -> int:
         """How many of the tape's records the journal has taken in."""
         last = self.db.execute(
@@ -133,7 +239,7 @@ class Journal:
                 for name, state in self.db.execute("SELECT strategy, state FROM accounts")
             }
         except msgspec.DecodeError as error:
-            raise InputError(f"{self.path} has a damaged account: {error}") from None
+            raise DamagedError(f"{self.path} has a damaged account: {error}", self.path.parent) from None
 
     def opening_times(self, after: int, until: int) -> dict[tuple[str, str], int]:
         """By strategy and symbol, the last of these fills that left flat or changed side."""
@@ -147,6 +253,13 @@ class Journal:
         query = "SELECT coalesce(max(rowid), 0) FROM {}"
         return {row.table: self.db.execute(query.format(row.table)).fetchone()[0] for row in ROW_TYPES}
 
+    def rowid_at(self, table: str, time_ns: int, until: int) -> int:
+        """Where the table's first `until` rowids pass that time. Thinning leaves holes among them."""
+        query = f"SELECT time_ns FROM {table} WHERE rowid >= ? ORDER BY rowid LIMIT 1"
+        return bisect_right(
+            range(1, until + 1), time_ns, key=lambda rowid: self.db.execute(query, (rowid,)).fetchone()[0]
+        )
+
     def rows(self, row_type: type[Row], after: int, until: int) -> Iterator[tuple[Any, ...]]:
         """Rows `after + 1` to `until`, read in pages so that a slow reader does not hold up the writer."""
         columns = ", ".join(row_type.__struct_fields__)
@@ -156,7 +269,12 @@ class Journal:
 
     def _migrate(self, version: int) -> None:
         """In one transaction, so that a kill leaves the old version or the new."""
-        self.db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;")
+        if not version:
+            self.db.execute("PRAGMA auto_vacuum = INCREMENTAL")  # so that thinning can give pages back
+        self.db.executescript(
+            "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;"
+            f"PRAGMA journal_size_limit = {MAX_IDLE_WAL_BYTES};"
+        )
         if steps := "".join(step.upgrade for step in STEPS[version:]):
             self.db.executescript(f"BEGIN; {steps} PRAGMA user_version = {JOURNAL_FORMAT}; COMMIT;")
 

@@ -1,5 +1,6 @@
 """Copies of the model and plug-in files that a run used, by hash, so that it can be proved later."""
 
+import os
 import re
 from collections.abc import Iterable, Iterator
 from hashlib import sha256
@@ -19,7 +20,7 @@ from tickpaper.settings import PluginSettings, Settings, StrategySettings
 from tickpaper.storage.folder import StateFolder, sync, write_atomically
 
 Configured = TypeVar("Configured", bound=PluginSettings)
-_PINNED = re.compile(r"models/([0-9a-f]{64})/[^/]+")
+_PINNED = re.compile(r"models/[0-9a-f]{64}/[^/]+")
 
 
 def _digest(contents: Iterable[bytes]) -> str:
@@ -32,6 +33,17 @@ def _texts(value: object) -> Iterator[str]:
     elif isinstance(value, dict | list | tuple):
         for item in value.values() if isinstance(value, dict) else value:
             yield from _texts(item)
+
+
+def pinned_in(record: object) -> set[str]:
+    """The copies that any settings name, trainers among them."""
+    names = (split_file_kind(text) or (text,) for text in _texts(msgspec.to_builtins(record)))
+    return {name[0] for name in names if _PINNED.fullmatch(name[0])}
+
+
+def is_intact(name: str, folder: StateFolder) -> bool:
+    path = folder.path / name
+    return path.is_file() and _digest(map(Path.read_bytes, model_files(path))) == path.parent.name
 
 
 def check_pinned(settings: Settings, folder: StateFolder) -> None:
@@ -57,7 +69,7 @@ def check_event(event: Event, folder: StateFolder) -> None:
 def check_files(names: Iterable[str], folder: StateFolder) -> None:
     for pinned in filter(None, map(_PINNED.fullmatch, sorted(set(names)))):
         path = folder.path / pinned[0]
-        if not path.is_file() or _digest(map(Path.read_bytes, model_files(path))) != pinned[1]:
+        if not is_intact(pinned[0], folder):
             state = "was altered" if path.is_file() else "is missing"
             raise InputError(f"{path} {state}, so it is not the file that the run used; put that file back")
 
@@ -69,6 +81,7 @@ def _keep(contents: dict[Path, bytes], folder: StateFolder) -> str:
         if not (home / name).is_file() or (home / name).read_bytes() != content:
             write_atomically(home / name, content)
             sync(folder.models)
+    os.utime(home)  # retention goes by when it was last asked for
     return str((home / next(iter(contents))).relative_to(folder.path))
 
 

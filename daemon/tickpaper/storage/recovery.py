@@ -3,6 +3,7 @@
 import zlib
 from collections.abc import Callable
 from itertools import takewhile
+from pathlib import Path
 from typing import NamedTuple
 
 from tickpaper.engine.engine import Engine
@@ -11,13 +12,18 @@ from tickpaper.errors import InputError
 from tickpaper.plugins.loading import PluginLoader
 from tickpaper.rows import Row
 from tickpaper.storage.checkpoints import Checkpoint, list_checkpoints, read_checkpoint
-from tickpaper.storage.folder import NewerFormatError, StateFolder, sync
+from tickpaper.storage.folder import DamagedError, NewerFormatError, StateFolder, sync
 from tickpaper.storage.journal import Journal, SegmentSum
 from tickpaper.storage.models import check_event, check_files, check_pinned
 from tickpaper.storage.restating import restatements
 from tickpaper.storage.schema.tape import StoredRestatedAccount
 from tickpaper.storage.snapshot import restore_engine
-from tickpaper.storage.tape import Segment, check_format, decode_line, list_segments, read_tape
+from tickpaper.storage.tape import Segment, check_format, decode_line, list_segments, read_tape, sum_up
+
+MAX_CHECKED_BYTES = 512 * 1024 * 1024  # reading all of a larger journal would hold up the start
+
+
+Tail = list[tuple[Segment, list[bytes]]]
 
 
 class Recovered(NamedTuple):
@@ -28,15 +34,15 @@ class Recovered(NamedTuple):
 
 def open_to_run(folder: StateFolder) -> Journal:
     """The journal, created or migrated. A folder that the daemon refuses is left as it was."""
-    source = None
-    if folder.journal.exists():
-        with Journal(folder.journal) as journal:
-            source = journal.facts().get("source")
+    if folder.rebuilt.exists():
+        raise DamagedError(f"the rebuilding of {folder.journal} was interrupted", folder.path)
     segments = list_segments(folder.tape)
-    if source == "replay":
-        raise InputError(f"{folder.path} holds a replay; give the daemon a state_dir of its own")
-    if source is None and segments:
-        raise InputError(f"{folder.path} has a tape but its journal is missing; restore it, or move the tape")
+    if segments or list_checkpoints(folder.checkpoints) or any(map(Path.exists, folder.journal_files[:2])):
+        with Journal(folder.journal) as journal:
+            if journal.facts().get("source") == "replay":
+                raise InputError(f"{folder.path} holds a replay; give the daemon a state_dir of its own")
+            if folder.journal.stat().st_size <= MAX_CHECKED_BYTES:
+                journal.check_pages()
     for segment in segments[-2:]:  # the last may be empty
         check_format(segment)
     return Journal(folder.journal, writable=True)
@@ -52,53 +58,72 @@ def engine_at(folder: StateFolder, checkpoint: Checkpoint | None) -> Engine:
     return restore_engine(checkpoint.engine, plugins)
 
 
-def recover(folder: StateFolder, journal: Journal, warn: Callable[[str], None]) -> Recovered:
+def catch_up(folder: StateFolder, journal: Journal, warn: Callable[[str], None]) -> tuple[Recovered, Tail]:
+    """The engine as far as the journal goes, and the lines that were taped after that. It writes nothing."""
+    try:
+        return _catch_up(folder, journal, warn)
+    except (NewerFormatError, DamagedError):
+        raise
+    except InputError as error:
+        raise DamagedError(error, folder.path) from None
+
+
+def _catch_up(folder: StateFolder, journal: Journal, warn: Callable[[str], None]) -> tuple[Recovered, Tail]:
     committed = journal.records()
     checkpoint = _latest_checkpoint(folder, journal, warn)
+    _check_sums(folder, journal, checkpoint.records if checkpoint else 0)
     engine = engine_at(folder, checkpoint)
-    tail: list[tuple[Segment, list[bytes]]] = []
+    tail: Tail = []
     for segment, position, lines in read_tape(
         folder.tape, checkpoint.records if checkpoint else 0, committed
     ):
         seen = max(committed - position, 0)
-        _play(engine, lines[:seen], folder)
+        play(engine, lines[:seen], folder)
         engine.take_rows()  # the journal has these
         sound = list(takewhile(_readable, lines[seen:]))
         if sound:
             tail.append((segment, sound))
         if len(sound) < len(lines[seen:]):
             break
-    if restated := restatements(engine, journal, checkpoint):
-        return Recovered(engine, [], restated)
+    return Recovered(engine, [], restatements(engine, journal, checkpoint)), tail
 
-    sums = journal.segments()
+
+def recover(folder: StateFolder, journal: Journal, warn: Callable[[str], None]) -> Recovered:
+    recovered, tail = catch_up(folder, journal, warn)
+    if recovered.restated:
+        return recovered
+    engine, sums = recovered.engine, journal.segments()
     with journal.transaction():
         for segment, lines in tail:
             sync(segment.path)
-            _play(engine, lines, folder)
+            play(engine, lines, folder)
             first, records, checksum = sums.get(segment.first_record, (segment.first_record, 0, 0))
             sums[first] = SegmentSum(first, records + len(lines), zlib.crc32(b"".join(lines), checksum))
             journal.set_segment(sums[first])
         rows = engine.take_rows()
         journal.append(rows)
         journal.set_accounts(summarise_accounts(engine))
-        journal.set_facts(source="live")
+        journal.set_facts(source="live", time_ns=engine.clock.now_ns)
     return Recovered(engine, rows, {})
+
+
+def _check_sums(folder: StateFolder, journal: Journal, start: int) -> None:
+    """Another file in a tape file's place would be played as if it were the run's."""
+    sums = journal.segments()
+    for segment in list_segments(folder.tape):
+        own = sums.get(segment.first_record)
+        if own and own.first_record + own.records > start and sum_up(segment, own.records) != own[1:]:
+            raise InputError(f"{segment.path} was cut or altered")
 
 
 def _latest_checkpoint(
     folder: StateFolder, journal: Journal, warn: Callable[[str], None]
 ) -> Checkpoint | None:
-    for records, path in reversed(list_checkpoints(folder.checkpoints).items()):
-        if records > journal.records():
-            mend = "restore a journal that matches the tape"
-            raise InputError(f"{folder.journal} is older than {path}; {mend}")
+    for path in reversed(list_checkpoints(folder.checkpoints).values()):
         try:
             return read_checkpoint(path, journal)
-        except NewerFormatError:
-            raise
-        except InputError as error:
-            warn(f"{error}; falling back to the state before it, and the tape")
+        except DamagedError as error:
+            warn(f"{error.problem}; falling back to the state before it, and the tape")
     return None
 
 
@@ -111,8 +136,12 @@ def _readable(line: bytes) -> bool:
     return True
 
 
-def _play(engine: Engine, lines: list[bytes], folder: StateFolder) -> None:
+def play(engine: Engine, lines: list[bytes], folder: StateFolder) -> None:
     for line in lines:
-        if event := decode_line(line):
+        try:
+            event = decode_line(line)
+        except ValueError as error:
+            raise InputError(f"the tape in {folder.tape} has a damaged record: {error}") from None
+        if event:
             check_event(event, folder)
             engine.handle(event)

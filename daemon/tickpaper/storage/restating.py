@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from tickpaper.broker.orders import BUY, SELL
 from tickpaper.engine.engine import Engine
 from tickpaper.engine.trader import TraderState
+from tickpaper.errors import InputError
 from tickpaper.execution.exits import trail_distance
 from tickpaper.execution.quotes import PURPOSE as QUOTE
 from tickpaper.rows import OrderRow, OrderUpdateRow, Row, SignalRow
@@ -39,9 +40,11 @@ def restatements(
     engine: Engine, journal: Journal, checkpoint: Checkpoint | None
 ) -> dict[str, StoredRestatedAccount]:
     """`engine` began from this checkpoint, and has had every record that the journal covers."""
-    journalled, found = _Journalled(journal, checkpoint), {}
+    journalled, found = Journalled(journal, checkpoint), {}
     for name, account in journal.accounts().items():
-        runner = engine.runners[name]
+        runner = engine.runners.get(name)
+        if runner is None or not journalled.symbols_of(name, account) <= engine.feeds.keys():
+            raise InputError(f"{journal.path} has an account, {name}, that the tape does not lead to")
         replayed = {symbol: trader.state for symbol, trader in runner.traders.items()}
         orders = journalled.orders_of(name)
         replayed_orders = [
@@ -53,11 +56,7 @@ def restatements(
             _terms(one) for own in orders.values() for one in own
         }
         if not same_orders or recast(runner.account.state, StoredAccount) != account:
-            symbols = {
-                symbol: journalled.word_on((name, symbol), orders[symbol], replayed.get(symbol), engine)
-                for symbol in sorted(account.positions.keys() | orders.keys())
-            }
-            found[name] = StoredRestatedAccount(account, symbols)
+            found[name] = journalled.restated(name, account, engine)
     return found
 
 
@@ -67,7 +66,7 @@ def _terms(order: StoredOrder) -> tuple[object, ...]:
     return order.id, order.side, order.qty, order.price, order.filled, order.status, order.purpose, level
 
 
-class _Journalled:
+class Journalled:
     """Orders and standing signals as the journal has them: the checkpoint's, and the rows since."""
 
     def __init__(self, journal: Journal, checkpoint: Checkpoint | None) -> None:
@@ -97,7 +96,19 @@ class _Journalled:
                 by_symbol[symbol].append(order)
         return by_symbol
 
-    def word_on(
+    def symbols_of(self, name: str, account: StoredAccount) -> set[str]:
+        return account.positions.keys() | self.orders_of(name).keys()
+
+    def restated(self, name: str, account: StoredAccount, engine: Engine) -> StoredRestatedAccount:
+        orders = self.orders_of(name)
+        replayed = {symbol: trader.state for symbol, trader in engine.runners[name].traders.items()}
+        symbols = {
+            symbol: self._word_on((name, symbol), orders[symbol], replayed.get(symbol), engine)
+            for symbol in sorted(self.symbols_of(name, account))
+        }
+        return StoredRestatedAccount(account, symbols)
+
+    def _word_on(
         self, seat: Seat, orders: list[StoredOrder], replayed: TraderState | None, engine: Engine
     ) -> StoredRestatedSymbol:
         """The journal has no row for a renewal, or for a trailing stop's moves. The replay's stand in."""

@@ -2,8 +2,10 @@
 
 import os
 import re
+import shutil
 import zlib
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from datetime import datetime
 from itertools import chain, islice
 from pathlib import Path
@@ -15,7 +17,7 @@ import zstandard
 from tickpaper.bybit.frames import Reply, decode_frame
 from tickpaper.errors import InputError
 from tickpaper.events import Event
-from tickpaper.storage.folder import NewerFormatError, sync
+from tickpaper.storage.folder import DamagedError, NewerFormatError, is_at, sync
 from tickpaper.storage.lines import read_blocks
 from tickpaper.storage.schema.tape import decode_own_record
 from tickpaper.units import SECOND, iso_time
@@ -91,11 +93,30 @@ def read_tape(
                     position += len(wanted)
         except NewerFormatError:
             raise
-        except InputError:
+        except InputError as error:
             if position < (needed if end is None else end):
-                raise
+                raise DamagedError(error, folder.parent) from None
     if position < needed:
-        raise InputError(f"the tape in {folder} lacks record {position}, though the journal reaches {needed}")
+        problem = f"the tape in {folder} lacks record {position}, though the journal reaches {needed}"
+        raise DamagedError(problem, folder.parent)
+
+
+def whole_lines(segment: Segment) -> Iterator[list[bytes]]:
+    """In blocks, as far as the file can be read."""
+    with suppress(InputError):
+        for lines in read_blocks(segment.path):
+            yield lines if not lines or lines[-1].endswith(b"\n") else lines[:-1]
+
+
+def sum_up(segment: Segment, most: int) -> tuple[int, int]:
+    """How many records the file holds, up to `most`, and their CRC-32."""
+    records = checksum = 0
+    for block in whole_lines(segment):
+        lines = block[: most - records]
+        records, checksum = records + len(lines), zlib.crc32(b"".join(lines), checksum)
+        if records == most:
+            break
+    return records, checksum
 
 
 def decode_line(line: bytes) -> Event | None:
@@ -131,7 +152,9 @@ class TapeWriter:
         started = re.sub("[-:]", "", iso_time(time_ns))
         self.segment = Segment(first_record, folder / f"{first_record:014d}-{started}.tape.zst")
         self.records = self.checksum = 0
-        self._file = self.segment.path.open("wb")
+        self._file = self.segment.path.open("a+b")  # so that after a cut, its size is wrong for good
+        self._size = self._packed_checksum = 0
+        self._changed_ns = os.fstat(self._file.fileno()).st_mtime_ns
         self._compressor = zstandard.ZstdCompressor(COMPRESSION_LEVEL, write_checksum=True).compressobj()
         sync(folder)
 
@@ -144,6 +167,26 @@ class TapeWriter:
         self.records += len(lines)
         self.checksum = zlib.crc32(text, self.checksum)
 
+    def is_in_place(self) -> bool:
+        return is_at(self._file.fileno(), self.segment.path)
+
+    def was_altered(self) -> bool:
+        found = os.fstat(self._file.fileno())
+        if found.st_size != self._size or found.st_mtime_ns == self._changed_ns:
+            return found.st_size != self._size
+        self._changed_ns = found.st_mtime_ns
+        return zlib.crc32(os.pread(self._file.fileno(), self._size, 0)) != self._packed_checksum
+
+    def write_again(self) -> None:
+        """To its path, from the open file, which has been deleted or moved."""
+        self.segment.path.parent.mkdir(exist_ok=True)
+        old, self._file = self._file, self.segment.path.open("a+b")
+        with old:
+            old.seek(0)
+            shutil.copyfileobj(old, self._file)
+        self._write(b"")
+        sync(self.segment.path.parent)
+
     def close(self) -> None:
         with self._file:
             self._write(self._compressor.flush())
@@ -151,4 +194,7 @@ class TapeWriter:
     def _write(self, compressed: bytes) -> None:
         self._file.write(compressed)
         self._file.flush()
+        self._changed_ns = os.fstat(self._file.fileno()).st_mtime_ns
+        self._size += len(compressed)
+        self._packed_checksum = zlib.crc32(compressed, self._packed_checksum)
         os.fsync(self._file.fileno())
