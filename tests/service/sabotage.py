@@ -6,6 +6,7 @@ import resource
 import signal
 import sys
 import time
+from itertools import count
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -87,6 +88,34 @@ def die_at_sync(folder, number):
         fsync(descriptor)
 
     os.fsync = deadly
+
+
+def die_in_migration(number):
+    """kill -9 as SQLite begins the n-th statement of a writer's opening."""
+    from tickpaper.storage.journal import Journal
+
+    migrate, statements = Journal._migrate, count(1)
+
+    def deadly(self, version):
+        self.db.set_trace_callback(lambda _: next(statements) == number and _die())
+        migrate(self, version)
+        _die()
+
+    Journal._migrate = deadly
+
+
+def die_at_move(number):
+    """kill -9 just before the n-th file is renamed, if there are that many."""
+    rename, replace, moves = os.rename, os.replace, count(1)
+
+    def deadly(move):
+        return lambda *paths: _die() if next(moves) == number else move(*paths)
+
+    os.rename, os.replace = deadly(rename), deadly(replace)
+
+
+def _die():
+    os.kill(os.getpid(), signal.SIGKILL)
 
 
 def shifted_clock(link):

@@ -26,9 +26,9 @@ def records(rig):
     return [(int(stamp), json.loads(payload)) for stamp, payload in pairs]
 
 
-def alter_a_traded_price(rig):
+def alter_a_traded_price(rig, **wanted):
     """Shave the ask at which the first purchase was filled: one price, in one frame."""
-    fill = rig.rows("fills", side="buy", liquidity="taker")[0]
+    fill = rig.rows("fills", side="buy", liquidity="taker", **wanted)[0]
     found = None
     for path in tape_files(rig):
         for number, line in enumerate(lines := read_lines(path)):
