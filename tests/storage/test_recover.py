@@ -187,6 +187,15 @@ def test_verify_fails_on_a_lost_tape_until_recover_and_then_says_what_it_leaves_
         verify(StateFolder(state))
 
 
+def test_fills_that_only_the_tapes_end_still_has_are_booked(tmp_path):
+    with Run(state := tmp_path / "state") as run:
+        run.trade(2).commit(checkpoint=True).journal.db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        run.trade(4).commit()
+        copy = shutil.copytree(state, tmp_path / "copy", ignore=shutil.ignore_patterns("*-wal", "*-shm"))
+    assert money(copy) != money(state) and "which the tape has given" in mend(copy)
+    assert money(copy) == money(state) and not mend(copy)
+
+
 def test_a_sound_folder_is_left_as_it_is_and_a_held_one_is_refused(state, tmp_path):
     before = contents(state)
     assert not mend(state) and contents(state) == before
@@ -232,7 +241,7 @@ def test_a_kill_at_any_step_leaves_what_the_next_recover_finishes(state, tmp_pat
                 pass
         try:
             start(shutil.copytree(copy, tmp_path / f"{step}-started"))
-            assert money(tmp_path / f"{step}-started") == money(whole)
+            assert money(tmp_path / f"{step}-started") == money(whole) and not (copy / "rebuilt").exists()
         except InputError as error:
             assert REMEDY in str(error)
         mend(copy)
@@ -298,8 +307,10 @@ def test_fills_that_the_tape_now_gives_and_the_run_never_had_are_not_booked(tmp_
 def test_a_config_brings_back_the_files_that_a_rebuild_needs(state):
     before = money(state)
     remove(state / "journal.sqlite", state / "models")
+    assert "recover with -c CONFIG" in mend(state) and money(state) != before
+    remove(state / "journal.sqlite")
     state.with_suffix(".toml").write_text(CONFIG)
-    assert "Lost" not in mend(state, load_config(state.with_suffix(".toml")).settings)
+    mend(state, load_config(state.with_suffix(".toml")).settings)
     assert money(state) == before
 
 

@@ -123,6 +123,26 @@ def test_thinning_that_is_killed_and_begun_again_comes_to_the_same(old, tmp_path
         assert query(old, f"SELECT rowid, * FROM {table}") == query(whole, f"SELECT rowid, * FROM {table}")
 
 
+def test_the_whole_folder_levels_off(tmp_path, monkeypatch):
+    def size():
+        run.journal.db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        return sum(file.stat().st_size for file in run.folder.path.rglob("*") if file.is_file())
+
+    monkeypatch.setattr(grid, "MAX_STEPS", 2)
+    monkeypatch.setattr(thinning, "SPARE_PAGES", 0)
+    quiet = CONFIG.partition("[strategies.")[0] + f'[strategies.wavers]\nkind = "{PLUGINS}:Wavers"\n'
+    sizes, growths = [], []
+    with Run(tmp_path / "state", quiet) as run:
+        for _ in range(8):
+            before = size()
+            run.trade(200, 1).rotate()
+            growths.append(size() - before)
+            run.recorder.expire(1)
+            run.recorder.thin(60)
+            sizes.append(size())
+    assert sizes[-1] - sizes[3] < 0.1 * sum(growths[4:])
+
+
 def test_freed_pages_go_back_to_the_disk(old, monkeypatch):
     monkeypatch.setattr(thinning, "SPARE_PAGES", 0)
     before = (old / "journal.sqlite").stat().st_size

@@ -12,7 +12,7 @@ from tickpaper.rows import DoubtRow, EpochRow, Fill, LedgerRow, Row
 from tickpaper.settings import Terms
 from tickpaper.storage.journal import Journal
 from tickpaper.storage.schema.engine import StoredAccount
-from tickpaper.units import ZERO, exact, iso_time
+from tickpaper.units import ZERO, iso_time
 
 CARRIED = "recovered"  # the purpose of a fill, and the cause of an epoch, that stands in for lost ones
 
@@ -97,7 +97,7 @@ class Books:
 
     def _price(self, symbol: str, account: StoredAccount, mids: dict[str, float]) -> Decimal:
         if mids.get(symbol):
-            return exact(mids[symbol])
+            return Decimal(f"{mids[symbol]:.12g}")
         held = account.positions.get(symbol)
         return self._prices.get(symbol) or (held.cost / held.qty if held else ZERO)
 

@@ -47,6 +47,7 @@ class Rebuild:
         self._folder, self._journal, self._remains, self._tell = folder, journal, remains, tell
         self._paths = list_checkpoints(folder.checkpoints)
         self._books = Books(journal)
+        self._lacked_a_file = False
         self._playback = Playback(folder, None)
         self._facts = dict(remains.select("SELECT name, value FROM facts") or ())
         sums = remains.select("SELECT first_record, records, checksum FROM segments ORDER BY 1") or ()
@@ -62,6 +63,10 @@ class Rebuild:
             records = self._finish(marks[-1])
             self._sum_up_tape(records, {mark.records for mark in marks})
             self._journal.set_facts(**self._facts | {"source": "live"})
+        if self._lacked_a_file:
+            self._tell(
+                "If a config still has that file, move the new journal away, and recover with -c CONFIG."
+            )
 
     def _fill(self, start: Landmark, end: Landmark, play: bool) -> None:
         checkpoint = read_checkpoint(self._paths[end.records], None)
@@ -122,6 +127,7 @@ class Rebuild:
 
     def _play(self, until: int) -> None:
         self._playback.play(until, self._journal.append)
+        self._lacked_a_file |= str(self._folder.models) in self._playback.obstacle
         if self._playback.simulated:
             self._facts["simulated"] = 1
 

@@ -6,13 +6,13 @@ from pathlib import Path
 
 from tickpaper.errors import InputError, Warn
 from tickpaper.plugins.watchdog import interrupting_hangs
-from tickpaper.rows import Notice
+from tickpaper.rows import Fill, LedgerRow, Notice
 from tickpaper.settings import Settings
 from tickpaper.storage.checkpoints import list_checkpoints, read_checkpoint, write_checkpoint
-from tickpaper.storage.folder import DamagedError, StateFolder, sync
+from tickpaper.storage.folder import NewerFormatError, StateFolder, sync
 from tickpaper.storage.journal import Journal
 from tickpaper.storage.models import is_intact, pin_files
-from tickpaper.storage.recovery import catch_up
+from tickpaper.storage.recovery import catch_up, play, recover
 from tickpaper.storage.repair import survey
 from tickpaper.storage.repair.playback import Playback
 from tickpaper.storage.repair.rebuild import Rebuild
@@ -151,25 +151,26 @@ class _Repair:
         """Given a sound journal."""
         folder = self._folder
         with Journal(folder.journal, as_it_is=True) as journal:
-            committed, known_lost = journal.records(), journal.facts().get("lost_until", 0)
-            ours = [
-                one.records for one in landmarks if one.records <= committed and survey.fits(one, journal)
-            ]
-            self._set_checkpoints_aside(
-                [one.records for one in landmarks if one.records not in ours], "is not of this run"
-            )
+            committed = journal.records()
+            ours = [at.records for at in landmarks if at.records <= committed and survey.fits(at, journal)]
+            strangers = [at.records for at in landmarks if at.records not in ours]
+            self._set_checkpoints_aside(strangers, "is not of this run")
             tape = survey.survey_tape(folder, journal)
-            lost_until = self._provable_from(journal, tape, ours)
-            resumed = None
-            if any(
-                one.first_record + one.records > max(ours, default=0) for one in tape.lost
-            ) or not self._starts(journal):
-                resumed, lost_until = self._resume(journal, max(ours, default=None)), committed
-        if self._unjournalled or resumed:
+            lost_until = max(self._provable_from(journal, tape, ours), journal.facts().get("lost_until", 0))
+            needs_lost_tape = any(one.first_record + one.records > max(ours, default=0) for one in tape.lost)
+            unbooked = None if needs_lost_tape else self._try_a_start(journal)
+            resumed = self._resume(journal, max(ours, default=None)) if unbooked is None else None
+        if unbooked:
+            self._say(
+                f"The journal's end lacked {unbooked:,} fills and ledger rows, which the tape has given."
+            )
+        if self._unjournalled:
             with Journal(folder.journal, writable=True) as journal:
+                if unbooked:
+                    recover(folder, journal, self._tell)
                 with journal.transaction():
                     journal.append(self._take_notices(journal))
-                    journal.set_facts(lost_until=max(lost_until, known_lost))
+                    journal.set_facts(lost_until=committed if resumed else lost_until)
                 if resumed:
                     if old := list_checkpoints(folder.checkpoints).get(committed):
                         folder.set_aside(old)
@@ -190,12 +191,17 @@ class _Repair:
             self._say(f"Lost: the checkpoint at record {starts[0]:,}. `verify` begins at {lost_until:,}.")
         return lost_until
 
-    def _starts(self, journal: Journal) -> bool:
+    def _try_a_start(self, journal: Journal) -> int | None:
+        """How many rows of money a start would add from the tape's end, or None if it would fail."""
         try:
-            catch_up(self._folder, journal, self._tell)
-        except DamagedError:
-            return False
-        return True
+            (engine, _, restated), tail = catch_up(self._folder, journal, self._tell)
+            for _, lines in () if restated else tail:
+                play(engine, lines, self._folder)
+        except NewerFormatError:
+            raise
+        except InputError:
+            return None
+        return 0 if restated else sum(isinstance(row, Fill | LedgerRow) for row in engine.take_rows())
 
     def _resume(self, journal: Journal, latest: int | None) -> StoredEngine:
         folder = self._folder

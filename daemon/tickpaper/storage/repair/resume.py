@@ -61,7 +61,7 @@ def resume(engine: Engine, checkpoint: Checkpoint | None, journal: Journal, fold
         if symbol not in engine.feeds:
             engine.roster.open_feed(symbol, history_follows=True)
     for feed in engine.feeds.values():
-        _resume_feed(feed, journal, list(accounts.values()))
+        _resume_feed(feed, journal, list(accounts.values()), now_ns)
     for name, account in accounts.items():
         runner = engine.runners.get(name) or engine.roster.add_runner(name, fresh_state(terms[name], now_ns))
         restated = recast(journalled.restated(name, account, engine), RestatedAccount)
@@ -93,12 +93,12 @@ def _settings(known: Settings, running: dict[str, Terms], symbols: list[str]) ->
     return settings
 
 
-def _resume_feed(feed: SymbolFeed, journal: Journal, accounts: list[StoredAccount]) -> None:
+def _resume_feed(feed: SymbolFeed, journal: Journal, accounts: list[StoredAccount], now_ns: int) -> None:
     market = feed.market
     heard_ns, mid = _last_price(journal, market.symbol)
     if heard_ns > market.time_ns:
         market.time_ns, market.mid, market.mark = heard_ns, mid, mid
-    feed.state.mids[:] = pack_mid(market.time_ns + 1, math.nan)
+    feed.state.mids[:] = pack_mid(market.time_ns + 1, math.nan) if market.time_ns else b""
 
     # The journal has paid, or owes, all funding up to its end. What fell due since comes from history.
     owed = [one for account in accounts for one in account.owed_funding if one.symbol == market.symbol]
@@ -107,7 +107,7 @@ def _resume_feed(feed: SymbolFeed, journal: Journal, accounts: list[StoredAccoun
         journal.db.execute(query, (market.symbol,)).fetchone()[0] // MILLISECOND,
         *(account.funded_ms.get(market.symbol, 0) for account in accounts),
         *(one.until_ms for one in owed),
-        market.time_ns // MILLISECOND - GAP_MS - 1,  # a shorter gap would not be looked into
+        (market.time_ns or now_ns) // MILLISECOND - GAP_MS - 1,  # a shorter gap would not be looked into
     )
     funding = feed.state.funding
     funding.missed = list(dict.fromkeys(MissedFunding(one.after_ms, one.until_ms, None) for one in owed))

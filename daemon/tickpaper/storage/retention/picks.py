@@ -27,13 +27,14 @@ def _overlapping(windows: Iterable[Window], from_ns: int, to_ns: int) -> list[Wi
     return [(start, end) for start, end in windows if start <= to_ns and end >= from_ns]
 
 
-def price_moments(windows: Iterable[Window], from_ns: int, to_ns: int) -> Times:
+def price_moments(windows: Iterable[Window], times: Times) -> Times:
     """Every grid's moments. A window that grows only moves on to grids that are part of its own."""
+    from_ns, to_ns = int(times.min()), int(times.max())
     grids = [
         _grid_near(window, step_for(window[1] - window[0]), from_ns, to_ns)
         for window in _overlapping(windows, from_ns, to_ns)
     ]
-    return np.concatenate([grid_of(from_ns - 1, to_ns, LONGEST_STEP_NS), *grids])
+    return np.concatenate([np.unique(-(-times // LONGEST_STEP_NS)) * LONGEST_STEP_NS, *grids])
 
 
 def sizing_moments(windows: Iterable[Window], from_ns: int, to_ns: int) -> Times:

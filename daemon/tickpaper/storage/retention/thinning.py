@@ -202,7 +202,7 @@ class _Slice:
         for key, rows in groups.items():
             times, own = points[key]["time"], fills.get(key, ())
             filled = [at for _, at, _ in own] + [at + ADVERSE_AFTER_NS for _, at, why in own if why == QUOTE]
-            grids = picks.price_moments(windows, max(int(times.min()), 1), int(times.max()))
+            grids = picks.price_moments(windows, times)
             kept = picks.pick_prices(points[key], np.append(grids, np.array(filled, np.int64)))
             self._delete("mids", [row[0] for row in rows[:-1]])
             self._db.execute("UPDATE mids SET points = ? WHERE rowid = ?", (kept.tobytes(), rows[-1][0]))
