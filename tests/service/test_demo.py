@@ -7,20 +7,23 @@ from tickpaper.commands.setup import config_template
 from tickpaper.errors import InputError
 
 
+def mids(rig):
+    found = np.frombuffer(b"".join(row["points"] for row in rig.rows("mids", symbol=BTC)), "<f8")[1::2]
+    return found[found > 0]
+
+
 def test_a_demo_goes_on_in_its_own_folder_from_where_it_was_killed(bare_rig):
     rig, arguments = bare_rig, ("demo", "--listen", "127.0.0.1:0", "--state-dir", bare_rig.state)
     rig.launch(*arguments, "--edge-bps", 100, "--speed", 5)  # so that the price goes far
     rig.await_log("fill", strategy="hold", symbol=BTC)
     start_price = float(rig.rows("fills", strategy="hold", symbol=BTC)[0]["price"])
-    rig.until(lambda: abs(float(rig.rows("fills", symbol=BTC)[-1]["price"]) / start_price - 1) > 0.01)
-    rig.until(lambda: rig.rows("mids", symbol=BTC))
+    rig.until(lambda: any(abs(mids(rig)[-1:] / start_price - 1) > 0.01))
     config = rig.state / "config.toml"
     config.write_text(running := config.read_text() + "[strategies.mine]\nkind = 'hold'\n")
     assert "another tickpaper is using" in rig.run(*arguments, status=1).stderr
     assert config.read_text() == running
     rig.kill()
-    mids = np.frombuffer(b"".join(row["points"] for row in rig.rows("mids", symbol=BTC)), "<f8")[1::2]
-    last_mid, before = mids[mids > 0][-1], rig.rows("fills")
+    last_mid, before = mids(rig)[-1], rig.rows("fills")
 
     rig.launch(*arguments, "--edge-bps", 0)
     assert rig.await_log("started")["status_page"] in rig.daemon.stdout.read_text()
