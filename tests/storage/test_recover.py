@@ -22,7 +22,7 @@ from storage.runs import (
     query,
     tapes,
 )
-from support import export
+from support import export, instrument
 from tickpaper import events
 from tickpaper.config.load import load_config
 from tickpaper.errors import InputError, TickpaperError
@@ -336,6 +336,15 @@ def test_funding_paid_in_the_lost_tape_is_not_paid_again_and_none_after_it_is_mi
         run.stop()
     paid = query(state, "SELECT reference FROM ledger WHERE kind = 'funding' AND strategy = 'guarded'")
     assert ["history" in reference for (reference,) in paid] == [False, True]
+
+
+def test_a_symbol_that_was_delisted_is_still_known_to_be_when_only_the_journal_is_left(state):
+    with Run(state) as run:
+        run.trade(1).send(events.Instruments, (instrument(SYMBOLS[1], trading=False),))
+        run.stop()
+    remove(state / "tape", state / "checkpoints")
+    mend(state)
+    assert [start(state).engine.instruments[symbol].trading for symbol in SYMBOLS] == [True, False]
 
 
 def test_a_strategy_added_and_a_halt_begun_in_the_lost_tape_are_kept(tmp_path):

@@ -33,9 +33,11 @@ def is_stand_in(instrument: Instrument) -> bool:
     return instrument.tick_size == STAND_IN_GRID
 
 
-def _stand_in(symbol: str) -> Instrument:
+def _stand_in(symbol: str, trading: bool) -> Instrument:
     grid, vast, one = STAND_IN_GRID, Decimal(10**15), Decimal(1)
-    return Instrument(symbol, grid, grid, grid, ZERO, vast, vast, Decimal(1000), one, one, ZERO, ZERO)
+    return Instrument(
+        symbol, grid, grid, grid, ZERO, vast, vast, Decimal(1000), one, one, ZERO, ZERO, trading
+    )
 
 
 def resume(engine: Engine, checkpoint: Checkpoint | None, journal: Journal, folder: StateFolder) -> list[str]:
@@ -51,7 +53,10 @@ def resume(engine: Engine, checkpoint: Checkpoint | None, journal: Journal, fold
     now_ns = max(journal.facts().get("time_ns", 0), engine.clock.now_ns)
     engine.handle(events.Started(now_ns))
     engine.handle(events.TapeHeader(now_ns, TAPE_FORMAT, {}, False))
-    unknown = (_stand_in(symbol) for symbol in symbols if symbol not in engine.instruments)
+    # A config may go on naming a symbol that was delisted in this run, but not one that is new to it.
+    delisted = journal.db.execute("SELECT symbol FROM notices WHERE event = 'delisted'")
+    is_listed = {symbol: False for (symbol,) in delisted} | dict.fromkeys(symbols, True)
+    unknown = (_stand_in(*each) for each in is_listed.items() if each[0] not in engine.instruments)
     engine.handle(events.Instruments(now_ns, tuple(unknown)))
     running = {name: terms[name] for name in configured if name not in waiting}
     engine.handle(events.Configure(now_ns, _settings(engine.settings, running, symbols)))
