@@ -6,6 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from own_models import OFFLINE
 from tickpaper.simulator import GeneratedMarket, serve_in_thread
 
@@ -40,6 +42,7 @@ def test_the_readme_prints_the_verdict_that_its_commands_give(tmp_path):
     assert "on_trends" in (tmp_path / "report.html").read_text()
 
 
+@pytest.mark.slow
 def test_the_same_strategy_gets_a_verdict_on_downloaded_candles(tmp_path):
     strategy = blocks("README.md", "From a strategy to a verdict")[0]
     steps = blocks("docs/getting-started.md", "3. Test a strategy on past candles")
