@@ -1,70 +1,177 @@
-"""The time and memory of a report on a month of two symbols, with a million signals.
+"""The CPU time and peak memory of a report on many symbols for many days.
 
-    python benchmarks/report_scale.py [STATE_DIR]
+    python benchmarks/report_scale.py [candles | ticks | busy] [--symbols 50] [--days 90] [--keep STATE_DIR]
 
-The engine makes the journal, from a random walk. That takes some minutes, so name a folder to keep it in.
+| Run | Prices of each symbol | Strategies, beside one that holds |
+| candles | 1-minute candles | A signal every bar, and a trade every two hours |
+| ticks | A live run's 1.5 changes a second | A trade every ten minutes |
+| busy | The same | That one, and another that trades every five seconds |
+
+The journal is written directly, since the engine would take days. It has the tables that a report reads, in
+the engine's order. At full size `ticks` takes 12 GB of disk and `busy` 45, and the report nearly as much
+again in temporary files. Exits with 1 over a minute or 1 GB.
 """
 
+import argparse
 import json
-import math
 import os
 import subprocess
 import sys
 import time
+from itertools import repeat
 from pathlib import Path
-from random import Random
 from tempfile import TemporaryDirectory
+from typing import NamedTuple
 
-from msgspec import structs
+import msgspec
+import numpy as np
 
-from tickpaper.config.load import TRIAL_INSTRUMENT, build_config
-from tickpaper.engine.summary import summarise_accounts
-from tickpaper.events import book_update
-from tickpaper.replay.run import Recipe, Run
-from tickpaper.storage.folder import StateFolder
+from tickpaper.engine.runner import fresh_state
+from tickpaper.report.records import MID
+from tickpaper.settings import StrategySettings, Terms
 from tickpaper.storage.journal import Journal
-from tickpaper.units import DAY, MILLISECOND
+from tickpaper.units import DAY, HOUR, MILLISECOND, MINUTE, NEVER, SECOND
 
-SYMBOLS = ("BTCUSDT", "ETHUSDT")
 START_NS = 1_767_225_600 * 10**9
-STEP_NS = 667 * MILLISECOND  # as often as the mid changes on a busy real tape
-MOST_SECONDS, MOST_BYTES = 30, 10**9
-STRATEGIES = {
-    "busy": {"kind": "random", "every_s": 3.3, "balance": 10_000_000},
-    "slow": {"kind": "random", "every_s": 600, "balance": 100_000},
-    "hold": {"kind": "hold"},
+BALANCE, QTY, FEE_RATE, HALF_SPREAD, LATENCY_NS = 10**8, 10, 0.00055, 0.005, 250 * MILLISECOND
+STRETCH_NS = 2 * HOUR  # written at a time
+MOST_SECONDS, MOST_BYTES = 60, 10**9
+
+
+class Shape(NamedTuple):
+    offsets_ns: np.ndarray  # of the mids in each of their rows
+    row_ns: int
+    strategies: dict[str, tuple[int, int]]  # the time between signals, and between trades
+
+
+CLOSES = np.arange(1, 16)[:, None] * MINUTE
+TICKS = np.arange(1, 9) * 625 * MILLISECOND
+SLOW = {"hold": (NEVER, NEVER), "slow": (10 * MINUTE, 10 * MINUTE)}
+SHAPES = {
+    "candles": Shape(
+        (CLOSES + np.array([1 - MINUTE, -2, -1, 0])).ravel(),
+        15 * MINUTE,
+        {"hold": (NEVER, NEVER), "bars": (MINUTE, 2 * HOUR)},
+    ),
+    "ticks": Shape(TICKS, 5 * SECOND, SLOW),
+    "busy": Shape(TICKS, 5 * SECOND, SLOW | {"busy": (5 * SECOND, 5 * SECOND)}),
 }
 
 
-def books():
-    random, prices = Random(0), dict.fromkeys(SYMBOLS, 60_000.0)
-    for update, time_ns in enumerate(range(START_NS, START_NS + 30 * DAY, STEP_NS), 2):
-        for symbol in SYMBOLS:
-            prices[symbol] *= math.exp(random.gauss(0, 0.6e-4))
-            ticks = round(prices[symbol] * 10)
-            bids, asks = [(ticks / 10, 50.0)], [((ticks + 1) / 10, 50.0)]
-            yield book_update(time_ns, symbol, bids, asks, True, 1, update, time_ns // MILLISECOND, update)
+def insert(journal, table, *columns):
+    """Arrays are moments by symbols, or broadcast to that. Anything else is the same in every row."""
+    shape = np.broadcast_shapes(*(column.shape for column in columns if isinstance(column, np.ndarray)))
+    cells = (
+        np.broadcast_to(column, shape).ravel().tolist() if isinstance(column, np.ndarray) else repeat(column)
+        for column in columns
+    )
+    slots = ", ".join("?" * len(columns))
+    journal.db.executemany(f"INSERT INTO {table} VALUES ({slots})", zip(*cells, strict=False))
 
 
-def make_run(folder):
-    folder.path.mkdir(parents=True, exist_ok=True)
-    settings = build_config({"strategies": STRATEGIES}, folder.path / "config.toml").settings
-    instruments = [structs.replace(TRIAL_INSTRUMENT, symbol=symbol) for symbol in SYMBOLS]
-    run = Run(Recipe([], settings, instruments, {}), folder)
-    with Journal(folder.journal, writable=True) as journal, journal.transaction():
-        for rows in run.batches(books()):
-            journal.append(rows)
-        journal.set_accounts(summarise_accounts(run.engine))
-        journal.set_facts(source="replay", time_ns=run.engine.clock.now_ns)
+class Flipper:
+    """An account that is long and short in turn, in every symbol at once."""
+
+    def __init__(self, name, every_ns, symbols):
+        self.name, (self.signal_ns, self.trade_ns), self.symbols = name, every_ns, symbols
+        self.orders, self.balance, self.position = 0, float(BALANCE), 0
+        self.entry = np.zeros(len(symbols))
+
+    def write(self, journal, start_ns, mid_at, samples_ns):
+        since_ns = np.arange(0, STRETCH_NS, min(self.signal_ns, STRETCH_NS)) + start_ns - START_NS
+        since_ns = since_ns[since_ns % self.signal_ns == 0]
+        times, side = since_ns + START_NS + SECOND, 1 - since_ns // self.trade_ns % 2 * 2
+        position, entry, balance = self.position, self.entry, self.balance
+        wish = (side[:, None] * 1.0, 1.0, "a toss", None, None, None, None, mid_at(times), 1.0)
+        insert(journal, "signals", times[:, None], self.name, self.symbols, *wish, side[:, None] * QTY, "", 1)
+        if (trades := since_ns % self.trade_ns == 0).any():
+            filled_ns, *after = self._trade(journal, times[trades], side[trades] * QTY, mid_at)
+            latest = np.searchsorted(filled_ns, samples_ns, "right") - 1
+            position, entry, balance = (column[latest] for column in after)
+        mids = mid_at(samples_ns)
+        unrealised, value = position * (mids - entry).sum(axis=1), position * mids.sum(axis=1)
+        self.equity = float((balance + unrealised)[-1])
+        equity = (balance + unrealised).round(6)
+        insert(journal, "equity", samples_ns, self.name, balance, unrealised, equity, abs(value), value, 1)
+
+    def _trade(self, journal, sent_ns, position, mid_at):
+        before = np.append(self.position, position[:-1])[:, None]
+        change, mids = position[:, None] - before, mid_at(sent_ns + LATENCY_NS)
+        price = (mids + np.sign(change) * HALF_SPREAD).round(3)
+        realised = (before * (price - np.vstack([self.entry, price[:-1]]))).round(3)
+        fee, side = (abs(change) * price * FEE_RATE).round(8), np.where(change > 0, "buy", "sell")
+        numbers = self.orders + 1 + np.arange(price.size).reshape(price.shape)
+        ids, filled_ns = np.char.add(f"{self.name}-", numbers.astype(str)), sent_ns[:, None] + LATENCY_NS
+        who, balance = (self.name, self.symbols), self.balance + (realised - fee).sum(axis=1).cumsum()
+        terms = (side, "market", abs(change), None, None, "IOC", 0, "signal", mid_at(sent_ns), 1)
+        insert(journal, "orders", sent_ns[:, None], self.name, ids, self.symbols, *terms)
+        fill = (side, price, abs(change), fee, "taker", realised, position[:, None], "signal")
+        insert(journal, "fills", filled_ns, *who, ids, *fill, mids - HALF_SPREAD, mids + HALF_SPREAD, 1)
+        for kind, amount in (("pnl", realised), ("fee", -fee)):
+            insert(journal, "ledger", filled_ns, *who, kind, amount, balance[:, None].round(6), ids, 1)
+        self.orders, self.balance = self.orders + price.size, balance[-1]
+        self.position, self.entry = position[-1], price[-1]
+        return filled_ns[:, 0], position, price, balance
+
+    def close(self, journal):
+        terms = Terms(StrategySettings("random", balance=BALANCE), {}, 50, 10)
+        state, settings = (
+            msgspec.json.encode(one).decode() for one in (fresh_state(terms, 0).account, terms)
+        )
+        insert(journal, "epochs", np.array([START_NS]), self.name, 1, "started", BALANCE, settings)
+        money = (BALANCE, self.balance, self.equity, self.equity - BALANCE, 0, 0, 0, 0)
+        insert(
+            journal, "accounts", np.array([self.name]), "random", "trading", *money, 0, "mid", "", 1, state
+        )
+
+
+def make_journal(path, kind, symbol_count, days):
+    shape, random = SHAPES[kind], np.random.default_rng(0)
+    symbols, last = np.array([f"COIN{n}USDT" for n in range(symbol_count)]), np.full(symbol_count, 100.0)
+    accounts = [Flipper(name, every_ns, symbols) for name, every_ns in shape.strategies.items()]
+    with Journal(path, writable=True) as journal:
+        journal.db.executescript("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; BEGIN")
+        for start_ns in range(START_NS, START_NS + days * DAY, STRETCH_NS):
+            rows_ns = start_ns + np.arange(0, STRETCH_NS, shape.row_ns)
+            times = (rows_ns[:, None] + shape.offsets_ns).ravel()
+            moves = random.standard_normal((len(times), symbol_count), np.float32)
+            mids = last * np.exp(moves.cumsum(axis=0) * (0.03 * (STRETCH_NS / DAY / len(times)) ** 0.5))
+            mids, last = mids.round(3), mids[-1]
+            points = np.empty((len(rows_ns), symbol_count, len(shape.offsets_ns)), MID)
+            points["time"] = times.reshape(len(rows_ns), 1, -1)
+            points["mid"] = mids.reshape(len(rows_ns), -1, symbol_count).transpose(0, 2, 1)
+            blobs = points.view(f"V{points[0, 0].nbytes}")[..., 0]
+            insert(journal, "mids", rows_ns[:, None] + shape.row_ns, symbols, blobs)
+
+            def mid_at(when, times=times, mids=mids):
+                return mids[np.searchsorted(times, when, "right") - 1]
+
+            for account in accounts:
+                account.write(journal, start_ns, mid_at, rows_ns + shape.row_ns)
+        for account in accounts:
+            account.close(journal)
+        on_candles = {"candle_interval": "1m", "approximate_fills": 1} if kind == "candles" else {}
+        journal.set_facts(
+            source="replay" if on_candles else "live", time_ns=START_NS + days * DAY, **on_candles
+        )
+        journal.db.execute("COMMIT")
 
 
 def main(scratch):
-    folder = StateFolder(Path(sys.argv[1]) if sys.argv[1:] else scratch / "state")
-    if not folder.journal.exists():
-        make_run(folder)
-    with Journal(folder.journal) as journal:
-        print(", ".join(f"{count:,} {table}" for table, count in journal.row_counts().items() if count))
-    command = [sys.executable, "-m", "tickpaper", "report", folder.path, "--json", "-o", scratch / "r.html"]
+    parser = argparse.ArgumentParser()
+    parser.add_argument("kind", nargs="?", choices=SHAPES, default="candles")
+    parser.add_argument("--symbols", type=int, default=50)
+    parser.add_argument("--days", type=int, default=90)
+    parser.add_argument("--keep", type=Path, default=scratch / "state")
+    options = parser.parse_args()
+    if not (path := options.keep / "journal.sqlite").exists():
+        options.keep.mkdir(parents=True, exist_ok=True)
+        make_journal(path, options.kind, options.symbols, options.days)
+    with Journal(path) as journal:
+        counts = ", ".join(f"{count:,} {table}" for table, count in journal.row_counts().items() if count)
+    print(f"{path.stat().st_size / 1e9:.1f} GB: {counts}", flush=True)
+
+    command = [sys.executable, "-m", "tickpaper", "report", options.keep, "--json", "-o", scratch / "r.html"]
     began = time.monotonic()
     with (scratch / "r.json").open("w") as out:
         _, status, usage = os.wait4(subprocess.Popen(command, stdout=out).pid, 0)
@@ -73,12 +180,10 @@ def main(scratch):
     print(
         f"HTML and JSON: {cpu:.1f} s of CPU, {elapsed:.1f} s elapsed, {peak_bytes / 1e6:.0f} MB at the peak"
     )
-    print(
-        {
-            name: own["verdict"]
-            for name, own in json.loads((scratch / "r.json").read_text())["strategies"].items()
-        }
-    )
+    print(f"The page is {(scratch / 'r.html').stat().st_size / 1e6:.2f} MB.")
+    for name, found in json.loads((scratch / "r.json").read_text())["strategies"].items():
+        # The report's sums from fills and prices must come to the account's own figure.
+        print(f"{name}: {found['verdict']}, with {found['breakdown']['mark_to_mid']:.2f} USDT unexplained")
     sys.exit(1 if status or cpu > MOST_SECONDS or peak_bytes > MOST_BYTES else 0)
 
 

@@ -14,7 +14,7 @@ from scripted import along, replayed, scripted
 from support import Bench, replay
 from tickpaper.report import wording
 from tickpaper.report.build import build_report
-from tickpaper.report.trades import BET, count_independent
+from tickpaper.report.trades import BET, Bets
 from tickpaper.report.verdict import Evidence, bootstrap_variance, judge, standard_errors, variance_of_total
 from tickpaper.settings import BrokerSettings, Limits
 from tickpaper.storage.journal import Journal
@@ -160,6 +160,12 @@ def test_the_forecast_is_when_the_verdict_would_come():
 
     assert verdict_after(needed.more_seconds) == "edge" != verdict_after(0.85 * needed.more_seconds)
     assert judge(now, 100).data_needed.more_seconds > needed.more_seconds
+
+
+def count_independent(rows):
+    bets = Bets(0, int(rows["closed"].max()))
+    bets.add(rows)
+    return bets.count_independent()
 
 
 def test_bets_that_overlap_or_are_dwarfed_count_for_little():

@@ -174,7 +174,7 @@ globalThis.timeChart = (() => {
         },
         scales: { x: { range: () => this.view ?? this.whole }, y: { range } },
         axes: [
-          { ...axis, grid, values: TICKS, space: 72, size: 36 },
+          { ...axis, grid, values: TICKS, space: 58, size: 36 },
           { ...axis, grid, values: (_, ticks) => ticks.map(plain), space: 26, size: roomFor },
         ],
         series: [{}, ...this.chart.series.map((series) => this.look(series))],

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tickpaper.report import trades
-from tickpaper.report.records import Floats, Records, Times, level_at
+from tickpaper.report.records import Floats, Records, Times, first_act_ns, level_at
 from tickpaper.report.trips import round_trips
 from tickpaper.units import SECOND
 
@@ -33,13 +33,12 @@ class Activity:
         self.symbol = symbol
         self.signals = records.signals.of(strategy, symbol)
         self.refusals = records.refusals.of(strategy, symbol)
-        self.resting = records.resting.of(strategy, symbol)
-        self.fills = records.fills.of(strategy, symbol)
+        self.fills, self.resting = records.executions(strategy, symbol)
         self.funding = records.funding.of(strategy, symbol)
         self.settlements = records.settlements.of("", symbol)
-        self.trips = round_trips(records, strategy, symbol)
+        self.trips = round_trips(records, strategy, self.fills, self.funding)
         self.bets = trades.bets(self.fills, end_ns)
-        self.began_ns = records.began_ns(strategy, symbol)
+        self.began_ns = records.portfolios_began_ns.get(strategy) or first_act_ns(self.signals, self.fills)
         self.timed = len(np.unique(self.signals["exposure"][self.signals["ready"]])) > 1 or len(self.bets) > 1
         self._idle = [(-1, self.began_ns), *records.stops.idle(strategy)]
 

@@ -8,7 +8,7 @@ from tickpaper.report import trades
 from tickpaper.report.activity import Activity
 from tickpaper.report.price_response import Markouts
 from tickpaper.report.prices import Prices
-from tickpaper.report.records import during
+from tickpaper.report.records import Rows, blocks, during
 from tickpaper.report.results import BreakEven, Interval, Markout, Period, Trading
 from tickpaper.report.tally import Tally
 from tickpaper.report.wording import MIN_BETS_FOR_BREAK_EVEN, duration, number, signed
@@ -30,17 +30,22 @@ class Levers:
         self.window = window = tally.window
         self._tally, self._has_book, self._since_ns = tally, has_book, max(since_ns, window.start_ns)
         holds_ns = [bars * bar_ns for bars in BAR_HOLDS] if bar_ns else [s * SECOND for s in TICK_HOLDS_S]
-        self._holds = Markouts(window, {duration(ns / SECOND): ns for ns in holds_ns}, less_drift=True)
+        self._holds = Markouts(window, {duration(ns / SECOND): ns for ns in holds_ns})
         self._arrivals = Markouts(window, {f"{ms} ms": ms * MILLISECOND for ms in LATENCIES_MS})
         self._prompt_value = self._waited = 0.0  # of market orders, and that times their latency in ms
 
     def add(self, activity: Activity, prices: Prices) -> None:
-        own = during(activity.fills["time"], self._since_ns, self.window.end_ns)
-        fills = activity.fills[own]
+        fills = activity.fills[during(activity.fills["time"], self._since_ns, self.window.end_ns)]
+        if len(fills):
+            drift = prices.drift(int(fills["time"][0]), self.window.end_ns)
+            for block in blocks(fills):
+                self._add_fills(block, prices, drift)
+
+    def _add_fills(self, fills: Rows, prices: Prices, drift: float) -> None:
         entries = fills[fills["qty"] * fills["position"] > 0]
         added = np.sign(entries["qty"]) * np.minimum(np.abs(entries["qty"]), np.abs(entries["position"]))
         mids = trades.fill_mids(entries)
-        self._holds.add(prices, entries["time"], mids, added * mids)
+        self._holds.add(prices, entries["time"], mids, added * mids, drift)
         if self._has_book:
             prompt = fills[~fills["maker"] & (fills["decision_mid"] > 0)]
             mids = trades.fill_mids(prompt)

@@ -6,8 +6,9 @@ from collections import defaultdict
 import numpy as np
 
 from tickpaper.report.activity import Activity, Window
+from tickpaper.report.durations import Durations
 from tickpaper.report.prices import Prices
-from tickpaper.report.records import Floats, Rows, Times, during
+from tickpaper.report.records import Floats, Rows, Times, blocks, during
 from tickpaper.report.results import Blocked, ConfidenceBand, Markout, RestingOrders
 from tickpaper.units import SECOND, nanoseconds
 
@@ -29,20 +30,21 @@ def horizons(bar_ns: int) -> dict[str, int]:
 class Markouts:
     """The weighted mean move in a trade's favour, at each horizon."""
 
-    def __init__(self, window: Window, horizons_ns: dict[str, int], less_drift: bool = False) -> None:
-        self._start_ns, self._end_ns, self._less_drift = window.start_ns, window.end_ns, less_drift
+    def __init__(self, window: Window, horizons_ns: dict[str, int]) -> None:
+        self._start_ns = window.start_ns
         self._cluster_ns = (window.end_ns - window.start_ns) // CLUSTERS + 1
         self._horizons = horizons_ns
         self._sums = np.zeros((len(horizons_ns), 3, CLUSTERS))
 
-    def add(self, prices: Prices, times: Times, from_price: Floats, signed_weight: Floats) -> None:
+    def add(
+        self, prices: Prices, times: Times, from_price: Floats, signed_weight: Floats, drift: float = 0.0
+    ) -> None:
+        """`drift` is a return in each nanosecond that is not to the trades' credit."""
         if not len(times):
             return
         cluster = (times - self._start_ns) // self._cluster_ns
         for sums, horizon_ns in zip(self._sums, self._horizons.values(), strict=True):
-            move_bps = (prices.seen(times + horizon_ns) / from_price - 1) * 1e4
-            if self._less_drift:
-                move_bps -= prices.drift_bps(int(times.min()), self._end_ns, horizon_ns)
+            move_bps = (prices.seen(times + horizon_ns) / from_price - 1 - drift * horizon_ns) * 1e4
             known = ~np.isnan(move_bps)
             where, weight = cluster[known], signed_weight[known]
             sums += [
@@ -70,7 +72,8 @@ class PriceResponse:
         self._markouts = {kind: Markouts(window, horizons(bar_ns)) for kind in ("signals", "taker", "maker")}
         self._bands = np.zeros((4, BANDS))
         self._blocked: dict[int, Floats] = defaultdict(lambda: np.zeros(5))
-        self._resting: list[Rows] = []
+        self._resting = np.zeros(3)  # how many orders, their value, and the value that filled
+        self._waits = Durations()
 
     def add(self, activity: Activity, prices: Prices) -> None:
         signals, fills, resting, refusals = (
@@ -78,9 +81,11 @@ class PriceResponse:
             for rows in (activity.signals, activity.fills, activity.resting, activity.refusals)
         )
         self.signals += len(signals)
-        self._resting.append(resting)
-        for kind, own in (("taker", fills[~fills["maker"]]), ("maker", fills[fills["maker"]])):
-            self._markouts[kind].add(prices, own["time"], own["price"], own["qty"] * own["price"])
+        self._resting += [len(resting), resting["value"].sum(), resting["filled_value"].sum()]
+        self._waits.add(resting["wait_ns"][resting["wait_ns"] >= 0])
+        for block in blocks(fills):
+            for kind, own in (("taker", block[~block["maker"]]), ("maker", block[block["maker"]])):
+                self._markouts[kind].add(prices, own["time"], own["price"], own["qty"] * own["price"])
         for blocker, times in zip(*np.unique(refusals["blocker"], return_counts=True), strict=True):
             self._blocked[int(blocker)][1] += times
 
@@ -136,13 +141,9 @@ class PriceResponse:
         return dict(sorted(found.items()))
 
     def resting_orders(self) -> RestingOrders | None:
-        if not sum(map(len, self._resting)):
+        placed, value, filled_value = self._resting.tolist()
+        if not placed:
             return None
-        orders = np.concatenate(self._resting)
-        waits = orders["wait_ns"][orders["wait_ns"] >= 0]
         return RestingOrders(
-            len(orders),
-            len(waits) / len(orders),
-            float(orders["filled_value"].sum() / orders["value"].sum()),
-            float(np.median(waits)) / SECOND if len(waits) else None,
+            int(placed), self._waits.count / placed, filled_value / value, self._waits.median_s
         )

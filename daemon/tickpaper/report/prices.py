@@ -9,34 +9,31 @@ from tickpaper.report.thinning import extremes
 from tickpaper.units import SECOND
 
 EXTREMES_NS = 2  # a candle's high and low are journalled in the last two nanoseconds before its close
-DRIFT_SAMPLES = 20_000
+DRIFT_SAMPLES = 1000
 
 
 class Prices:
-    def __init__(self, points: Rows, fills: list[Rows], known_until_ns: int) -> None:
-        """A live journal's mids trail its fills by a few seconds, so the latest fills' quotes stand in."""
-        last_ns = points["time"][-1] if len(points) else 0
-        late = [
-            (fill["time"], (fill["bid"] + fill["ask"]) / 2)
-            for own in fills
-            for fill in own[own["time"] > last_ns]
-        ]
-        tail = np.sort(np.array(late, MID), order="time")
+    def __init__(self, points: Rows, late: list[tuple[int, float]], known_until_ns: int) -> None:
+        """`late` has the times and mids that follow the points. There are millions, so little is copied."""
+        tail = np.array(late, MID)
         self._times: Times = np.concatenate([[0], points["time"], tail["time"]])
         np.maximum.accumulate(self._times, out=self._times)
-        self._mids: Floats = np.concatenate([[np.nan], points["mid"], tail["mid"]])
+        self._last: Floats = np.concatenate([[np.nan], points["mid"], tail["mid"]])
         self._known_until_ns = known_until_ns
-        usable = ~np.isnan(self._mids)
-        self._gap_starts = np.flatnonzero(usable[:-1] & ~usable[1:]) + 1
-        self._gap_ends = np.flatnonzero(~usable[:-1] & usable[1:]) + 1
+        self._in_gap = np.isnan(self._last)
+        changes = np.flatnonzero(self._in_gap[:-1] != self._in_gap[1:]) + 1
+        self._gap_ends, self._gap_starts = changes[::2], changes[1::2]
         # A position is worth the last mid there was during a gap, and the first one before there is any.
-        first = self._gap_ends[0] if len(self._gap_ends) else 0
-        latest = np.maximum.accumulate(np.where(usable, np.arange(len(usable)), first))
-        self._last: Floats = np.nan_to_num(self._mids[latest], copy=False, nan=1.0)
+        rows = np.flatnonzero(self._in_gap)
+        before = np.append(changes[:1], self._gap_starts - 1)
+        self._last[rows] = (
+            self._last[before[np.searchsorted(self._gap_starts, rows, "right")]] if len(changes) else 1
+        )
 
     def seen(self, when: Times) -> Floats:
         """NaN where nobody knows: in a gap, or after the run's end."""
-        return np.where(when <= self._known_until_ns, self._mids[self._index(when)], np.nan)
+        index = self._index(when)
+        return np.where((when <= self._known_until_ns) & ~self._in_gap[index], self._last[index], np.nan)
 
     def last(self, when: Times) -> Floats:
         """The last mid there was, even in a gap."""
@@ -71,15 +68,15 @@ class Prices:
         first, last = self._index(np.array([start_ns, end_ns]))
         first = max(first, 1)
         rows = first + extremes(self._times[first : last + 1], self._last[first : last + 1], stretches)
-        rows = rows[~np.isnan(self._mids[rows])]
+        rows = rows[~self._in_gap[rows]]
         points = np.empty(len(rows), MID)
-        points["time"], points["mid"] = self._times[rows], self._mids[rows]
+        points["time"], points["mid"] = self._times[rows], self._last[rows]
         return points
 
-    def drift_bps(self, start_ns: int, end_ns: int, horizon_ns: int) -> float:
-        """The mean move over this horizon, from any moment between the two times."""
-        when = np.linspace(start_ns, max(end_ns - horizon_ns, start_ns), DRIFT_SAMPLES).astype(np.int64)
-        return 1e4 * float(np.mean(self.last(when + horizon_ns) / self.last(when) - 1))
+    def drift(self, start_ns: int, end_ns: int) -> float:
+        """The mean return in a nanosecond between the two times."""
+        mids = self.last(np.linspace(start_ns, end_ns, DRIFT_SAMPLES).astype(np.int64))
+        return float(np.sum(mids[1:] / mids[:-1] - 1)) / max(end_ns - start_ns, 1)
 
     def _index(self, when: Times) -> Times:
         return np.searchsorted(self._times, when, "right") - 1

@@ -1,16 +1,22 @@
-"""The journal's long tables as arrays, one for each strategy in each symbol."""
+"""The journal's long tables as arrays, one for each strategy in each symbol.
+
+Each table is read once, and spooled. So memory grows with the busiest symbol, and not with their number.
+"""
 
 import json
 import re
 import sqlite3
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import count
+from functools import cached_property
+from itertools import count, islice
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from tickpaper.report.spool import Spool
 from tickpaper.report.stops import Stops
 from tickpaper.rows import WARMING_UP
 from tickpaper.units import NEVER
@@ -20,6 +26,9 @@ Floats = NDArray[np.float64]
 Times = NDArray[np.int64]
 
 MID = np.dtype([("time", "<i8"), ("mid", "<f8")])
+ROWS_AT_ONCE, MIDS_ROWS_AT_ONCE = 50_000, 5000
+
+Owner = tuple[str, str]  # a strategy and a symbol
 
 
 @dataclass(frozen=True)
@@ -30,10 +39,8 @@ class Query:
     columns: dict[str, tuple[str, str]]
 
     @property
-    def dtype(self) -> np.dtype[Any]:
-        return np.dtype(
-            [("owner", "i4"), ("time", "i8"), *((name, kind) for name, (kind, _) in self.columns.items())]
-        )
+    def fields(self) -> list[tuple[str, str]]:
+        return [("time", "i8"), *((name, kind) for name, (kind, _) in self.columns.items())]
 
 
 SIGNALS = Query(
@@ -49,39 +56,37 @@ SIGNALS = Query(
         "blocker": ("i4", "iif(held_back_by = '', -1, blocker(held_back_by))"),
     },
 )
-# A stop is decided when it triggers, not when it is placed, so it has no decision mid.
+# An order's id is its strategy's name, a dash and its number.
+_ORDER_NUMBER = ("i8", "CAST(substr(order_id, length(strategy) + 2) AS INTEGER)")
 FILLS = Query(
-    "fills t LEFT JOIN orders o USING (order_id) ORDER BY t.rowid",
+    "fills t",
     {
-        "qty": ("f8", "iif(t.side = 'buy', 1.0, -1.0) * t.qty"),
-        "price": ("f8", "t.price + 0.0"),
+        "order": _ORDER_NUMBER,
+        "qty": ("f8", "iif(side = 'buy', 1.0, -1.0) * qty"),
+        "price": ("f8", "price + 0.0"),
         "fee": ("f8", "fee + 0.0"),
         "realised": ("f8", "realised_pnl + 0.0"),
         "position": ("f8", "position + 0.0"),
-        # A split's fills meet no book, and its two prices are in different shares.
-        "bid": ("f8", "iif(bid > 0 AND ask > 0 AND t.purpose != 'split', bid, t.price + 0.0)"),
-        "ask": ("f8", "iif(bid > 0 AND ask > 0 AND t.purpose != 'split', ask, t.price + 0.0)"),
-        "decision_mid": (
-            "f8",
-            "iif(o.trigger_price IS NULL AND t.purpose != 'split', coalesce(o.mid, 0), 0)",
-        ),
-        "sent": ("i8", "coalesce(o.time_ns, t.time_ns)"),
-        "liquidated": ("?", "t.purpose = 'liquidation'"),
+        "bid": ("f8", "coalesce(bid, 0)"),
+        "ask": ("f8", "coalesce(ask, 0)"),
         "maker": ("?", "liquidity = 'maker'"),
-        "quote": ("?", "o.purpose IS 'quote'"),
+        "split": ("?", "purpose = 'split'"),
+        "liquidated": ("?", "purpose = 'liquidation'"),
     },
 )
-RESTING = Query(
-    """orders t LEFT JOIN (
-        SELECT order_id, sum(qty) AS filled, min(time_ns) AS first_ns
-        FROM fills WHERE liquidity = 'maker' GROUP BY order_id
-    ) USING (order_id) WHERE t.price IS NOT NULL AND t.trigger_price IS NULL ORDER BY t.rowid""",
+ORDERS = Query(
+    "orders t",
     {
-        "value": ("f8", "1.0 * qty * price"),
-        "filled_value": ("f8", "coalesce(filled, 0.0) * price"),
-        "wait_ns": ("i8", "coalesce(first_ns - time_ns, -1)"),
+        "number": _ORDER_NUMBER,
+        # A stop is decided when it triggers, not when it is placed, so it has no decision mid.
+        "decision_mid": ("f8", "iif(trigger_price IS NULL, coalesce(mid, 0), 0)"),
+        "resting_value": ("f8", "iif(trigger_price IS NULL, coalesce(1.0 * qty * price, 0), 0)"),
+        "limit": ("f8", "coalesce(price + 0.0, 0)"),
+        "quote": ("?", "purpose = 'quote'"),
     },
 )
+_FROM_ORDERS = {"sent": "i8", "decision_mid": "f8", "quote": "?"}
+RESTING = np.dtype([("time", "i8"), ("value", "f8"), ("filled_value", "f8"), ("wait_ns", "i8")])
 _AMOUNT = {"amount": ("f8", "amount + 0.0")}
 FUNDING = Query("ledger t WHERE kind = 'funding'", _AMOUNT)
 LIQUIDATIONS = Query("ledger t WHERE kind = 'liquidation'", _AMOUNT)
@@ -94,6 +99,10 @@ _LIQUIDATED = (
     "SELECT strategy, time_ns, total(qty * price) FROM fills WHERE purpose = 'liquidation' GROUP BY 1, 2"
 )
 
+# SQLite's sort is stable, so each symbol's rows are joined in their order.
+_MIDS = """
+    SELECT symbol, CAST(group_concat(points, '') AS BLOB) FROM mids WHERE rowid > ? AND rowid <= ? GROUP BY 1
+"""
 _GATE_NAMES = re.compile(r"(?:^|; )(gate .+?): ")
 
 
@@ -101,18 +110,19 @@ class Table:
     """Rows by strategy and symbol, oldest first. What concerns a whole account has the symbol ""."""
 
     def __init__(self, db: sqlite3.Connection, query: Query) -> None:
-        owners: dict[tuple[str, str], int] = defaultdict(count().__next__)
-        db.create_function("owner", 2, lambda *owner: owners[owner])
+        self._spool: Spool[str] = Spool(np.dtype(query.fields))
         columns = ", ".join(sql for _, sql in query.columns.values())
-        cursor = db.execute(f"SELECT owner(t.strategy, t.symbol), t.time_ns, {columns} FROM {query.source}")
-        rows = np.fromiter(cursor, query.dtype)
-        rows = rows[np.argsort(rows["owner"], kind="stable")]
-        edges = np.searchsorted(rows["owner"], np.arange(len(owners) + 1))
-        self.groups = {owner: rows[edges[code] : edges[code + 1]] for owner, code in owners.items()}
-        self.empty: Rows = np.zeros(0, query.dtype)
+        # A symbol holds no space, though a strategy's name may.
+        cursor = db.execute(f"SELECT t.symbol || ' ' || t.strategy, t.time_ns, {columns} FROM {query.source}")
+        owners: dict[str, int] = defaultdict(count().__next__)
+        while len(read := np.fromiter(islice(cursor, ROWS_AT_ONCE), [("owner", "O"), *query.fields])):
+            piles = np.fromiter(map(owners.__getitem__, read["owner"].tolist()), np.int32)
+            rows = read[[name for name, _ in query.fields]].astype(query.fields)
+            self._spool.share_out(rows, piles, list(owners))
+        self.owners = {(name, symbol) for symbol, name in (owner.split(" ", 1) for owner in owners)}
 
     def of(self, strategy: str, symbol: str = "") -> Rows:
-        return self.groups.get((strategy, symbol), self.empty)
+        return self._spool.read(f"{symbol} {strategy}")
 
 
 class Records:
@@ -122,54 +132,116 @@ class Records:
         db.create_function("blocker", 1, lambda why: blockers[" and ".join(_GATE_NAMES.findall(why)) or why])
         self.signals = Table(db, SIGNALS)
         self.fills = Table(db, FILLS)
-        self.resting = Table(db, RESTING)
+        self._orders = Table(db, ORDERS)
         self.funding = Table(db, FUNDING)
         self.settlements = Table(db, SETTLEMENTS)
         self.liquidations = Table(db, LIQUIDATIONS)
-        self.liquidated_values = {(name, at): value for name, at, value in db.execute(_LIQUIDATED)}
-        self.resets = Table(db, RESETS)
-        self.equity = Table(db, EQUITY)
+        self.liquidated_values = {
+            (name, at): value
+            for name, at, value in (db.execute(_LIQUIDATED) if self.liquidations.owners else ())
+        }
         self.refusals = Table(db, REFUSALS)
         self.blockers = list(blockers)
         self.stops = Stops(db)
-        self.portfolios = _portfolios(db)
-        self._portfolios_began_ns = {
-            name: min((self._first_act_ns(name, symbol) for symbol in symbols), default=NEVER)
+
+    @cached_property
+    def equity(self) -> Table:
+        return Table(self._db, EQUITY)
+
+    @cached_property
+    def resets(self) -> Table:
+        return Table(self._db, RESETS)
+
+    @cached_property
+    def portfolios(self) -> dict[str, set[str]]:
+        """The symbols that each portfolio could choose from."""
+        found: dict[str, set[str]] = {}
+        query = (
+            "SELECT strategy, settings FROM epochs WHERE json_extract(settings, '$.strategy.is_portfolio')"
+        )
+        for name, settings in self._db.execute(query).fetchall():
+            found.setdefault(name, set()).update(
+                json.loads(settings)["strategy"].get("symbols") or self._mids.keys
+            )
+        return found
+
+    @cached_property
+    def traders(self) -> set[Owner]:
+        """Each strategy and symbol in which something happened, or which a portfolio passed over."""
+        offered = ((name, symbol) for name, symbols in self.portfolios.items() for symbol in symbols)
+        every = {*self.signals.owners, *self.fills.owners, *self.refusals.owners, *offered}
+        return {(name, symbol) for name, symbol in every if symbol}
+
+    def symbols(self) -> list[str]:
+        return sorted({*self._mids.keys, *(symbol for _, symbol in self.traders)})
+
+    def mids(self, symbol: str) -> Rows:
+        return self._mids.read(symbol)
+
+    def executions(self, strategy: str, symbol: str) -> tuple[Rows, Rows]:
+        """The fills, each with what its order knew; and the orders that rested, each with what it got."""
+        stored, orders = self.fills.of(strategy, symbol), self._orders.of(strategy, symbol)
+        fills = np.zeros(len(stored), [*FILLS.fields, *_FROM_ORDERS.items()])
+        fills[[name for name, _ in FILLS.fields]] = stored
+        del stored
+        by_number = np.argsort(orders["number"])
+        has_order = np.isin(fills["order"], orders["number"])
+        own = by_number[np.searchsorted(orders["number"][by_number], fills["order"][has_order])]
+        fills["sent"] = fills["time"]
+        for field, source in (("sent", "time"), ("decision_mid", "decision_mid"), ("quote", "quote")):
+            fills[field][has_order] = orders[source][own]
+        # A split's fills meet no book, and its two prices are in different shares.
+        fills["decision_mid"][fills["split"]] = 0
+        bookless = fills["split"] | ~has_quotes(fills)
+        fills["bid"][bookless] = fills["ask"][bookless] = fills["price"][bookless]
+        return fills, _resting(orders, own[fills["maker"][has_order]], fills[has_order & fills["maker"]])
+
+    @cached_property
+    def _mids(self) -> Spool[str]:
+        """SQLite joins each symbol's rows, since a live run has millions of short ones."""
+        spool: Spool[str] = Spool(MID)
+        query = "SELECT (SELECT min(rowid) FROM mids), (SELECT max(rowid) FROM mids)"
+        first, last = self._db.execute(query).fetchone()
+        for start in range(first - 1, last, MIDS_ROWS_AT_ONCE) if last else ():
+            for symbol, points in self._db.execute(_MIDS, [start, start + MIDS_ROWS_AT_ONCE]):
+                spool.add(symbol, points or b"")
+        return spool
+
+    @cached_property
+    def portfolios_began_ns(self) -> dict[str, int]:
+        """A portfolio decides on all its symbols at once."""
+        return {
+            name: min(
+                (first_act_ns(self.signals.of(name, one), self.fills.of(name, one)) for one in symbols),
+                default=NEVER,
+            )
             for name, symbols in self.portfolios.items()
         }
 
-    def traders(self) -> set[tuple[str, str]]:
-        """Each strategy and symbol in which something happened, or which a portfolio passed over."""
-        offered = ((name, symbol) for name, symbols in self.portfolios.items() for symbol in symbols)
-        every = {*self.signals.groups, *self.fills.groups, *self.refusals.groups, *offered}
-        return {(name, symbol) for name, symbol in every if symbol}
 
-    def began_ns(self, strategy: str, symbol: str) -> int:
-        """When it was first able to trade there. A portfolio decides on all its symbols at once."""
-        return self._portfolios_began_ns.get(strategy) or self._first_act_ns(strategy, symbol)
-
-    def _first_act_ns(self, strategy: str, symbol: str) -> int:
-        signals, fills = self.signals.of(strategy, symbol), self.fills.of(strategy, symbol)
-        return int(min([*signals["time"][signals["ready"]][:1], *fills["time"][:1]], default=NEVER))
-
-    def symbols(self) -> list[str]:
-        priced = {symbol for (symbol,) in self._db.execute("SELECT DISTINCT symbol FROM mids")}
-        return sorted(priced | {symbol for _, symbol in self.traders()})
-
-    def mids(self, symbol: str) -> Rows:
-        cursor = self._db.execute("SELECT points FROM mids WHERE symbol = ? ORDER BY rowid", [symbol])
-        return np.frombuffer(b"".join(points for (points,) in cursor), MID)
+def first_act_ns(signals: Rows, fills: Rows) -> int:
+    """When it was first able to trade."""
+    return int(min([*signals["time"][signals["ready"]][:1], *fills["time"][:1]], default=NEVER))
 
 
-def _portfolios(db: sqlite3.Connection) -> dict[str, set[str]]:
-    """The symbols that each portfolio could choose from."""
-    found: dict[str, set[str]] = {}
-    query = "SELECT strategy, settings FROM epochs WHERE json_extract(settings, '$.strategy.is_portfolio')"
-    if epochs := db.execute(query).fetchall():
-        every = [symbol for (symbol,) in db.execute("SELECT DISTINCT symbol FROM mids")]
-        for name, settings in epochs:
-            found.setdefault(name, set()).update(json.loads(settings)["strategy"].get("symbols") or every)
-    return found
+def has_quotes(fills: Rows) -> NDArray[np.bool_]:
+    quoted: NDArray[np.bool_] = (fills["bid"] > 0) & (fills["ask"] > 0)
+    return quoted
+
+
+def _resting(orders: Rows, filled: Times, fills: Rows) -> Rows:
+    """`filled` has the row in `orders` of each of these makers' fills."""
+    resting = np.zeros(len(orders), RESTING)
+    resting["time"], resting["value"], resting["wait_ns"] = orders["time"], orders["resting_value"], -1
+    resting["filled_value"] = np.bincount(filled, np.abs(fills["qty"]), len(orders)) * orders["limit"]
+    rows, firsts = np.unique(filled, return_index=True)
+    resting["wait_ns"][rows] = fills["time"][firsts] - orders["time"][rows]
+    return resting[resting["value"] > 0]
+
+
+def blocks(rows: Rows) -> Iterator[Rows]:
+    """For sums that would otherwise copy all the rows at once."""
+    return (rows[start : start + ROWS_AT_ONCE] for start in range(0, len(rows), ROWS_AT_ONCE))
 
 
 def during(times: Times, start_ns: int, end_ns: int) -> slice:

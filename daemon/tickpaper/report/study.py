@@ -4,11 +4,14 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import Protocol
 
+import numpy as np
+
 from tickpaper.report.activity import Activity, Window
 from tickpaper.report.prices import Prices
-from tickpaper.report.records import Records
+from tickpaper.report.records import Records, has_quotes
 from tickpaper.report.results import Gaps
 from tickpaper.report.tally import Tally
+from tickpaper.report.trades import fill_mids
 
 
 class Reader(Protocol):
@@ -18,10 +21,17 @@ class Reader(Protocol):
 
 
 def prices_of(records: Records, symbol: str, end_ns: int, mids_until_ns: int) -> Prices:
-    # Only a live journal's mids can trail its fills.
-    traders = sorted(records.traders()) if mids_until_ns < end_ns else []
-    fills = [records.fills.of(*trader) for trader in traders if trader[1] == symbol]
-    return Prices(records.mids(symbol), fills, mids_until_ns)
+    points = records.mids(symbol)
+    late: list[tuple[int, float]] = []
+    last_ns = points["time"][-1] if len(points) else 0
+    # A live journal's mids trail its fills by a few seconds, so the latest fills' quotes stand in.
+    for strategy, traded in sorted(records.fills.owners) if mids_until_ns < end_ns else ():
+        if traded == symbol:
+            fills = records.fills.of(strategy, symbol)
+            fills = fills[fills["time"] > last_ns]
+            mids = np.where(has_quotes(fills) & ~fills["split"], fill_mids(fills), fills["price"])
+            late += zip(fills["time"].tolist(), mids.tolist(), strict=True)
+    return Prices(points, sorted(late), mids_until_ns)
 
 
 def study(records: Records, readers: Iterable[Reader], end_ns: int, mids_until_ns: int) -> dict[str, Gaps]:
@@ -29,15 +39,19 @@ def study(records: Records, readers: Iterable[Reader], end_ns: int, mids_until_n
     by_strategy = defaultdict(list)
     for reader in readers:
         by_strategy[reader.window.strategy].append(reader)
-    traders, gaps = records.traders(), {}
-    for symbol in records.symbols():
+
+    def show(symbol: str) -> Gaps:
+        """A function of its own, so that one symbol's arrays are freed before the next is read."""
         prices = prices_of(records, symbol, end_ns, mids_until_ns)
-        gaps[symbol] = prices.gaps(end_ns)
-        for strategy in [strategy for strategy in by_strategy if (strategy, symbol) in traders]:
-            activity = Activity(records, strategy, symbol, end_ns)
-            for reader in by_strategy[strategy]:
-                reader.add(activity, prices)
-    return gaps
+        for strategy, own in by_strategy.items():
+            if (strategy, symbol) in records.traders:
+                activity = Activity(records, strategy, symbol, end_ns)
+                for reader in own:
+                    reader.add(activity, prices)
+                del activity
+        return prices.gaps(end_ns)
+
+    return {symbol: show(symbol) for symbol in records.symbols()}
 
 
 def tally_windows(records: Records, windows: Iterable[Window], end_ns: int) -> list[Tally]:

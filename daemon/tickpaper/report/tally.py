@@ -13,10 +13,10 @@ from tickpaper.report.basket import Basket
 from tickpaper.report.benchmark import Benchmark, MarketPart, by_side
 from tickpaper.report.excursions import Excursions
 from tickpaper.report.prices import Prices
-from tickpaper.report.records import Floats, Records, Rows, during, level_at, total_at
+from tickpaper.report.records import Floats, Records, during, level_at, total_at
 from tickpaper.report.results import Breakdown, Trading
 from tickpaper.report.stops import time_outside
-from tickpaper.report.trips import TRIP
+from tickpaper.report.trips import TripTotals
 from tickpaper.report.verdict import ROUNDING_USDT, Evidence, variance_of_total
 from tickpaper.units import NEVER, SECOND
 
@@ -38,8 +38,8 @@ class Tally:
         self.timed = False  # whether it did anything but hold
         self.parts: dict[str, float] = defaultdict(float, liquidation=float(self.at_mid[-1]))
         self.symbols: dict[str, Trading] = {}
-        self._trips = [np.zeros(0, TRIP)]
-        self._bets = [np.zeros(0, trades.BET)]
+        self._trips = TripTotals()
+        self._bets = trades.Bets(window.start_ns, window.end_ns)
         self._idle = records.stops.idle(window.strategy)
         self._began_ns = NEVER
         self._open_value = 0.0
@@ -70,17 +70,19 @@ class Tally:
         for part, amount in (costs | {"mid_move": mid_move, "funding": float(funding[-1])}).items():
             self.parts[part] += amount
         trips = activity.trips[during(activity.trips["closed"], window.start_ns, window.end_ns)]
-        self._trips.append(trips)
+        own = TripTotals()
+        for totals in (own, self._trips):
+            totals.add(trips)
         traded = float(np.sum(np.abs(fills["qty"]) * fills["price"]))
         self.symbols[activity.symbol] = _trading(
-            float(net[-1]), len(fills), traded, 0.0 - costs["fees"], trips, exposure
+            float(net[-1]), len(fills), traded, 0.0 - costs["fees"], own, exposure
         )
         self.timed |= activity.timed
         bets = activity.bets
         bets = bets[(bets["closed"] > window.start_ns) & (bets["opened"] <= window.end_ns)]
         bets["opened"] = np.maximum(bets["opened"], window.start_ns)
         bets["closed"] = np.minimum(bets["closed"], window.end_ns)
-        self._bets.append(bets)
+        self._bets.add(bets)
 
     @cached_property
     def market(self) -> MarketPart:
@@ -118,7 +120,7 @@ class Tally:
         each = self.symbols.values()
         fills, traded = sum(own.fills for own in each), math.fsum(own.traded for own in each)
         fees = 0.0 - self.parts["fees"]
-        return _trading(self.net_pnl, fills, traded, fees, np.concatenate(self._trips), self.gross)
+        return _trading(self.net_pnl, fills, traded, fees, self._trips, self.gross)
 
     def cost_rate(self, *parts: str) -> float | None:
         """These parts of the breakdown, as a share of the value traded."""
@@ -136,7 +138,7 @@ class Tally:
             self.net_pnl - float(market.path[-1]),
             # The benchmark gets its coins for free, so trailing it by their cost shows nothing.
             variance_of_total(*beyond, ratio) + (market.bought * cost_rate) ** 2,
-            trades.count_independent(np.concatenate(self._bets)),
+            self._bets.count_independent(),
             time_outside([(-1, self._began_ns), *self._idle], window.start_ns, window.end_ns) / SECOND,
             self._open_value * cost_rate,
         )
@@ -147,19 +149,18 @@ def _from_zero(path: Floats) -> Floats:
 
 
 def _trading(
-    net_pnl: float, fills: int, traded: float, fees: float, trips: Rows, exposure: Floats
+    net_pnl: float, fills: int, traded: float, fees: float, trips: TripTotals, exposure: Floats
 ) -> Trading:
-    pnl = trips["pnl"]
-    lost = -float(pnl[pnl < 0].sum())
+    count = trips.holds.count
     return Trading(
         net_pnl=net_pnl,
         fills=fills,
         traded=traded,
         fees=fees,
         break_even_fee_bps=(net_pnl + fees) / traded * 1e4 if traded else None,
-        round_trips=len(trips),
-        win_rate=float(np.mean(pnl > 0)) if len(trips) else None,
-        profit_factor=float(pnl[pnl > 0].sum()) / lost if lost else None,
-        median_hold_s=float(np.median(trips["closed"] - trips["opened"])) / SECOND if len(trips) else None,
+        round_trips=count,
+        win_rate=trips.winners / count if count else None,
+        profit_factor=trips.won / trips.lost if trips.lost else None,
+        median_hold_s=trips.holds.median_s,
         time_in_market=float(np.mean(exposure != 0)),
     )

@@ -5,6 +5,7 @@ from typing import TextIO
 
 import numpy as np
 
+from tickpaper.report.durations import Durations
 from tickpaper.report.records import Floats, Records, Rows, Times
 from tickpaper.report.results import Trip
 from tickpaper.storage.export import as_text, write_csv
@@ -25,9 +26,8 @@ MONEY_PLACES = 8
 COLUMNS = ("strategy", "symbol", "opened_ns", "closed_ns", "net_pnl", "side")
 
 
-def round_trips(records: Records, strategy: str, symbol: str) -> Rows:
+def round_trips(records: Records, strategy: str, fills: Rows, funding: Rows) -> Rows:
     """A fill that flips the position is shared by two. The last may be open, with only what it has booked."""
-    fills, funding = records.fills.of(strategy, symbol), records.funding.of(strategy, symbol)
     after = fills["position"]
     before = np.append(0.0, after)[:-1]
     turns = before * after <= 0
@@ -66,6 +66,19 @@ def _holder(trips: Rows, when: Times) -> Times:
     return holder
 
 
+class TripTotals:
+    def __init__(self) -> None:
+        self.winners, self.won, self.lost = 0, 0.0, 0.0
+        self.holds = Durations()
+
+    def add(self, closed: Rows) -> None:
+        pnl = closed["pnl"]
+        self.winners += int(np.sum(pnl > 0))
+        self.won += float(pnl[pnl > 0].sum())
+        self.lost -= float(pnl[pnl < 0].sum())
+        self.holds.add(closed["closed"] - closed["opened"])
+
+
 def describe(symbol: str, trip: Rows, fills: Rows) -> Trip:
     own = fills[trip["first_fill"] : trip["last_fill"] + 1]
     held = np.maximum(own["position"] * (1 if trip["long"] else -1), 0)
@@ -85,8 +98,10 @@ def describe(symbol: str, trip: Rows, fills: Rows) -> Trip:
 
 def closed_trips(records: Records) -> Iterator[tuple[str, str, int, int, float, str]]:
     """Rows of `COLUMNS`, by strategy and symbol, oldest first."""
-    for strategy, symbol in sorted(records.traders()):
-        trips = round_trips(records, strategy, symbol)
+    for strategy, symbol in sorted(records.fills.owners):
+        trips = round_trips(
+            records, strategy, records.fills.of(strategy, symbol), records.funding.of(strategy, symbol)
+        )
         trips = trips[trips["closed"] != NEVER]
         for opened_ns, closed_ns, pnl, long in trips[["opened", "closed", "pnl", "long"]].tolist():
             yield (

@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-from arch.bootstrap import optimal_block_length
 from msgspec import Struct, structs
 from scipy import fft
 
@@ -53,6 +52,9 @@ def variance_of_total(steps: Floats, price_steps: Floats, range_ratio: float = 0
     while losers are left open, so the price risk that was carried along the way is the floor. That risk
     may lie inside the steps: `range_ratio` is the variance that their highs and lows show, over their own.
     """
+    # It takes over 100 MB, so it comes after a long run's arrays have been freed.
+    from arch.bootstrap import optimal_block_length
+
     floor = max(float(np.sum(price_steps**2)), range_ratio * float(np.sum(steps**2)))
     moves = steps[np.abs(steps) > 1e-9]
     if len(moves) < MIN_SLICES:

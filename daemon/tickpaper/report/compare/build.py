@@ -54,7 +54,7 @@ class _Source:
         return Run(folder, facts.source, facts.inputs, facts.simulated, facts.approximate_fills, unpaired)
 
     def symbols(self, strategy: str) -> list[str]:
-        return sorted(symbol for name, symbol in self.records.traders() if name == strategy)
+        return sorted(symbol for name, symbol in self.records.traders if name == strategy)
 
     def settings(self, strategy: str, time_ns: int) -> dict[str, Any]:
         """Those in force at that time."""
@@ -98,7 +98,7 @@ class _Pairing:
         slack_ns = min(bar_ns // 2, MOST_BAR_SLACK_NS) or TICK_SLACK_NS
         self._period_ns = min(max(candles_ns), DAY) if candles_ns[0] != candles_ns[1] else 1
         self._parting = Parting(self.start_ns, self.end_ns, slack_ns)
-        self._bets = [np.zeros(0, trades.BET)]
+        self._bets = trades.Bets(self.start_ns, self.end_ns)
 
     def add(self, symbol: str, prices: list[Prices]) -> None:
         sides: list[Side] = []
@@ -107,7 +107,7 @@ class _Pairing:
             tally.add(*sides[-1])
         self._parting.add(*sides)
         (a, _), (b, _) = sides
-        self._bets.append(bets_on_the_gap(a, b, prices[not len(a.fills)], self.start_ns, self.end_ns))
+        self._bets.add(bets_on_the_gap(a, b, prices[not len(a.fills)], self.start_ns, self.end_ns))
 
     def result(self, trials: int) -> Pair:
         a, b = (source.settings(name, self.end_ns) for source, name in self._both)
@@ -136,9 +136,7 @@ class _Pairing:
             source.outcome(tally) for (source, _), tally in zip(self._both, self._tallies, strict=True)
         ]
         # Runs that hold the same can still differ in their costs, once for each of their own bets.
-        bets = trades.count_independent(np.concatenate(self._bets)) or min(
-            a.evidence().bets, b.evidence().bets
-        )
+        bets = self._bets.count_independent() or min(a.evidence().bets, b.evidence().bets)
         difference = paired_interval(a, b, bets, trials, self._period_ns)
         stages = self._parting.stages(difference.estimate)
         paths = a.net, b.net, b.net - a.net
