@@ -10,7 +10,8 @@
 // chart.group    Charts of one group share their cursor and zoom.
 // chart.label, chart.height, chart.controls (false hides the time and the buttons)
 //
-// The page defines --muted, --rule and --accent. Text only ever enters it as text nodes.
+// The page defines --muted, --rule and --accent. Charts are drawn for paper before the print styles apply,
+// so its dark colours belong under :root:not(.printing). Text only ever enters it as text nodes.
 
 globalThis.timeChart = (() => {
   const PAPER_WIDTH = 700; // of A4's printable part, in CSS pixels
@@ -251,8 +252,12 @@ globalThis.timeChart = (() => {
 
   const refit = (width) => shown.forEach((chart) => chart.fit(width?.(chart)));
   const onPaper = ({ holder }) => PAPER_WIDTH * Number(getComputedStyle(holder).getPropertyValue("--paper-share") || 1);
-  addEventListener("beforeprint", () => refit(onPaper));
-  addEventListener("afterprint", () => refit());
+  for (const [event, printing] of [["beforeprint", true], ["afterprint", false]]) {
+    addEventListener(event, () => {
+      document.documentElement.classList.toggle("printing", printing);
+      refit(printing ? onPaper : undefined);
+    });
+  }
   matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => refit(({ plot }) => plot.width));
 
   return (holder, chart) => new TimeChart(holder, chart);
