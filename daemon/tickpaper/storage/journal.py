@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from decimal import Decimal
+from itertools import groupby
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -16,6 +17,7 @@ from msgspec import structs
 from tickpaper.errors import InputError, TickpaperError
 from tickpaper.rows import ROW_TYPES, AccountSummary, Row
 from tickpaper.storage.folder import DamagedError, NewerFormatError, StateFolder, status_of
+from tickpaper.storage.inserting import insert
 from tickpaper.storage.schema.engine import StoredAccount
 from tickpaper.storage.schema.journal_steps import STEPS
 from tickpaper.units import plain
@@ -24,8 +26,6 @@ JOURNAL_FORMAT = len(STEPS)
 PAGE_ROWS = 5000
 MAX_IDLE_WAL_BYTES = 8 * 1024 * 1024  # a slow reader can make it grow, and it is then cut back
 
-# Text keeps money exact. SQLite would round it to a float.
-sqlite3.register_adapter(Decimal, plain)
 decode_account = msgspec.json.Decoder(StoredAccount).decode
 
 
@@ -193,9 +193,9 @@ class Journal:
             yield
 
     def append(self, rows: Iterable[Row]) -> None:
-        by_type = defaultdict(list)
-        for row in rows:
-            by_type[type(row)].append(structs.astuple(row))
+        by_type = defaultdict[type[Row], list[tuple[Any, ...]]](list)
+        for row_type, run in groupby(rows, type):
+            by_type[row_type] += map(structs.astuple, run)
         for row_type, values in by_type.items():
             self._insert("INSERT", row_type.table, row_type.__struct_fields__, values)
 
@@ -279,5 +279,4 @@ class Journal:
             self.db.executescript(f"BEGIN; {steps} PRAGMA user_version = {JOURNAL_FORMAT}; COMMIT;")
 
     def _insert(self, verb: str, table: str, columns: Sequence[str], values: list[tuple[Any, ...]]) -> None:
-        slots = ", ".join("?" * len(columns))
-        self.db.executemany(f"{verb} INTO {table} ({', '.join(columns)}) VALUES ({slots})", values)
+        insert(self.db, verb, table, columns, values)
