@@ -1,5 +1,6 @@
 """Makes a table in one pass, and proves on a sample of its rows that a live run would get the same."""
 
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 
@@ -7,13 +8,16 @@ import numpy as np
 
 from tickpaper.arrays import Array
 from tickpaper.bars.bar import BAR, INTERVALS_NS, MAX_WARM_UP, OPTIONAL_COLUMNS, PRICE_COLUMNS
+from tickpaper.bars.windows import spaced_groups, windows_apart
 from tickpaper.errors import InputError
 from tickpaper.plugins.api import BarNeed
+from tickpaper.plugins.faults import FAULTS
 from tickpaper.plugins.tables import Table, TableMaker
 from tickpaper.units import iso_time
 
 CHECKED_ROWS = 3000  # over all symbols; a shorter input is checked whole
 LEAST_ROWS_EACH = 12
+SHARE_ASKED_ALONE = 0.05
 ROWS_AT_LOAD = 45
 DIAGNOSED_ROWS = 24
 # Rows agree within these shares of the value, and of its column's mean deviation.
@@ -41,8 +45,10 @@ class _Pass:
         self.table = create().tabulate(bars)
         self.maker = create()  # another instance, since the first may remember the future
         self.usable = usable_rows(bars, self.maker.bars)
-        known = np.ma.masked_invalid(self.table.values)
-        self._slack = OF_DEVIATION * np.abs(known - known.mean(axis=0)).mean(axis=0).filled(0)
+        known = [column[np.isfinite(column)] for column in self.table.values.T]
+        self._slack = OF_DEVIATION * np.array(
+            [abs(each - each.mean()).mean() if len(each) else 0 for each in known]
+        )
 
     def sample(self, count: int) -> Array:
         """Two thirds at random. The rest where a rare look-ahead shows: at changes, and before leaps."""
@@ -52,7 +58,7 @@ class _Pass:
         values = np.nan_to_num(self.table.values, nan=np.pi)
         changes = random.permutation(np.flatnonzero((values[1:] != values[:-1]).any(axis=1)) + 1)
         _, kind, times = np.unique(values[changes, 0], return_inverse=True, return_counts=True)
-        leaps = np.argsort(-np.abs(np.diff(np.log(self.bars["close"]))), kind="stable")
+        leaps = np.argpartition(-np.abs(np.diff(np.log(self.bars["close"]))), count // 12)
         rows = np.concatenate(
             [
                 random.choice(total, count * 2 // 3, replace=False),
@@ -76,10 +82,26 @@ class _Pass:
             raise InputError(f"its columns change from {self.table.columns} to {table.columns}")
         return np.asarray(table.values[-1])
 
+    def doubted(self, rows: Array) -> list[int]:
+        """Those that may differ. Many windows are asked for at once, each with blanks for its future."""
+        count, cleared = self.maker.bars.warm_up, set[int]()
+        for group in spaced_groups(rows, count):
+            bars, ends = windows_apart(self.bars, group, count)
+            try:
+                with warnings.catch_warnings(action="ignore"):
+                    differs = self._differ(self.table.values[group], self.maker.tabulate(bars).values[ends])
+            except FAULTS:
+                break  # it cannot bear blank bars, so each row is asked for alone
+            cleared.update(group[~differs.any(axis=1)].tolist())
+        return [row for row in rows.tolist() if row not in cleared]
+
     def differing(self, first: Array, second: Array) -> Array:
+        return np.flatnonzero(self._differ(first, second))
+
+    def _differ(self, first: Array, second: Array) -> Array:
         with np.errstate(invalid="ignore"):
             close = np.abs(first - second) <= self._slack + OF_VALUE * np.minimum(abs(first), abs(second))
-        return np.flatnonzero(~(close | (first == second) | (np.isnan(first) & np.isnan(second))))
+        return np.asarray(~(close | (first == second) | (np.isnan(first) & np.isnan(second))))
 
     def agrees(self, row: int, count: int) -> bool:
         return not len(self.differing(self.table.values[row], self.alone(row, count)))
@@ -118,7 +140,15 @@ def _failures(cases: Iterable[Case], count: int, ties: list[Case]) -> Iterator[C
                 yield whole, row
 
 
-def _refuse_look_ahead(cases: Sequence[Case], warm_up: int) -> list[Case]:
+def _screened(samples: Mapping[_Pass, Array]) -> Iterator[Case]:
+    """The cases to ask for alone: a share of each sample, and the others that a quick look doubts."""
+    for whole, rows in samples.items():
+        alone = max(round(SHARE_ASKED_ALONE * len(rows)), 2)
+        yield from ((whole, row) for row in rows[:alone].tolist())
+        yield from ((whole, row) for row in whole.doubted(rows[alone:]))
+
+
+def _refuse_look_ahead(cases: Iterable[Case], warm_up: int) -> list[Case]:
     """Returns some of the rows that differ for another reason."""
     ties: list[Case] = []
     failed = list(islice(_failures(cases, warm_up, ties), DIAGNOSED_ROWS))
@@ -168,14 +198,12 @@ def checked_tables(
     """By symbol. Rows that a live run would not ask for are NaN. Raises InputError if the two disagree."""
     passes = [_Pass(symbol, maker, bars[symbol]) for symbol, maker in makers.items() if len(bars[symbol])]
     total = sum(len(whole.bars) for whole in passes)
-    cases = [
-        (whole, row)
-        for whole in passes
-        for row in whole.sample(max(CHECKED_ROWS * len(whole.bars) // total, LEAST_ROWS_EACH)).tolist()
-    ]
-    if cases:
+    samples = {
+        whole: whole.sample(max(CHECKED_ROWS * len(whole.bars) // total, LEAST_ROWS_EACH)) for whole in passes
+    }
+    if cases := [(whole, row) for whole, rows in samples.items() for row in rows.tolist()]:
         warm_up = passes[0].maker.bars.warm_up
-        if failed := _refuse_look_ahead(cases, warm_up):
+        if failed := _refuse_look_ahead(cases if total <= CHECKED_ROWS else _screened(samples), warm_up):
             raise _too_short(cases, failed, warm_up)
     for whole in passes:
         whole.table.values[~whole.usable] = np.nan
