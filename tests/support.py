@@ -10,6 +10,8 @@ from decimal import Decimal
 import msgspec
 
 from tickpaper import Gate, Instrument, Portfolio, Signal, Strategy, events
+from tickpaper.bars.bar import INTERVALS_NS
+from tickpaper.bars.table import BarTable
 from tickpaper.bybit.frames import decode_frame
 from tickpaper.engine.engine import Engine
 from tickpaper.plugins.state import restore_state
@@ -59,6 +61,11 @@ def replay(recordings, config_text, state_dir, instruments=None, symbols=(), war
     config.write_text(config_text)
     inputs = Inputs(recordings if isinstance(recordings, list) else [recordings], warn, *symbols[:1])
     return replay.replay(inputs, load_config(config), state_dir, warn, instruments, symbols)
+
+
+def closed_bar(interval, bar):
+    """As a `Candle` carries it."""
+    return BarTable(interval, bar, bar["open_ns"] + INTERVALS_NS[interval]), 1
 
 
 def instrument(symbol=SYMBOL, tiers=(), trading=True, **changes):

@@ -1,9 +1,10 @@
 """Everything the engine can be told. Its state is a function of these, in order."""
 
 import struct
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from decimal import Decimal
 from functools import lru_cache, reduce
+from itertools import chain
 from operator import iadd
 from typing import Any, Literal, NamedTuple
 
@@ -28,6 +29,21 @@ Level = tuple[float, float]
 
 class Event(Record, frozen=True, gc=False, tag_field="tickpaper"):
     time_ns: int
+
+
+class Several(Event, frozen=True):
+    """Stands for its `events`, and gives the engine exactly their result. It is never taped."""
+
+    @property
+    def size(self) -> int:
+        raise NotImplementedError
+
+    def events(self) -> Iterator[Event]:
+        raise NotImplementedError
+
+
+def one_by_one(stream: Iterable[Event]) -> Iterator[Event]:
+    return chain.from_iterable(event.events() if isinstance(event, Several) else (event,) for event in stream)
 
 
 class BookUpdate(Event, frozen=True, tag="book"):
@@ -121,14 +137,14 @@ class CandleOpen(Event, frozen=True, tag="candle_open"):
 
 
 class Candle(Event, frozen=True, tag="candle"):
-    """A candle of a file closed, and with it these bars, each an interval and the bytes of one BAR."""
+    """A candle of a file closed, and with it bars: each a `BarTable`, and how much of it has closed."""
 
     symbol: str
     high: float
     low: float
     close: float
     funding_rate: float = 0.0  # the sum of the settlements since the candle before
-    bars: tuple[tuple[str, bytes], ...] = ()
+    bars: tuple[tuple[Any, int], ...] = ()
     unknown_settlements: int = 0  # that were due since then, and that the file has no rate for
     # How far a triggered order fills beyond its level, as a share of the way to the high or low.
     stop_overshoot: float = 0.0

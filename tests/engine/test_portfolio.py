@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from support import START_NS, SYMBOL, Bench, export, instrument, replay
+from support import START_NS, SYMBOL, Bench, closed_bar, export, instrument, replay
 from tickpaper import BarNeed, Portfolio, Quotes, Signal, Strategy, events
 from tickpaper.bars.bar import empty_bars
 from tickpaper.settings import Limits
@@ -160,7 +160,7 @@ def test_on_candles_every_bar_that_has_closed_is_shown_and_no_other(order):
         fast, slow = empty_bars(1), empty_bars(1)
         fast[["open_ns", "close"]] = START_NS + minute * MINUTE, minute
         slow[["open_ns", "close"]] = START_NS + (minute - 2) * MINUTE, minute
-        closed = [("1m", fast.tobytes())] + [("3m", slow.tobytes())] * (minute % 3 == 2)
+        closed = [closed_bar("1m", fast)] + [closed_bar("3m", slow)] * (minute % 3 == 2)
         bench.now_ns = START_NS + (minute + 1) * MINUTE
         bench.send(events.Candle, SYMBOL, 1, 1, 1, 0.0, tuple(closed[::order]))
     assert bench.heard == [(2, [2]), (3, [2]), (4, [2]), (5, [5])]

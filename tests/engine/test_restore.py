@@ -3,7 +3,7 @@
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as some
 
-from support import Bench, instrument
+from support import Bench, closed_bar, instrument
 from tickpaper import BarNeed, Signal, State, Strategy, events
 from tickpaper.bars.bar import empty_bars
 from tickpaper.settings import BrokerSettings, Execution, Limits, Sizing
@@ -118,7 +118,7 @@ def on_candles(bench, script):
             if wish and symbol == chosen:
                 bench.wish(symbol, closed, wish)
             rate = 0.01 if happening == "funding" else 0.0
-            bench.send(events.Candle, symbol, high, low, closed, rate, (("1m", bar.tobytes()),))
+            bench.send(events.Candle, symbol, high, low, closed, rate, (closed_bar("1m", bar),))
         if happening in ("pause", "resume", "reset"):
             bench.send(events.Command, happening)
 

@@ -6,7 +6,7 @@ from tickpaper.account.account import Account
 from tickpaper.account.margin import order_cost
 from tickpaper.broker.holding import NOTHING, Holding, Valuation
 from tickpaper.broker.orders import Order, Refusal
-from tickpaper.units import plain
+from tickpaper.units import ZERO, exact, plain
 
 
 class CrossMargin:
@@ -17,12 +17,14 @@ class CrossMargin:
         self._marks: dict[Holding, float | None] = {}  # of each with something at stake; None: it changed
         self._valuations: dict[Holding, Valuation] = {}
         self._total = NOTHING
+        self.changes = 0
         self._changed: dict[Holding, None] = {}
         self._checked_in: object = None  # the clock's pause in which every mark was last looked at
 
     def changed(self, holding: Holding) -> None:
         """Its position, orders or terms are not what they were."""
         self._marks[holding] = self._changed[holding] = None
+        self.changes += 1
 
     def value(self, holding: Holding) -> Valuation:
         mark = holding.mark
@@ -48,6 +50,16 @@ class CrossMargin:
         for holding in stale:
             self.value(holding)
         return self._total
+
+    def at_marks(self) -> tuple[Decimal, Decimal, Decimal]:
+        """The unrealised PnL and the gross and net value, without the margins that `total` works out too."""
+        pnl = gross = net = ZERO
+        positions = self._account.state.positions
+        for holding in self._marks:
+            if held := positions.get(holding.market.symbol):
+                value = held.qty * exact(holding.market.mark)
+                pnl, gross, net = pnl + value - held.cost, gross + abs(value), net + value
+        return pnl, gross, net
 
     def equity(self) -> Decimal:
         return self._account.state.balance + self.total().unrealised_pnl

@@ -12,7 +12,7 @@ from tickpaper.bybit.instruments import Catalogue
 from tickpaper.data.bookless import candle_events
 from tickpaper.data.candles import SETTLEMENT, Candles
 from tickpaper.data.inputs import ALWAYS
-from tickpaper.events import Event, Message
+from tickpaper.events import Event, Message, one_by_one
 from tickpaper.instruments import Instrument
 from tickpaper.plugins.api import BarNeed, Plugin
 from tickpaper.plugins.inputs import Source
@@ -100,7 +100,7 @@ def _bars(needs: tuple[BarNeed, ...], symbols: tuple[str, ...]) -> Scene:
         bars["funding_rate"] = random.normal(1e-4, 1e-4, count)
         series.append(Candles(symbol, finest, bars, np.array(edges_ns[1:]), np.zeros(0, SETTLEMENT)))
     return Scene(
-        list(candle_events(series, [need.interval for need in needs], ALWAYS, None)),
+        list(one_by_one(candle_events(series, [need.interval for need in needs], ALWAYS, None))),
         _instruments(symbols),
         True,
     )

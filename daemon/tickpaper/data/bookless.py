@@ -1,18 +1,17 @@
 """Candles, or trades without a book, as the events of an approximate replay."""
 
-import heapq
 import math
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import chain, groupby, islice, repeat
-from operator import attrgetter
 
 import numpy as np
 from msgspec import structs
 
 from tickpaper.arrays import Array
 from tickpaper.bars.aggregate import aggregate
-from tickpaper.bars.bar import BAR, INTERVALS_NS
+from tickpaper.bars.bar import INTERVALS_NS
+from tickpaper.bars.table import BarTable
+from tickpaper.data.candle_merge import Steps, merged
 from tickpaper.data.candles import Candles
 from tickpaper.data.candles.bounce import bounce_spreads
 from tickpaper.data.candles.breaks import breaks, is_dead, last_traded
@@ -26,7 +25,6 @@ from tickpaper.events import (
     BookUpdate,
     Candle,
     CandleBreak,
-    CandleCloses,
     CandleOpen,
     Event,
     Instruments,
@@ -34,10 +32,12 @@ from tickpaper.events import (
     Trades,
 )
 from tickpaper.instruments import Instrument
+from tickpaper.market.candles import CANDLE
 from tickpaper.plugins.api import BarNeed
+from tickpaper.runs.candles import CandleBlock
 from tickpaper.units import DAY, MILLISECOND, MINUTE
 
-CANDLES_AT_ONCE = 20_000
+CANDLES_AT_ONCE = 4096
 
 
 def check_candles(candles: Candles, needs: Iterable[tuple[str, BarNeed]]) -> None:
@@ -64,85 +64,69 @@ def candle_events(
     """`instruments` are the contracts as they are today. Where a file shows other terms, those follow it."""
     contracts = {instrument.symbol: instrument for instrument in instruments}
     ends_ns = max(int(each.close_ns[each.close_ns <= span[1]].max(initial=0)) for each in all_candles)
-    streams = [
-        chain.from_iterable(
-            _blocks(each, contracts.get(each.symbol), intervals, (span[0], ends_ns), on_candles)
-        )
-        for each in all_candles
-    ]
-    return streams[0] if len(streams) == 1 else _closing_together(streams)
+    return merged(
+        [
+            _steps(each, contracts.get(each.symbol), intervals, (span[0], ends_ns), on_candles)
+            for each in all_candles
+        ]
+    )
 
 
-def _closing_together(streams: Sequence[Iterator[Event]]) -> Iterator[Event]:
-    """Every symbol closes before any opens again."""
-    time_of = attrgetter("time_ns")
-    for time_ns, group in groupby(heapq.merge(*streams, key=time_of), time_of):
-        events = list(group)
-        if closing := tuple(event for event in events if type(event) is Candle):
-            yield CandleCloses(time_ns, closing)
-        yield from (event for event in events if type(event) is not Candle)
-
-
-def _blocks(
+def _steps(
     candles: Candles,
     contract: Instrument | None,
     intervals: list[str],
     span: tuple[int, int],
     on_candles: Callable[[int], None] | None,
-) -> Iterator[Iterable[Event]]:
+) -> Iterator[Steps | Event]:
     symbol, bars, close_ns = candles.symbol, candles.bars, candles.close_ns
     first = int(np.searchsorted(bars["open_ns"], span[0]))
     end = int(np.searchsorted(close_ns, span[1], "right"))
     if first >= end:
         return
-    made = []
-    for interval in intervals:
-        coarse, closes = (
-            (bars, close_ns) if interval == candles.interval else aggregate(bars, close_ns, interval)
+    tables = [
+        BarTable(
+            interval,
+            *((bars, close_ns) if interval == candles.interval else aggregate(bars, close_ns, interval)),
         )
-        made.append((interval, coarse, rows := np.searchsorted(close_ns, closes)))
-        if len(earlier := coarse[rows < first]):
-            start_ns = int(bars["open_ns"][first])
-            yield [BarHistory(start_ns, symbol, interval, start_ns, earlier.tobytes())]
-    of_opens = (bars["open_ns"], bars["open"], bounce_spreads(bars), ~is_dead(bars))
-    charged, unknown, last_rates, settled_at = _funding(candles, contract)
-    of_closes = (
-        *(close_ns, bars["high"], bars["low"], bars["close"]),
-        *(charged, unknown),
-        *overshoot_shares(bars, INTERVALS_NS[candles.interval]),
-        last_rates,
-        *((*mark_ranges(candles.marks, bars, close_ns), settled_at) if len(candles.marks) else ()),
-    )
-    rare = _rare_events(candles, contract, range(first, end), span[1])
+        for interval in intervals
+    ]
+    start_ns = int(bars["open_ns"][first])
+    for table in tables:
+        if len(earlier := table.bars[: table.close_ns.searchsorted(start_ns, "right")]):
+            yield BarHistory(start_ns, symbol, table.interval, start_ns, earlier.tobytes())
+    columns, rare = _columns(candles, contract), _rare_events(candles, contract, range(first, end), span[1])
 
     for start in range(first, end, CANDLES_AT_ONCE):
-        block = slice(start, min(start + CANDLES_AT_ONCE, end))
-        times, prices, *traits = (column[block].tolist() for column in of_opens)
-        openings = map(CandleOpen, times, repeat(symbol), prices, repeat(0.0), repeat(0.0), *traits)
-        times, highs, lows, prices, rates, *traits = (column[block].tolist() for column in of_closes)
-        closings = map(
-            Candle, times, repeat(symbol), highs, lows, prices, rates, _closed(made, block), *traits
-        )
-        events: Iterator[Event] = chain.from_iterable(zip(openings, closings, strict=True))
-        place = 2 * start
-        while rare and rare[0][0] <= 2 * block.stop:
-            due, event = rare.popleft()
-            yield chain(islice(events, due - place), [event])
-            place = due
-        yield events
+        stop, step = min(start + CANDLES_AT_ONCE, end), 0
+        rows = np.zeros(stop - start, CANDLE)
+        for name, column in columns.items():
+            rows[name] = column[start:stop]
+        block = CandleBlock(symbol, rows, tables)
+        while rare and rare[0][0] <= 2 * stop:
+            place, event = rare.popleft()
+            if place - 2 * start > step:
+                yield Steps(block, step, step := place - 2 * start)
+            yield event
+        if step < 2 * len(rows):
+            yield Steps(block, step, 2 * len(rows))
         if on_candles:
-            on_candles(len(times))
+            on_candles(len(rows))
 
 
-def _closed(made: list[tuple[str, Array, Array]], block: slice) -> list[tuple[tuple[str, bytes], ...]]:
-    """For each candle of the block, the bars that close with it."""
-    closed: list[tuple[tuple[str, bytes], ...]] = [()] * (block.stop - block.start)
-    for interval, coarse, rows in made:
-        inside = slice(*np.searchsorted(rows, [block.start, block.stop]))
-        packed = coarse[inside].view(f"V{BAR.itemsize}").tolist()
-        for row, bar in zip((rows[inside] - block.start).tolist(), packed, strict=True):
-            closed[row] += ((interval, bar),)
-    return closed
+def _columns(candles: Candles, contract: Instrument | None) -> dict[str, Array]:
+    """Those of `CANDLE`. Any that is left out is zero."""
+    bars, close_ns = candles.bars, candles.close_ns
+    columns = {name: bars[name] for name in ("open_ns", "open", "high", "low", "close")}
+    columns |= {"close_ns": close_ns, "bounce": bounce_spreads(bars), "traded": ~is_dead(bars)}
+    funding = ("funding_rate", "unknown_settlements", "last_funding_rate", "funding_mark")
+    columns |= zip(funding, _funding(candles, contract), strict=True)
+    columns["stop_overshoot"], columns["target_overshoot"] = overshoot_shares(
+        bars, INTERVALS_NS[candles.interval]
+    )
+    if len(candles.marks):
+        columns["mark_low"], columns["mark_high"] = mark_ranges(candles.marks, bars, close_ns)
+    return columns
 
 
 def _funding(candles: Candles, contract: Instrument | None) -> tuple[Array, Array, Array, Array]:

@@ -2,18 +2,20 @@
 
 import heapq
 from collections.abc import Iterator, Sequence
-from itertools import islice, takewhile
+from itertools import chain, islice, takewhile
 from operator import attrgetter
 from pathlib import Path
 
 from tickpaper.data.bookless import candle_events
 from tickpaper.data.candles import is_candle_file, read_candles
 from tickpaper.data.content import TARDIS, read_start
+from tickpaper.data.decoded_cache import read_frames
 from tickpaper.data.folders import find_files
 from tickpaper.data.readers import Progress, is_csv, read_recording
 from tickpaper.errors import InputError, Warn
-from tickpaper.events import BookUpdate, Carryover, Event, Instruments, TapeHeader, Ticker, Trades
+from tickpaper.events import BookUpdate, Carryover, Event, Instruments, TapeHeader, Ticker, Trades, one_by_one
 from tickpaper.instruments import Instrument
+from tickpaper.runs.frames import FrameRun
 from tickpaper.storage.tape import list_segments
 from tickpaper.units import NEVER
 
@@ -28,6 +30,11 @@ def _refuse_several_exchanges(files: Sequence[Path]) -> None:
     if len(exchanges) > 1:
         names = b" and ".join(sorted(exchanges)).decode(errors="replace")
         raise InputError(f"the input has Tardis's files of {names}; name those of one exchange")
+
+
+def _cut(stream: Iterator[Event], time_ns: int) -> Iterator[Event]:
+    for event in stream:
+        yield from event.cut(time_ns) if type(event) is FrameRun else (event,)
 
 
 class Inputs:
@@ -80,17 +87,34 @@ class Inputs:
 
     def events(self, on_progress: Progress | None = None) -> Iterator[Event]:
         """Of recordings."""
+        return one_by_one(self.runs(on_progress))
+
+    def runs(self, on_progress: Progress | None = None) -> Iterator[Event]:
+        """The same events, many at once wherever files do not overlap. No run crosses an end of the span."""
         if self.candles:
             raise InputError(f"{self.files[0]} holds candles, and this needs a recording of the book")
-        if len(self.files) == 1:
-            merged = read_recording(self.files[0], self._warn, on_progress)
-        else:
-            # Ties go by start and name, so that the order of the arguments does not matter.
-            files = sorted(self._first, key=lambda file: (self._first[file].time_ns, file.name))
-            streams = (self._opened_late(file, on_progress) for file in files)
-            merged = iter(heapq.merge(*streams, key=attrgetter("time_ns")))
-        end_ns = self.span[1]
-        return merged if end_ns == NEVER else takewhile(lambda event: event.time_ns < end_ns, merged)
+        stream, (start_ns, end_ns) = self._merged(on_progress), self.span
+        if self.span == ALWAYS:
+            return stream
+        for time_ns in (start_ns, end_ns):
+            stream = _cut(stream, time_ns)
+        return takewhile(lambda event: event.time_ns < end_ns, stream)
+
+    def _merged(self, on_progress: Progress | None) -> Iterator[Event]:
+        # Ties go by start and name, so that the order of the arguments does not matter.
+        files = sorted(self._first, key=lambda file: (self._first[file].time_ns, file.name))
+        files = self.files if len(self.files) == 1 else files
+        while files:
+            stream, files = read_frames(files[0], self._warn, on_progress), files[1:]
+            next_ns = self._first[files[0]].time_ns if files else NEVER
+            for event in stream:
+                if (event.last_ns if type(event) is FrameRun else event.time_ns) > next_ns:
+                    later = (self._opened_late(file, on_progress) for file in files)
+                    yield from heapq.merge(
+                        one_by_one(chain([event], stream)), *later, key=attrgetter("time_ns")
+                    )
+                    return
+                yield event
 
     def candle_events(
         self, intervals: list[str], instruments: Sequence[Instrument], on_progress: Progress | None = None
@@ -113,7 +137,7 @@ class Inputs:
     def _opened_late(self, file: Path, on_progress: Progress | None) -> Iterator[Event]:
         """A file stays shut until the merge reaches it, so that a year of files needs no more memory."""
         yield self._first[file]
-        yield from islice(read_recording(file, self._warn, on_progress), 1, None)
+        yield from islice(one_by_one(read_frames(file, self._warn, on_progress)), 1, None)
 
     def _note(self, event: Event) -> None:
         if isinstance(event, TapeHeader):

@@ -92,7 +92,7 @@ def read_history(
 
     def bars_for(symbol: str, need: BarNeed) -> Array:
         check_candles(candles[symbol], [("the dataset", BarNeed(need.interval, need.warm_up))])
-        return bars_at(candles[symbol], need.interval, inputs.span[1])
+        return bars_at(candles[symbol], need.interval, inputs.span[1])[0]
 
     return History(sorted(candles), bars_for)
 

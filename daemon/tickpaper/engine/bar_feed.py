@@ -1,8 +1,8 @@
 """Brings one symbol's closed bars to the gates and strategies that asked for them."""
 
 import math
-from collections.abc import Callable, Sequence
-from typing import Protocol
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -11,7 +11,8 @@ from tickpaper.arrays import Array
 from tickpaper.bars.bar import BAR, bar_close_ns, empty_bars, with_only
 from tickpaper.bars.from_trades import LATE_TRADES_MS, BarBuilder
 from tickpaper.bars.series import BarSeries, series_name
-from tickpaper.events import BarHistory, Kline, Liquidations, Trades
+from tickpaper.bars.table import BarTable
+from tickpaper.events import BarHistory, Kline, Liquidations
 from tickpaper.market.market import Market
 from tickpaper.plugins.api import BarNeed
 from tickpaper.rows import WARMING_UP
@@ -62,13 +63,12 @@ def _why_unusable(need: BarNeed, series: BarSeries) -> str:
     return ""
 
 
-def _show(reader: BarReader, need: BarNeed, series: BarSeries) -> None:
-    if reader.bar_need is None:
-        return  # it has stopped since it asked
-    if reason := _why_unusable(need, series):
-        reader.on_unusable_bars(reason)
-    else:
-        reader.on_bar(with_only(series.window(need.warm_up), tuple(need.columns)))
+class _Place(NamedTuple):
+    """A series whose `bars` are the rows of a table up to `end`."""
+
+    table: BarTable
+    end: int
+    bars: Array
 
 
 class BarFeed:
@@ -83,6 +83,7 @@ class BarFeed:
         self._backfilled = backfilled
         self._gates: Readers = {}
         self._strategies: Readers = {}
+        self._places: dict[str, _Place] = {}
         self._note_due()
 
     @property
@@ -102,10 +103,8 @@ class BarFeed:
         self._note_due()
 
     def latest(self, need: BarNeed) -> Array:
-        series = self._series_of(need)
-        return (
-            with_only(series.window(need.warm_up), tuple(need.columns)) if len(series.bars) else empty_bars(0)
-        )
+        has_bars = len(self._series_of(need).bars)
+        return self._window(series_name(need.interval, need.columns), need) if has_bars else empty_bars(0)
 
     def last_close_ns(self, need: BarNeed) -> int:
         bars = self._series_of(need).bars
@@ -114,9 +113,19 @@ class BarFeed:
     def why_unusable(self, need: BarNeed) -> str:
         return _why_unusable(need, self._series_of(need))
 
-    def on_trades(self, trades: Trades) -> None:
+    @property
+    def closing_ms(self) -> int:
+        """From when a print may close a bar, or begin the first."""
+        tallies = [series.builder.current for series in self.series.values()]
+        return min(tally.close_ns if tally else 0 for tally in tallies) // MILLISECOND
+
+    @property
+    def intervals_without_klines(self) -> set[str]:
+        return {series.builder.interval for series in self.series.values() if not series.has_klines}
+
+    def on_prints(self, prints: bytes) -> None:
         for series in self.series.values():
-            series.builder.add_trades(trades)
+            series.builder.add_prints(prints)
         self._deliver_built()
 
     def on_time(self, exchange_ms: int) -> None:
@@ -136,10 +145,46 @@ class BarFeed:
             elif event.series in (None, name):
                 self._on_history(name, event)
 
-    def on_bar(self, interval: str, bar: Array) -> None:
+    def on_bar(self, table: BarTable, count: int) -> None:
+        """The last of the table's first `count` bars has closed."""
         for name, series in self.series.items():
-            if series.builder.interval == interval and series.append(bar):
-                self._deliver(name)
+            if series.builder.interval != table.interval:
+                continue
+            if (place := self._place(name)) and place.table is table:
+                self._move(name, place, count)
+            elif series.append(table.bars[count - 1 : count]):
+                if series.bars.tobytes() == table.bars[max(count - len(series.bars), 0) : count].tobytes():
+                    self._places[name] = _Place(table, count, series.bars)
+            else:
+                continue
+            self._deliver(name)
+
+    def is_following(self, tables: Mapping[str, BarTable]) -> bool:
+        """Whether each series is part of its table, as `skip_to` needs. Other tables' series stand still."""
+        return all(
+            self._place(name) or series.builder.interval not in tables for name, series in self.series.items()
+        )
+
+    def skip_to(self, table: BarTable, count: int) -> None:
+        """Take in bars without showing them."""
+        for name, place in self._places.items():
+            if place.table is table and place.end != count and self._place(name):
+                self._move(name, place, count)
+
+    def readers(self) -> Iterator[tuple[BarReader, BarNeed]]:
+        """In the order in which they are shown a bar."""
+        for name in self.series:
+            for readers in (self._gates, self._strategies):
+                yield from (each for each in readers.get(name, ()) if each[0].bar_need)
+
+    def usable_until_ns(self, need: BarNeed, table: BarTable, most_bars: int) -> int:
+        """The close of the first bar to come at which it may be told that its bars are unusable."""
+        place = self._places[series_name(need.interval, need.columns)]
+        end = place.end if self.why_unusable(need) else place.end + most_bars
+        for column in need.columns:
+            missing = np.flatnonzero(np.isnan(table.bars[column][place.end : end]))
+            end = place.end + missing.item(0) if len(missing) else end
+        return int(table.close_ns.item(end)) if end < len(table.close_ns) else NEVER
 
     def to_carry(self) -> dict[str, bytes]:
         return {name: series.bars.tobytes() for name, series in self.series.items()}
@@ -153,6 +198,29 @@ class BarFeed:
         for series in self.series.values():
             series.builder.interrupt()
         self._note_due()
+
+    def _place(self, name: str) -> _Place | None:
+        place = self._places.get(name)
+        return place if place and name in self.series and place.bars is self.series[name].bars else None
+
+    def _move(self, name: str, place: _Place, count: int) -> None:
+        series, table = self.series[name], place.table
+        series.bars = table.bars[max(place.end - len(place.bars), count - series.keep) : count]
+        self._places[name] = _Place(table, count, series.bars)
+
+    def _window(self, name: str, need: BarNeed) -> Array:
+        columns = tuple(need.columns)
+        if place := self._place(name):
+            return place.table.shown(place.end - min(need.warm_up, len(place.bars)), place.end, columns)
+        return with_only(self.series[name].window(need.warm_up), columns)
+
+    def _show(self, reader: BarReader, need: BarNeed, name: str) -> None:
+        if reader.bar_need is None:
+            return  # it has stopped since it asked
+        if reason := _why_unusable(need, self.series[name]):
+            reader.on_unusable_bars(reason)
+        else:
+            reader.on_bar(self._window(name, need))
 
     def _series_of(self, need: BarNeed) -> BarSeries:
         """An empty one for a plug-in that has only just started."""
@@ -199,9 +267,9 @@ class BarFeed:
     def _show_gates(self, name: str, already_seen_up_to: int = 0) -> None:
         for gate, need in self._gates.get(name, ()):
             if need.warm_up > already_seen_up_to:
-                _show(gate, need, self.series[name])
+                self._show(gate, need, name)
 
     def _deliver(self, name: str) -> None:
         self._show_gates(name)
         for trader, need in self._strategies.get(name, ()):
-            _show(trader, need, self.series[name])
+            self._show(trader, need, name)

@@ -7,6 +7,8 @@ from tickpaper.account.funding import USUAL_FUNDING_NS
 from tickpaper.clock import Clock
 from tickpaper.engine.candle_walk import close_candle, close_candles
 from tickpaper.engine.feed import SymbolFeed
+from tickpaper.engine.quiet_candles import play_candles
+from tickpaper.engine.quiet_frames import FramePlayer
 from tickpaper.engine.restatement import Restate
 from tickpaper.engine.retrained import Lineage
 from tickpaper.engine.roster import Roster
@@ -15,6 +17,8 @@ from tickpaper.instruments import Instrument
 from tickpaper.plugins.guard import Plugins
 from tickpaper.plugins.inputs import input_symbols
 from tickpaper.rows import Level, Notice, Row
+from tickpaper.runs.candles import CandleRun
+from tickpaper.runs.frames import FrameRun
 from tickpaper.settings import Settings
 from tickpaper.units import DAY, SECOND, iso_time, nanoseconds
 
@@ -43,6 +47,7 @@ class Engine:
         self.feeds, self.runners = self.roster.feeds, self.roster.runners
         self.instruments, self.brakes = self.roster.instruments, self.roster.brakes
         self.warden = self.roster.warden
+        self._frames = FramePlayer(self)
         self.sample_ns = state.sample_ns if state else 0
         self._own_tape = state.own_tape if state else False
         if state:
@@ -80,12 +85,35 @@ class Engine:
             clock.now_ns = time_ns
             if feed := self.feeds.get(event.symbol) or self._feed(event.symbol):
                 feed.on_open(event)
+        elif type(event) is FrameRun:
+            self._frames.play(event)
+        elif type(event) is CandleRun:
+            play_candles(self, event)
         elif type(event) is events.HookInterrupted:
             self.warden.expect(event)
         elif type(event) is events.PluginStopped:
             self.roster.stop_plugin(event.key, event.cause)
         else:
             self._handle_rare(event)
+
+    def advance(self, time_ns: int) -> bool:
+        """Do what falls due before an event at this time. Returns whether more may have changed than rows."""
+        settings, matters = self.roster.settings, False
+        # A candle that closes at the moment of a sample belongs in it, so the sample waits for a later event.
+        passed_ns = time_ns - 1 if settings.bookless else time_ns
+        if passed_ns >= self.sample_ns:
+            every_ns = nanoseconds(settings.equity_every_s)
+            if self.sample_ns:
+                matters = self._sample(passed_ns // DAY)
+                self._doubt_funding(self.sample_ns - every_ns, passed_ns // every_ns * every_ns)
+            self.sample_ns = (passed_ns // every_ns + 1) * every_ns
+        if self.clock.due_ns > time_ns:
+            return matters
+        self.clock.run_until(time_ns)
+        return True
+
+    def follows(self, symbol: str) -> bool:
+        return self.roster.is_in_scope(symbol)
 
     def take_rows(self) -> list[Row]:
         rows = self.rows.copy()
@@ -127,29 +155,24 @@ class Engine:
         return self.feeds.get(symbol) or self.roster.open_feed(symbol, self._own_tape)
 
     def _advance(self, event: Event) -> None:
-        """Do what falls due before this event, against the frames received so far."""
         if type(event) in _BETWEEN_EVENTS:
             return
         if type(event) is Started:
             # Orders that were on their way arrived while nobody was watching the book.
             for feed in self.feeds.values():
                 feed.interrupt()
-        # A candle that closes at the moment of a sample belongs in it, so the sample waits for a later event.
-        passed_ns = event.time_ns - 1 if self.settings.bookless else event.time_ns
-        if passed_ns >= self.sample_ns:
-            every_ns = nanoseconds(self.settings.equity_every_s)
-            if self.sample_ns:
-                self._sample(passed_ns // DAY)
-                self._doubt_funding(self.sample_ns - every_ns, passed_ns // every_ns * every_ns)
-            self.sample_ns = (passed_ns // every_ns + 1) * every_ns
-        self.clock.run_until(event.time_ns)
+        self.advance(event.time_ns)
 
-    def _sample(self, today: int) -> None:
-        self.clock.run_until(self.sample_ns)
-        self.clock.now_ns = self.sample_ns
+    def _sample(self, today: int) -> bool:
+        clock, time_ns = self.clock, self.sample_ns
+        matters = clock.due_ns <= time_ns
+        if matters:
+            clock.run_until(time_ns)
+        clock.now_ns = time_ns
         for runner in self.runners.values():
-            runner.sample(self.sample_ns, today)
+            matters |= runner.sample(time_ns, today)
         self.journal_mids()
+        return matters
 
     def _doubt_funding(self, after_ns: int, until_ns: int) -> None:
         if settlements := until_ns // USUAL_FUNDING_NS - after_ns // USUAL_FUNDING_NS:

@@ -4,13 +4,13 @@ import math
 import struct
 from bisect import insort
 from functools import partial
+from itertools import islice
 
-import numpy as np
 from msgspec import Struct, field
 
 from tickpaper.account.doubts import doubt_break, doubt_funding
 from tickpaper.account.funding import FundingSchedule, MissedFunding
-from tickpaper.bars.bar import BAR
+from tickpaper.arrays import Array
 from tickpaper.bars.series import BarSeries
 from tickpaper.clock import Clock
 from tickpaper.engine.bar_feed import BarFeed
@@ -34,6 +34,7 @@ from tickpaper.instruments import Instrument
 from tickpaper.market.book import APPLIED, CROSSED, GAP, IGNORED
 from tickpaper.market.history import FULL_BYTES
 from tickpaper.market.market import Market
+from tickpaper.market.trades import PassedTrades
 from tickpaper.plugins import views
 from tickpaper.plugins.gates import GateHost
 from tickpaper.plugins.warden import Warden
@@ -46,7 +47,6 @@ BOOK_HOLE_NS = MINUTE
 TRADES_HOLE_NS = HOUR
 LATE_NS = 2 * SECOND
 pack_mid = struct.Struct("<qd").pack
-pack_extremes_and_close = struct.Struct("<qdqdqd").pack
 
 
 class FeedState(Struct):
@@ -108,7 +108,8 @@ class SymbolFeed:
     def serve(self, gates: dict[str, GateHost]) -> None:
         """Call it once these gates, and the traders' plug-ins, have started."""
         self.gates = gates
-        self._before_traders = [*self.features.on_books.values(), *gates.values()]
+        on_books = [gate for gate in gates.values() if gate.plugin and gate.plugin.defines("on_book")]
+        self._before_traders = [*self.features.on_books.values(), *on_books]
         other_bars = [
             reader for trader in self.traders if trader.guard.plugin for reader in trader.timeframes.others
         ]
@@ -142,6 +143,24 @@ class SymbolFeed:
         for trader in self.traders:
             trader.on_book()
 
+    @property
+    def looks_at_each_book(self) -> bool:
+        return bool(self._before_traders or self._splits)
+
+    def pass_books(self, count: int, time_ns: int, mid: float, mids: memoryview, log: memoryview) -> None:
+        """Messages that the book has taken already, and that concern no trader."""
+        self.market.note_books(count, time_ns, mid)
+        self._mids += mids
+        self.market.history.log += log
+        if len(self.market.history.log) > FULL_BYTES:
+            self.flush_history()
+
+    def pass_trades(self, frames: PassedTrades, prints: bytes) -> None:
+        """The same for trades, none of which closes a bar."""
+        self.market.recent_trades.add_passed(frames)
+        if prints:
+            self.bars.on_prints(prints)
+
     def on_unchanged_book(self, proof: BookUnchanged) -> None:
         market = self.market
         if market.tradable(proof.time_ns) and market.update_id == proof.update_id:
@@ -156,13 +175,13 @@ class SymbolFeed:
             if self.bars.series:
                 if self._in_a_hole(new):
                     self.bars.interrupt()
-                self.bars.on_trades(new)
+                self.bars.on_prints(new.message)
 
     def on_ticker(self, ticker: Ticker) -> None:
         # Settle first: this ticker's mark and rate belong to the next interval.
         if ticker.exchange_ms >= self._funding.check_ms:
             self._check_funding(ticker.exchange_ms)
-        self.market.apply_ticker(ticker)
+        self.market.apply_ticker(ticker, self.market.mid)
         merged = self.market.ticker
         self._funding.announce(ticker.exchange_ms, merged.next_funding_ms, merged.funding_rate)
         if self._splits and self._splits.holds_ticker(ticker.mark):
@@ -172,23 +191,16 @@ class SymbolFeed:
                 trader.on_quote()
 
     def on_open(self, opening: CandleOpen) -> None:
-        if opening.price != self.market.mid:
-            # An open is a moment after the close before it, which is when a signal saw that close.
-            self._mids += pack_mid(opening.time_ns + 1, opening.price)
-        self.market.open_candle(opening)
+        self._mids += self.market.open_candle(opening)
         for trader in self.traders:
             trader.on_open()
 
     def close_market(self, candle: Candle) -> None:
-        market, time_ns, close = self.market, candle.time_ns, candle.close
-        if time_ns > market.time_ns and market.traded:
-            first, second = candle.low, candle.high
-            if close < market.mid:
-                first, second = second, first
-            self._mids += pack_extremes_and_close(time_ns - 2, first, time_ns - 1, second, time_ns, close)
-        elif close != market.mid:
-            self._mids += pack_mid(time_ns, close)
-        market.close_candle(time_ns, close)
+        self._mids += self.market.close_candle(candle)
+
+    def pass_candles(self, candles: Array, start: int, stop: int) -> None:
+        """Steps that concern no trader."""
+        self._mids += self.market.pass_candles(candles, start, stop)
 
     def on_break(self, found: CandleBreak) -> None:
         if found.unseen:
@@ -206,7 +218,7 @@ class SymbolFeed:
     def lacks_tickers(self) -> bool:
         """Whether it is a recording that has said nothing of funding."""
         market = self.market
-        return (market.has_book or bool(market.recent_trades.frames)) and market.ticker.funding_rate is None
+        return (market.has_book or bool(market.recent_trades)) and market.ticker.funding_rate is None
 
     def on_candle(self, candle: Candle) -> None:
         """After `close_market`."""
@@ -219,8 +231,8 @@ class SymbolFeed:
             for trader in self.traders:
                 trader.account.settle_funding(candle.symbol, settlement, "from the file")
                 trader.monitor.review_soon()
-        for interval, bar in candle.bars:
-            self.bars.on_bar(interval, np.frombuffer(bar, BAR))
+        for table, count in candle.bars:
+            self.bars.on_bar(table, count)
         for trader in self.traders:
             trader.on_book()
 
@@ -272,8 +284,8 @@ class SymbolFeed:
         """Whether the recording broke off before these trades, rather than the market going quiet."""
         if self.market.vectors:
             return trades.time_ns - self.market.time_ns > BOOK_HOLE_NS
-        frames = self.market.recent_trades.frames
-        return len(frames) > 1 and trades.time_ns - frames[-2].time_ns > TRADES_HOLE_NS
+        before = next(islice(self.market.recent_trades, 1, None), trades)
+        return trades.time_ns - before.time_ns > TRADES_HOLE_NS
 
     def _on_book_back(self, silent_since_ns: int | None) -> None:
         market = self.market

@@ -81,7 +81,7 @@ class Roster:
 
     def open_feed(self, symbol: str, history_follows: bool) -> SymbolFeed | None:
         """None for a symbol that the settings leave out."""
-        if not self._in_scope(symbol):
+        if not self.is_in_scope(symbol):
             return None
         feed = self.add_feed(Market(symbol, self.settings), FeedState(history_follows), {})
         for news in contract_news(None, self.instruments[symbol]) if symbol in self.instruments else ():
@@ -98,7 +98,9 @@ class Roster:
             self.brakes.discard(cause)
 
     def configure(self, settings: Settings, is_reload: bool) -> None:
-        old, new = self.settings.identities(), settings.identities()
+        old, new = (
+            {key: each.identity for key, each in one.plugins().items()} for one in (self.settings, settings)
+        )
         self.warden.pardon(key for key in self.warden.barred if is_reload or old.get(key) != new.get(key))
         self.retrained.configure(self.settings, settings, self._clock.now_ns)
         self.settings = settings
@@ -213,9 +215,9 @@ class Roster:
 
     def _leaders(self) -> frozenset[str]:
         top = self.settings.universe.top if self.settings.universe else 0
-        return frozenset(islice(filter(self._in_scope, self.ranking), top))
+        return frozenset(islice(filter(self.is_in_scope, self.ranking), top))
 
-    def _in_scope(self, symbol: str) -> bool:
+    def is_in_scope(self, symbol: str) -> bool:
         return self.settings.symbols is None or symbol in self.settings.symbols
 
     def _staff(self, feed: SymbolFeed, revive_gates: bool = False) -> None:
@@ -226,7 +228,7 @@ class Roster:
             self.features.staff(feed, revive_gates)
             feed.serve(feed.gates)
             return
-        is_chosen = symbol in self.members if self.settings.universe else self._in_scope(symbol)
+        is_chosen = symbol in self.members if self.settings.universe else self.is_in_scope(symbol)
         is_traded = is_chosen and self.instruments[symbol].trading
         gates: dict[str, GateHost] = {}
         for runner in self.runners.values():

@@ -214,29 +214,33 @@ class StrategyRunner:
             late = f"the feed is {delay_ms} ms late, more than broker.latency_ms, so fills are too kind"
             self.account.notify("warning", "feed_delay", f"{late}; raise it, or check this machine's clock")
 
-    def sample(self, time_ns: int, today: int) -> None:
-        """Journal the equity if it moved, and roll the day and the peak on."""
-        account, total = self.account, self.broker.margin.total()
-        balance, epoch = account.state.balance, account.state.epoch
-        equity = balance + total.unrealised_pnl
-        moved, is_new_day = self.state.sampled != (equity, total.net), today != account.state.day
+    def sample(self, time_ns: int, today: int) -> bool:
+        """Journal the equity if it moved, and roll the day and the peak on. True after a review."""
+        account, state = self.account, self.state
+        pnl, gross, net = self.broker.margin.at_marks()
+        balance = account.state.balance
+        equity = balance + pnl
+        moved, is_new_day = state.sampled != (equity, net), today != account.state.day
+        is_new_peak = moved and equity > account.state.peak_equity
         if moved:
-            self.state.sampled = (equity, total.net)
-            pnl = total.unrealised_pnl
+            state.sampled = (equity, net)
             account.rows.append(
-                EquityRow(time_ns, self.name, balance, pnl, equity, total.gross, total.net, epoch)
+                EquityRow(time_ns, self.name, balance, pnl, equity, gross, net, account.state.epoch)
             )
+        if is_new_peak:
             account.note_equity(equity)
-        if time_ns // MINUTE != self.state.health_minute:
-            self.state.health_minute = time_ns // MINUTE
+        if time_ns // MINUTE != state.health_minute:
+            state.health_minute = time_ns // MINUTE
             self._journal_health(time_ns)
         if is_new_day:
             account.begin_day(today, equity)
             if account.state.halt == "daily_loss":
                 account.lift_halt(equity)
                 account.notify("info", "halt_lifted", "a new UTC day began")
-        if moved or is_new_day:
-            self.monitor.review()
+        if not (is_new_day or is_new_peak or (moved and not self.monitor.is_within_bands())):
+            return False
+        self.monitor.review()
+        return True
 
     def _guard_for(self, symbol: str) -> Guard[Any]:
         """With no symbol, for a portfolio."""

@@ -64,7 +64,8 @@ class Trader:
         self.executor = Executor(self.exchange, self.check, broker.margin, settings, state.wish)
         self.guard = guard
         self.inputs: ModelFeed | None = None
-        self.hears_trades = self.acts_after_close = self._hears_book = False
+        self.bars_in_hand: Array | None = None  # while `on_bar` is asked ahead of the feed's own bars
+        self.hears_trades = self.acts_after_close = self.hears_book = False
         self.view = views.Market(market)
         self.timeframes = Timeframes(bars, state.timeframes, self)
         self._bars = bars
@@ -73,7 +74,7 @@ class Trader:
             broker.account.clock, name, state.timer, self._can_trade, self._ring
         )
         self._wish = state.wish
-        self._band = monitor.bands[market.symbol]
+        self.band = monitor.bands[market.symbol]
         self._fill_queue = broker.fill_queue
         for listener in (self, self.executor, monitor):
             self.exchange.add_listener(listener)
@@ -104,7 +105,7 @@ class Trader:
         if strategy := self.guard.plugin:
             if self.inputs:
                 self.inputs.connect(strategy)
-            self._hears_book = strategy.defines("on_book") and (self.market.has_book or strategy.price_only)
+            self.hears_book = strategy.defines("on_book") and (self.market.has_book or strategy.price_only)
             self.hears_trades = strategy.defines("on_trades")
             self.acts_after_close = strategy.defines("after_close")
             self.timeframes.follow(self.guard.bar_needs)
@@ -114,7 +115,7 @@ class Trader:
         self.guard.stop()
         self._own_timer.stop()
         self.inputs = None
-        self.hears_trades = self.acts_after_close = self._hears_book = False
+        self.hears_trades = self.acts_after_close = self.hears_book = False
         self.executor.flatten(purpose, at_once)
 
     def set_terms(self, instrument: Instrument, settings: StrategySettings) -> None:
@@ -132,14 +133,14 @@ class Trader:
     # What the symbol's feed tells it.
 
     def on_book(self) -> None:
-        market, band = self.market, self._band
+        market, band = self.market, self.band
         if self.exchange.conditional or not band.low < market.mark < band.high:
             self.on_quote()
-        if self._hears_book and (strategy := self.guard.plugin) is not None:
+        if self.hears_book and (strategy := self.guard.plugin) is not None:
             signal = self.guard.call(strategy.on_book, self.view)
             if signal is not None:
                 self.executor.hear(signal, "on_book")
-            elif not self._hears_book:
+            elif not self.hears_book:
                 return  # it has just failed, and is closed out from the next book on
             elif self._wish.given_by == "on_book":
                 self.executor.hear_nothing("on_book")
@@ -151,7 +152,7 @@ class Trader:
         if self.exchange.conditional:
             self.exchange.fills.on_quote(self.exchange)
             self._fill_queue.deliver()
-        if not self._band.low < self.market.mark < self._band.high:
+        if not self.band.low < self.market.mark < self.band.high:
             self.monitor.review()
 
     def on_trades(self, trades: Trades) -> None:
@@ -167,7 +168,7 @@ class Trader:
                 self.executor.hear_nothing("on_trades")
 
     def on_open(self) -> None:
-        band = self._band
+        band = self.band
         if not band.low < self.market.mark < band.high and self.monitor.margin.above_maintenance() <= 0:
             self.monitor.review()  # no order can close a position that the exchange has taken over
         if self.exchange.by_id or self.exchange.state.in_flight:
@@ -176,7 +177,7 @@ class Trader:
 
     def is_concerned_by(self, candle: Candle) -> bool:
         """Whether it may reach a limit or an order, or pull a trailing stop along."""
-        low, high, band = candle.low, candle.high, self._band
+        low, high, band = candle.low, candle.high, self.band
         for order in self.exchange.by_id.values():
             if is_reached(order, low, high) or (order.trigger and order.trigger.trail):
                 return True
@@ -209,7 +210,7 @@ class Trader:
     def is_safe_in(self, candle: Candle) -> bool:
         """Whether no price of this candle can halt the position that it began with."""
         low, high = candle.mark_low or candle.low, candle.mark_high or candle.high
-        return self._band.low < low and high < self._band.high
+        return self.band.low < low and high < self.band.high
 
     def close_out_at_once(self) -> None:
         """Inside a candle, where cancels and a closing order cannot wait for the next open."""
@@ -279,7 +280,8 @@ class Trader:
         return self.account.clock.now_ns
 
     def closed_bars(self, interval: str | None) -> Array:
-        return self.timeframes.closed_bars(interval)
+        bars = self.timeframes.closed_bars(interval)
+        return bars if self.bars_in_hand is None else self.bars_in_hand.view()
 
     def last_close_ns(self) -> int:
         return self._bars.last_close_ns(self.guard.bar_needs[0])

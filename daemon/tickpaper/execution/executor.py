@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from decimal import Decimal
+from typing import Any
 
 from msgspec import Struct, field
 
@@ -17,7 +18,8 @@ from tickpaper.execution.signals import (
     QUOTING,
     checked,
     is_repeat,
-    journal_signal,
+    lasts_as_long,
+    signal_row,
 )
 from tickpaper.execution.sizer import Sizer, SizeState
 from tickpaper.execution.target import TargetManager, TargetState
@@ -25,7 +27,7 @@ from tickpaper.plugins.api import Quotes, Signal
 from tickpaper.plugins.faults import FAULTS, quoted
 from tickpaper.plugins.gates import GateHost, joint_verdict
 from tickpaper.risk.pre_trade import PreTradeCheck
-from tickpaper.rows import WARMING_UP, Fill
+from tickpaper.rows import WARMING_UP, Fill, SignalRow
 from tickpaper.settings import StrategySettings
 from tickpaper.units import NEVER, SECOND, ZERO
 
@@ -65,9 +67,8 @@ class Executor:
         self._target = TargetManager(orders, check, settings.execution, state.target)
         self._exits = ExitManager(orders, check, state.exits)
         self._quotes = QuoteManager(orders, check)
-        self._objection: str | None = (
-            None  # of the gates, to a signal that is planned and not yet carried out
-        )
+        self._objection: str | None = None  # of the gates, to a signal that is planned but not carried out
+        self._only_expires = False  # whether nothing else is behind `wake_ns`
         self.configure(settings)
 
     @property
@@ -106,16 +107,47 @@ class Executor:
             self.state.given_by = ""
 
     def hear_at_bar(self, given: Signal | Quotes | None, journals_every_bar: bool = True) -> None:
-        state = self.state
         if given is None:
             self.hear_nothing("on_bar")
-        if given is None and self._clock.now_ns >= state.expires_ns:
+        if given is None and self._clock.now_ns >= self.state.expires_ns:
             self.work()
-        elif given is None or not self.hear(given, "on_bar"):
-            if not (journals_every_bar or self._ends_warm_up(checked(given))):
-                return
-            held_back_by = REPEAT if given is not None and state.exited_by else ""
-            self._journal(checked(given) or state.signal, len(self._account.rows), held_back_by)
+            return
+        is_journalled = given is not None and self.hear(given, "on_bar")
+        if not is_journalled and (journals_every_bar or self._ends_warm_up(checked(given))):
+            self._account.rows.append(self.row_at_bar(given))
+
+    def row_at_bar(self, given: Signal | Quotes | None) -> SignalRow:
+        """Of an answer that changed nothing."""
+        state = self.state
+        return self._row(
+            checked(given) or state.signal, REPEAT if given is not None and state.exited_by else ""
+        )
+
+    def would_stand(self, given: Any, hook: str) -> bool:
+        """Whether this answer would do no more than `renew` the signal. It may err towards no."""
+        state, last = self.state, self.state.signal
+        if given is None:
+            return state.given_by != hook
+        if state.quoting or state.given_by != hook or (signal := checked(given)) is None:
+            return False
+        return (
+            is_repeat(signal, last, self._sized_by_confidence)
+            and lasts_as_long(given, last)
+            and (signal.reason == WARMING_UP) == (last.reason == WARMING_UP)
+            and (not state.exited_by or self._check.state.last_refusal == REPEAT)
+        )
+
+    def renew(self, now_ns: int) -> None:
+        state, lasts_s = self.state, self.state.signal.expires_after_s
+        state.expires_ns = (
+            NEVER if lasts_s is None or not state.signal.exposure else now_ns + int(lasts_s * SECOND)
+        )
+        if state.expires_ns < state.wake_ns:
+            state.wake_ns = state.expires_ns
+
+    def idle_until_ns(self, is_renewed: bool) -> int:
+        """Until when `work` has nothing to do."""
+        return NEVER if is_renewed and self._only_expires and self.state.wake_ns else self.state.wake_ns
 
     def plan(self, given: Signal | Quotes, hook: str) -> bool:
         """Returns whether it is a new signal, which then has its target and waits for `carry_out`."""
@@ -125,20 +157,13 @@ class Executor:
         state = self.state
         last, is_afresh = state.signal, state.quoting or (state.exited_by and not state.given_by)
         repeat = not is_afresh and is_repeat(given, last, self._sized_by_confidence)
-        # A renewal is the common case, and needs no second check if its expiry is the one we know.
-        expiry, known = given.expires_after_s if repeat else None, last.expires_after_s
-        is_renewal = repeat and (expiry is known or (type(expiry) is float and expiry == known))
-        signal = last if is_renewal else checked(given)
+        # A renewal is the common case, and needs no second check.
+        signal = last if repeat and lasts_as_long(given, last) else checked(given)
         if signal is None:
             self._refuse_malformed(given)
             return False
         state.signal, state.given_by = signal, hook
-        if signal.expires_after_s is None or not signal.exposure:
-            state.expires_ns = NEVER
-        else:
-            state.expires_ns = self._clock.now_ns + int(signal.expires_after_s * SECOND)
-            if state.expires_ns < state.wake_ns:
-                state.wake_ns = state.expires_ns
+        self.renew(self._clock.now_ns)
         if not repeat:
             self._set_target("signal", keeps_size=self._only_moves_exits(signal, last))
         elif state.exited_by and self._check.state.last_refusal != REPEAT:
@@ -190,7 +215,8 @@ class Executor:
             if now_ns >= state.size.retry_ns and self._sizer.is_worth_retrying():
                 self._sizer.size(state.signal, self._settings)
                 self._target.aim(self._sizer.qty, "signal")
-            state.wake_ns = min(self._manage_orders(), state.expires_ns, state.size.retry_ns)
+            due_ns = min(self._manage_orders(), state.size.retry_ns)
+            state.wake_ns, self._only_expires = min(due_ns, state.expires_ns), due_ns == NEVER
 
     def wake(self) -> None:
         """The account may have stopped, or its terms changed."""
@@ -311,5 +337,9 @@ class Executor:
         self._check.refuse_and_count(Refusal("invalid_signal", f"{quoted(given)} is not {wanted}"))
 
     def _journal(self, signal: Signal, place: int, held_back_by: str) -> None:
+        """`place` is its index among the rows not yet taken, so that it can stand before its orders."""
+        self._account.rows.insert(place, self._row(signal, held_back_by))
+
+    def _row(self, signal: Signal, held_back_by: str) -> SignalRow:
         state = self.state
-        journal_signal(self._holding, signal, place, state.size.gate_scale, state.target.qty, held_back_by)
+        return signal_row(self._holding, signal, state.size.gate_scale, state.target.qty, held_back_by)

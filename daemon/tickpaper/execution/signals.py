@@ -54,12 +54,16 @@ def is_repeat(given: Signal, last: Signal, sized_by_confidence: bool) -> bool:
         return False
 
 
-def journal_signal(
-    holding: Holding, signal: Signal, place: int, gate_scale: float, target_qty: Decimal, held_back_by: str
-) -> None:
-    """`place` is its index among the rows not yet taken, so that it can stand before the orders it caused."""
+def lasts_as_long(given: Signal, last: Signal) -> bool:
+    expiry, known = given.expires_after_s, last.expires_after_s
+    return expiry is known or (isinstance(expiry, (float, int)) and expiry == known)
+
+
+def signal_row(
+    holding: Holding, signal: Signal, gate_scale: float, target_qty: Decimal, held_back_by: str
+) -> SignalRow:
     account, market = holding.account, holding.market
-    row = SignalRow(
+    return SignalRow(
         account.clock.now_ns,
         account.name,
         market.symbol,
@@ -76,4 +80,3 @@ def journal_signal(
         held_back_by,
         account.state.epoch,
     )
-    account.rows.insert(place, row)

@@ -1,21 +1,36 @@
 """One symbol as the paper broker sees it. Plug-ins get a read-only view of it."""
 
+from collections.abc import Callable
+
 import msgspec
 import numpy as np
 from msgspec import Struct
 
 from tickpaper.arrays import Array
-from tickpaper.events import BookUpdate, CandleOpen, Ticker, Trades, book_levels, book_update
+from tickpaper.events import BookUpdate, Candle, CandleOpen, Ticker, Trades, book_levels, book_update
 from tickpaper.kernels import bind
 from tickpaper.market.book import APPLIED, ASKS, BIDS, IGNORED, ONE_SIDED, empty_levels
+from tickpaper.market.candles import (
+    CANDLE,
+    MOST_POINTS_A_STEP,
+    POINT,
+    add_close,
+    add_open,
+    first_notable_step,
+    play_steps,
+    track_closes,
+)
 from tickpaper.market.history import BookHistory
 from tickpaper.market.normaliser import WARM_UP_VECTORS
-from tickpaper.market.pipeline import PIPELINE, process_book, process_price, process_trades
+from tickpaper.market.pipeline import PIPELINE, process_book, process_trades
 from tickpaper.market.tickers import TickerState
 from tickpaper.market.trades import RecentTrades
 from tickpaper.market.volatility import annual_volatility
 from tickpaper.settings import Settings
 from tickpaper.units import MILLISECOND, NEVER, nanoseconds
+
+BOTTOMLESS = 1e18
+MOST_STEPS_AT_ONCE = 512
 
 
 class Prices(Struct):
@@ -61,6 +76,7 @@ class Market:
         self.has_book = not settings.bookless
         self._pipeline = np.zeros(1, PIPELINE)
         self._levels = empty_levels()
+        self.arrays = self._pipeline, self._levels
         state = self._pipeline[0]
         self._book = state["book"]
         self._flow = state["flow"]
@@ -70,9 +86,11 @@ class Market:
         self._process_trades = process_trades  # candles have none, and need not wait for it to compile
         if self.has_book:
             self._process_trades = bind(process_trades, self._pipeline, 0, b"")
-            self._process_book = bind(process_book, self._pipeline, self._levels, b"")
+            self._process_book: Callable[..., tuple[int, float]] = bind(
+                process_book, self._pipeline, self._levels, b""
+            )
         else:
-            self._process_price = bind(process_price, self._pipeline, self._levels, 0, 0.0, False)
+            self._bind_candle_kernels()
 
         self.features = _read_only(state["raw"])
         self.normalised = _read_only(state["normalised"])
@@ -89,24 +107,43 @@ class Market:
         self.history = BookHistory(self._deepest)
         self.traded_range = (0.0, 0.0)  # lowest and highest price of the latest trade frame
         self._visible = _read_only(self._levels)
+        self.before_volatility: Callable[[], None] | None = (
+            None  # brings it up to date, where that is put off
+        )
         self.configure(settings)
+
+    def _bind_candle_kernels(self) -> None:
+        pipeline, points, candles = (
+            self._pipeline,
+            np.empty(MOST_STEPS_AT_ONCE * MOST_POINTS_A_STEP, POINT),
+            np.empty(0, CANDLE),
+        )
+        self._points, self._point_bytes = points, points.view(np.uint8).data
+        self._add_open = bind(add_open, points, 0, 0, 0.0, 0.0)
+        self._add_close = bind(add_close, pipeline, points, 0, 0, 0.0, 0.0, 0.0, 0.0)
+        self._play_steps = bind(play_steps, pipeline, points, candles, 0, 0)
+        self.first_notable_step = bind(first_notable_step, candles, 0, 0, 0, 0.0, 0.0, 0.0, 0.0)
 
     @property
     def bids(self) -> Array:
         """Rows of (price, size), best first."""
-        return self._visible[BIDS, : self._count[BIDS]]
+        return self._visible[BIDS, : self._count[BIDS]] if self.has_book else self._bottomless()
 
     @property
     def asks(self) -> Array:
-        return self._visible[ASKS, : self._count[ASKS]]
+        return self._visible[ASKS, : self._count[ASKS]] if self.has_book else self._bottomless()
+
+    def _bottomless(self) -> Array:
+        """It has no spread and no end of depth, so the limits on those never apply."""
+        return _read_only(np.array([[self.mid, BOTTOMLESS]]))[: int(self.mid > 0)]
 
     @property
     def bid(self) -> float:
-        return float(self._levels.item(BIDS, 0, 0))
+        return self._levels.item(BIDS, 0, 0) if self.has_book else self.mid
 
     @property
     def ask(self) -> float:
-        return float(self._levels.item(ASKS, 0, 0))
+        return self._levels.item(ASKS, 0, 0) if self.has_book else self.mid
 
     @property
     def last_price(self) -> float:
@@ -115,6 +152,8 @@ class Market:
 
     @property
     def annual_volatility(self) -> float | None:
+        if self.before_volatility:
+            self.before_volatility()
         return annual_volatility(self._pipeline[0]["volatility"])
 
     @property
@@ -135,7 +174,7 @@ class Market:
 
     def depth(self, side: int) -> float:
         """All the size on show to a buyer (side > 0) or to a seller."""
-        return float((self.asks if side > 0 else self.bids)[:, 1].sum())
+        return float((self.asks if side > 0 else self.bids)[:, 1].sum()) if self.has_book else BOTTOMLESS
 
     def latest_trade_sizes(self, count: int) -> list[float]:
         """Up to `count` of the last 100, oldest first."""
@@ -155,13 +194,7 @@ class Market:
         """Returns one of the outcomes in `tickpaper.market.book`."""
         outcome, mid = self._process_book(self._pipeline, self._levels, update.message)
         if outcome == APPLIED:
-            self.valid = True
-            self.mid = mid
-            self.time_ns = now_ns = update.time_ns
-            if now_ns >= self.ticker.mark_until_ns:
-                self.mark = mid
-            self.vectors += 1
-            self.warm = self.vectors >= WARM_UP_VECTORS
+            self.note_books(1, update.time_ns, mid)
         elif outcome != IGNORED:
             self.valid = False
         history = self.history
@@ -170,12 +203,32 @@ class Market:
             history.log += self._deepest
         return outcome
 
-    def open_candle(self, opening: CandleOpen) -> None:
+    def note_books(self, count: int, time_ns: int, mid: float) -> None:
+        """That many messages have left a valid book, the last at this time."""
+        self.valid, self.mid, self.time_ns = True, mid, time_ns
+        if time_ns >= self.ticker.mark_until_ns:
+            self.mark = mid
+        self.vectors += count
+        self.warm = self.vectors >= WARM_UP_VECTORS
+
+    def hand_back_book(self, outcome: int, mid: float) -> None:
+        """The next message has been applied to `arrays` already, with this result."""
+        process_book = self._process_book
+
+        def once(*_: object) -> tuple[int, float]:
+            self._process_book = process_book
+            return outcome, mid
+
+        self._process_book = once
+
+    def open_candle(self, opening: CandleOpen) -> memoryview:
+        """This and the other candle methods return the points that they add to the path of mids."""
+        count = self._add_open(self._points, 0, opening.time_ns, opening.price, self.mid)
         self.time_ns, self.valid, self.at_open = opening.time_ns, True, True
         self.mid = self.mark = opening.price
         self.bid_below, self.ask_above = opening.bid_below, opening.ask_above
         self.bounce, self.traded = opening.bounce, opening.traded
-        self._process_price(self._pipeline, self._levels, opening.time_ns, opening.price, False)
+        return self._point_bytes[: count * POINT.itemsize]
 
     def leave_open(self, time_ns: int) -> None:
         """Another symbol has closed a candle. An order may know of that, so it waits for the next open."""
@@ -185,10 +238,26 @@ class Market:
         """For a moment inside a candle, at which orders match and no plug-in runs."""
         self.mid, self.mark = price, mark
 
-    def close_candle(self, time_ns: int, price: float) -> None:
+    def close_candle(self, candle: Candle) -> memoryview:
+        time_ns, low = candle.time_ns, candle.low if candle.time_ns > self.time_ns and self.traded else 0.0
+        count = self._add_close(
+            self._pipeline, self._points, 0, time_ns, candle.close, self.mid, low, candle.high
+        )
         self.time_ns, self.valid, self.at_open = time_ns, True, False
-        self.mid = self.mark = price
-        self._process_price(self._pipeline, self._levels, time_ns, price, True)
+        self.mid = self.mark = candle.close
+        return self._point_bytes[: count * POINT.itemsize]
+
+    def pass_candles(self, candles: Array, start: int, stop: int) -> memoryview:
+        """Take these steps of a `CANDLE` array, which follow the one that it took last."""
+        count = self._play_steps(self._pipeline, self._points, candles, start, stop)
+        open_ns, price, self.bounce, self.traded, close_ns, _, _, close, *_ = candles.item((stop - 1) >> 1)
+        self.at_open = bool(stop & 1)
+        self.time_ns, self.mid = (open_ns, price) if self.at_open else (close_ns, close)
+        self.mark = self.mid
+        return self._point_bytes[: count * POINT.itemsize]
+
+    def track_closes(self, candles: Array, start: int, until_ns: int) -> None:
+        track_closes(self._pipeline, candles, start, until_ns)
 
     def apply_trades(self, trades: Trades) -> Trades | None:
         """Returns the prints that are new."""
@@ -197,8 +266,8 @@ class Market:
             self.traded_range = self._process_trades(self._pipeline, new.time_ns, new.message)
         return new
 
-    def apply_ticker(self, ticker: Ticker) -> None:
-        self.ticker.update(ticker, self.mid if self.valid else 0.0)
+    def apply_ticker(self, ticker: Ticker, mid: float) -> None:
+        self.ticker.update(ticker, mid if self.valid else 0.0)
         self.mark = self.ticker.mark or self.mark
 
     def invalidate(self) -> None:
@@ -225,7 +294,7 @@ class Market:
 
     def save(self) -> tuple[Prices, BookCache, FeatureCache]:
         prices = msgspec.convert(self, Prices, from_attributes=True)
-        trades = list(self.recent_trades.frames)
+        trades = list(self.recent_trades)[::-1]
         book = BookCache(self._pipeline["book"], self.bids, self.asks, self.ticker, trades)
         return prices, book, FeatureCache(self._pipeline)
 

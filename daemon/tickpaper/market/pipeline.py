@@ -5,12 +5,10 @@ import numpy as np
 from tickpaper.arrays import Array
 from tickpaper.events import PRINT_MS, PRINT_PRICE, PRINT_SIZE, PRINT_WIDTH
 from tickpaper.kernels import kernel
-from tickpaper.market.book import APPLIED, ASKS, BIDS, BOOK, apply_message
+from tickpaper.market.book import APPLIED, BOOK, apply_message
 from tickpaper.market.features import FEATURE_COUNT, FLOW, TREND, add_trade, compute_features
 from tickpaper.market.normaliser import NORMALISER, normalise
 from tickpaper.market.volatility import VOLATILITY, track_volatility
-
-BOTTOMLESS = 1e18
 
 # One record holds all the state, because each array argument adds to the cost of a call.
 PIPELINE = np.dtype(
@@ -37,17 +35,6 @@ def process_book(pipeline: Array, levels: Array, message: bytes) -> tuple[int, f
         normalise(state.normaliser, state.raw, state.normalised)
         track_volatility(state.volatility, state.book.time_ns, state.trend.mid)
     return outcome, state.trend.mid
-
-
-@kernel
-def process_price(pipeline: Array, levels: Array, time_ns: int, price: float, is_close: bool) -> None:
-    """For a market with no book. It has no spread and no end of depth, so the limits on those never apply."""
-    state = pipeline[0]
-    for side in (BIDS, ASKS):
-        state.book.count[side] = 1
-        levels[side, 0, 0], levels[side, 0, 1] = price, BOTTOMLESS
-    if is_close:
-        track_volatility(state.volatility, time_ns, price)
 
 
 @kernel

@@ -1,23 +1,52 @@
 """The latest trade frames of a symbol: to drop repeats, and to know what the book does not show yet."""
 
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
+from typing import Any, Protocol
 
 from tickpaper.events import Print, Trades, pack_print
 
 FRAMES_KEPT = 128
 
 
+class PassedTrades(Protocol):
+    """Frames that are made only if they are looked at, the latest first."""
+
+    exchange_ms: int
+
+    def __iter__(self) -> Iterator[Trades]: ...
+
+
 class RecentTrades:
     def __init__(self, frames: Iterable[Trades] = ()) -> None:
-        self.frames = deque(frames, maxlen=FRAMES_KEPT)
+        self._frames: deque[Trades | PassedTrades] = deque(frames, maxlen=FRAMES_KEPT)
+        self._has_passed = False
+
+    def __bool__(self) -> bool:
+        return bool(self._frames)
+
+    def __iter__(self) -> Iterator[Trades]:
+        """The latest first."""
+        frames: Any = reversed(self._frames)
+        if self._has_passed:
+            frames = chain.from_iterable((each,) if type(each) is Trades else each for each in frames)
+        return islice(frames, FRAMES_KEPT)
+
+    @property
+    def latest_ms(self) -> int:
+        return self._frames[-1].exchange_ms if self._frames else 0
+
+    def add_passed(self, passed: PassedTrades) -> None:
+        self._frames.append(passed)
+        self._has_passed = True
 
     def admit(self, trades: Trades) -> Trades | None:
         """The frame without the prints already seen, or None if that leaves nothing."""
-        frames = self.frames
+        frames = self._frames
         if frames and trades.first_ms <= frames[-1].exchange_ms:
             seen: set[str] = set()
-            for earlier in reversed(frames):
+            for earlier in self:
                 if earlier.exchange_ms < trades.first_ms:
                     break
                 seen.update(earlier.ids)
@@ -36,7 +65,7 @@ class RecentTrades:
     def not_in_book(self, book_ns: int, book_ms: int, book_sequence: int) -> list[Print]:
         """Prints that took visible orders after the book's last message was made, oldest first."""
         found: list[Print] = []
-        for frame in reversed(self.frames):
+        for frame in self:
             arrived_later = frame.time_ns >= book_ns
             if frame.exchange_ms < book_ms and not arrived_later:
                 break

@@ -226,6 +226,10 @@ class Strategy(Trading):
         """In place of `on_bar`, while it is warming up or a column is missing."""
         return Signal(0.0, reason=reason)
 
+    def foresee(self, hook: str, now_ns: int) -> tuple[Signal | None, int] | None:
+        """For built-in kinds: what `on_book` or `on_bar` will answer from now on, and until when."""
+        return None
+
     def after_close(self) -> None:
         """Without a book: every symbol's candle of this moment has closed."""
 

@@ -7,6 +7,7 @@ from tickpaper.arrays import Array
 from tickpaper.errors import InputError
 from tickpaper.plugins.api import Plugin, Signal, Strategy
 from tickpaper.plugins.views import Market
+from tickpaper.units import NEVER
 
 
 class SymbolOnly(NamedTuple):
@@ -58,6 +59,10 @@ class ModelStrategy(Strategy):
 
     def on_bar(self, market: Market, bars: Array) -> Signal | None:
         return self._decide(market)
+
+    def foresee(self, hook: str, now_ns: int) -> tuple[None, int] | None:
+        is_idle = hook == "on_book" and self.bars and type(self).on_book is ModelStrategy.on_book
+        return (None, NEVER) if is_idle else None
 
     def _decide(self, market: Market) -> Signal | None:
         rows = self._read_rows() if self._read_rows else None

@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Callable
 from contextvars import copy_context
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 from tickpaper.instruments import Instrument
 from tickpaper.plugins.answers import finite_health, is_lazy, settled
@@ -34,6 +34,11 @@ class Plugins(Protocol):
     ) -> Kind: ...
 
 
+class _Eventful(NamedTuple):
+    answer: object
+    error: BaseException | None
+
+
 def _ignore(*_: str) -> None:
     return None
 
@@ -57,7 +62,7 @@ class Guard(Generic[Kind]):
         self.plugin: Kind | None = None
         self.bar_needs: tuple[BarNeed, ...] = ()
         self.key = key
-        self.is_stand_in = False
+        self.is_stand_in = self._has_health = False
         self.in_engine = copy_context().run  # for money that is worked out while a hook is running
         self._enter: Callable[..., Any] = own_context().run
         self._warden, self._symbol = warden, symbol
@@ -74,6 +79,7 @@ class Guard(Generic[Kind]):
         def setup() -> tuple[Kind, tuple[BarNeed, ...]]:
             plugin = create()
             check_declarations(plugin)
+            self._has_health = is_stand_in or plugin.defines("health") or "health" in vars(plugin)
             return plugin, plugin.bar_needs
 
         self.is_stand_in = is_stand_in
@@ -98,6 +104,32 @@ class Guard(Generic[Kind]):
             self._conclude(hook, error)
             return None
         return answer if not self._news or self._conclude(hook, None) else None
+
+    @property
+    def can_peek(self) -> bool:
+        return not (self.is_stand_in or self._warden.is_alert)
+
+    def peek(self, hook: Callable[..., object], *arguments: Any) -> object:
+        """Make a call ahead of its turn. If it did more than answer, what it gives must be handed back."""
+        try:
+            answer = self._enter(hook, *arguments)
+        except BaseException as error:
+            return _Eventful(None, error)
+        return _Eventful(answer, None) if self._news else answer
+
+    def hand_back(self, peeked: object) -> None:
+        """The next `call` gives this, and does not run the hook again."""
+        enter = self._enter
+
+        def enter_once(*_: object) -> object:
+            self._enter = enter
+            if type(peeked) is not _Eventful:
+                return peeked
+            if peeked.error:
+                raise peeked.error
+            return peeked.answer
+
+        self._enter = enter_once
 
     def ask(self, question: Callable[[Kind], Answer], otherwise: Callable[[str], Answer]) -> Answer:
         """For what monitoring asks too. That is not on the tape, so a fault here must change nothing."""
@@ -139,7 +171,7 @@ class Guard(Generic[Kind]):
             self.call(setattr, self.plugin, "instrument", instrument)
 
     def health(self) -> dict[str, float]:
-        return self.ask(finite_health, lambda fault: {})
+        return self.ask(finite_health, lambda fault: {}) if self._has_health else {}
 
     def save(self) -> SavedState | None:
         """A State that could not be restored is left out, so that everyone else's checkpoint is kept."""

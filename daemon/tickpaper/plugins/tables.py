@@ -1,6 +1,7 @@
 """Plug-ins that are written on whole columns of bars, and the table that they give."""
 
 import math
+from bisect import bisect_right
 from functools import cache
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
@@ -12,6 +13,8 @@ from tickpaper.errors import InputError
 from tickpaper.plugins.api import BarNeed, Plugin, Signal, Strategy
 from tickpaper.plugins.features import Features
 from tickpaper.plugins.views import Market
+from tickpaper.rows import WARMING_UP
+from tickpaper.units import NEVER
 from tickpaper.validation import suggest
 
 if TYPE_CHECKING:
@@ -27,6 +30,7 @@ class Table(NamedTuple):
     columns: tuple[str, ...]
     values: Array
     reasons: Array | None = None  # a strategy's one column of text
+    close_ns: Array | None = None  # known only for a replay's whole table
 
 
 @cache
@@ -99,6 +103,7 @@ class TableStrategy(TableMaker, Strategy):
     orders: Any = _NoAccount()
     _last_key: object = None  # most rows repeat the one before, and so need no new Signal
     _last_signal: Signal | None = None
+    _changes: list[int] | None = None
 
     def signals(self, frame: "pd.DataFrame") -> Any:
         """For each closed bar, an exposure, or a row of `Signal`'s fields. NaN leaves the last standing."""
@@ -123,11 +128,30 @@ class TableStrategy(TableMaker, Strategy):
         return Table(bars["open_ns"], columns, values, reasons)
 
     def on_bar(self, market: Market, bars: Array) -> Signal | None:
-        table = self.precomputed
-        if table is None:
-            table, row = self.tabulate(bars), -1
-        else:
-            row = int(table.open_ns.searchsorted(bars[-1][0]))
+        if self.precomputed is None:
+            return self._signal_in(self.tabulate(bars), -1)
+        return self._signal_in(self.precomputed, int(self.precomputed.open_ns.searchsorted(bars[-1][0])))
+
+    def foresee(self, hook: str, now_ns: int) -> tuple[Signal | None, int] | None:
+        table = self.precomputed if hook == "on_bar" else None
+        if (
+            table is None
+            or table.close_ns is None
+            or type(self).on_bar is not TableStrategy.on_bar
+            or self.journals_every_bar
+        ):
+            return None
+        if self._changes is None:
+            self._changes = _changes(table)
+        row = int(table.close_ns.searchsorted(now_ns))
+        if row == len(table.open_ns):
+            return None
+        change = self._changes[bisect_right(self._changes, row)]
+        return self._signal_in(table, row), table.close_ns.item(change) if change < len(
+            table.open_ns
+        ) else NEVER
+
+    def _signal_in(self, table: Table, row: int) -> Signal | None:
         reason = None if table.reasons is None else table.reasons[row]
         key = (table.columns, table.values[row].tobytes(), reason if isinstance(reason, str) else "")
         if key != self._last_key:
@@ -135,6 +159,18 @@ class TableStrategy(TableMaker, Strategy):
             terms = {name: value for name, value in pairs if not math.isnan(value)}
             self._last_key, self._last_signal = key, Signal(**terms, reason=key[2]) if terms else None
         return self._last_signal
+
+
+def _changes(table: Table) -> list[int]:
+    """The rows that differ from the one before, and then the number of rows. A new reason changes nothing."""
+    bits = np.ascontiguousarray(table.values).view(np.int64)
+    differs = (bits[1:] != bits[:-1]).any(axis=1)
+    if table.reasons is not None:
+        is_warming_up = np.array(
+            [reason is not None and str(reason) == WARMING_UP for reason in table.reasons]
+        )
+        differs |= is_warming_up[1:] != is_warming_up[:-1]
+    return [*(np.flatnonzero(differs) + 1).tolist(), len(bits)]
 
 
 class BarFeatures(TableMaker, Features):

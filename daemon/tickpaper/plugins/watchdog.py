@@ -17,8 +17,8 @@ from tickpaper.plugins.guard import Guard
 
 LOOK_EVERY_S = 0.25
 LONGEST_STEP_S = 1.0  # beyond it the whole process stood still, which is no plug-in's doing
-_GUARDS = (Guard.call.__code__, Guard.run.__code__)
-_EXCUSED = ("numba.core.", "importlib._bootstrap", "bdb")  # compiling, importing, or in a debugger
+_GUARDS = (Guard.call.__code__, Guard.run.__code__, Guard.peek.__code__)
+SLOW_START_WEIGHT = 0.1  # of the time that goes on compiling, or on running a plug-in's file
 
 OnLook = Callable[[Guard[Any] | None, float], None]  # the guard whose call is running, and for how long
 _is_watched: ContextVar[int] = ContextVar("watched_thread", default=0)
@@ -41,6 +41,17 @@ def _stack_inside_guard(top: FrameType | None) -> tuple[_Call | None, list[Frame
     return None, []
 
 
+def _weight(inside: list[FrameType]) -> float:
+    """How much of the time spent in these frames counts against the hook."""
+    places = {f"{frame.f_globals.get('__name__')}.{frame.f_code.co_name}" for frame in inside}
+    if any(place.startswith("bdb.") for place in places):
+        return 0.0  # a debugger
+    is_starting = any(
+        place.startswith(("numba.core.", "tickpaper.plugins.loading._run_module")) for place in places
+    )
+    return SLOW_START_WEIGHT if is_starting else 1.0
+
+
 def _raise_at_next_line(frame: FrameType, event: str, argument: object) -> Any:
     if event == "line":
         raise Hang
@@ -58,14 +69,15 @@ class _Watchdog(threading.Thread):
         self._interrupted: _Call | None = None
 
     def run(self) -> None:
-        lasted_s, looked_at = 0.0, time.monotonic()
+        lasted_s, looked_at, modules = 0.0, time.monotonic(), len(sys.modules)
         while not self.done.wait(LOOK_EVERY_S):
             step_s, looked_at = min(time.monotonic() - looked_at, LONGEST_STEP_S), time.monotonic()
             call, inside = _stack_inside_guard(sys._current_frames().get(self._watched))
+            had_modules, modules = modules, len(sys.modules)
             if call is None or call != self._call:
                 self._call, lasted_s = call, 0.0
-            elif not any(frame.f_globals.get("__name__", "").startswith(_EXCUSED) for frame in inside):
-                lasted_s += step_s
+            elif modules <= had_modules:  # else an import is getting on
+                lasted_s += step_s * _weight(inside)
             if self._on_look:
                 self._on_look(call.guard if call else None, lasted_s)
             if call and lasted_s >= call.guard.patience_s:

@@ -79,11 +79,7 @@ def _reasons_for_idling(runner: StrategyRunner, run: Run) -> Iterator[str]:
     needs, has_book = run.plugins[f"strategies.{runner.name}"].bar_needs, not run.engine.settings.bookless
     for symbol in runner.traders:
         feed = run.engine.feeds[symbol]
-        if (
-            has_book
-            and runner.settings.execution.style == "post_only"
-            and not feed.market.recent_trades.frames
-        ):
+        if has_book and runner.settings.execution.style == "post_only" and not feed.market.recent_trades:
             yield f"the input has no trades for {symbol}, so no resting order of {runner.name} could fill"
         for need in needs:
             series = feed.bars.series.get(series_name(need.interval, need.columns))

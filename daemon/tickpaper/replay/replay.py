@@ -113,7 +113,7 @@ def _journal_rows(
 def _new_folder(path: Path) -> Iterator[StateFolder]:
     """A replay that fails leaves nothing behind, so that a part is never taken for the whole."""
     existed = path.exists()
-    folder = StateFolder(path)
+    folder = StateFolder(path.absolute())  # a plug-in may change the working folder
     refusal = InputError(f"{path} already exists, and replay never overwrites; name a new --state-dir")
     if existed and (not path.is_dir() or any(path.iterdir())):
         raise refusal

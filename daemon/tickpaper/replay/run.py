@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import nullcontext
-from itertools import chain, islice
+from itertools import chain
 
 from msgspec import Struct, structs
 
@@ -14,7 +14,7 @@ from tickpaper.data.readers import Progress
 from tickpaper.engine.engine import Engine
 from tickpaper.engine.restatement import Restate
 from tickpaper.errors import InputError
-from tickpaper.events import Event
+from tickpaper.events import Event, Several, one_by_one
 from tickpaper.instruments import Instrument
 from tickpaper.plugins.api import Gate, Plugin, Strategy
 from tickpaper.plugins.guarded_load import guarded_load
@@ -92,10 +92,10 @@ class Run:
         """Yields the journal's rows, in batches."""
         universe = self._recipe.settings.universe
         if not inputs.candles:
-            stream = inputs.events(on_progress)
-            stream = ranked_recording(stream, universe) if universe else stream
+            stream = inputs.runs(on_progress)
+            stream = ranked_recording(one_by_one(stream), universe) if universe else stream
             return self.batches(
-                trades_as_candles(stream) if self._recipe.settings.bookless else stream, inputs
+                trades_as_candles(one_by_one(stream)) if self._recipe.settings.bookless else stream, inputs
             )
         if keys := self.needing_a_book():
             mend = (
@@ -114,7 +114,7 @@ class Run:
         self._loader.precompute(settings, inputs.candles, self._recipe.instruments, inputs.span[1])
         stream = inputs.candle_events(intervals, self._recipe.instruments, on_progress)
         if universe:
-            stream = ranked_candles(stream, inputs.candles, inputs.span, universe, self.engine)
+            stream = ranked_candles(one_by_one(stream), inputs.candles, inputs.span, universe, self.engine)
         return self.batches(stream, inputs)
 
     def batches(self, stream: Iterator[Event], inputs: Inputs | None = None) -> Iterator[list[Row]]:
@@ -136,22 +136,23 @@ class Run:
         self.first_ns = first.time_ns if first else engine.clock.now_ns
         handle(events.Configure(self.first_ns, settings))
 
-        stream, count = chain([first] if first else [], stream), EVENTS_PER_BATCH
+        stream = chain([first] if first else [], stream)
         skipped: frozenset[type] = _NOT_AS_TAPED
         if inputs and settings.retrained():
             stream, skipped = self._with_fits(stream, inputs), frozenset({events.Message})
-        while count == EVENTS_PER_BATCH:
-            count = 0
-            for event in islice(stream, EVENTS_PER_BATCH):
-                count += 1
-                if type(event) not in skipped:
-                    handle(event)
-                elif isinstance(event, events.Message):
-                    self._deliver(event)
-            self.events += count
-            if count < EVENTS_PER_BATCH:
-                engine.journal_mids()
-            yield engine.take_rows()
+        count = 0
+        for event in stream:
+            count += event.size if isinstance(event, Several) else 1
+            if type(event) not in skipped:
+                handle(event)
+            elif isinstance(event, events.Message):
+                self._deliver(event)
+            if count >= EVENTS_PER_BATCH:
+                self.events, count = self.events + count, 0
+                yield engine.take_rows()
+        self.events += count
+        engine.journal_mids()
+        yield engine.take_rows()
 
     def _deliver(self, message: events.Message) -> None:
         variants = [name for name, of in self._recipe.variant_of.items() if of == message.strategy]
@@ -159,7 +160,10 @@ class Run:
             self.engine.handle(structs.replace(message, strategy=name))
 
     def _with_fits(self, stream: Iterator[Event], inputs: Inputs) -> Iterator[Event]:
-        recipe, stream = self._recipe, (event for event in stream if type(event) not in NOT_REPLAYED)
+        recipe, stream = (
+            self._recipe,
+            (event for event in one_by_one(stream) if type(event) not in NOT_REPLAYED),
+        )
         if recipe.fits is not None:
             return with_known_fits(stream, recipe.fits)
         recipe.fits = []

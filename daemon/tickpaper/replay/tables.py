@@ -14,20 +14,26 @@ from tickpaper.errors import InputError
 from tickpaper.instruments import Instrument
 from tickpaper.plugins.agreement import checked_tables
 from tickpaper.plugins.api import BarNeed, Context, Strategy
-from tickpaper.plugins.faults import is_ctrl_c, own_context
+from tickpaper.plugins.faults import is_ctrl_c
 from tickpaper.plugins.features import SymbolOnly
+from tickpaper.plugins.guard import Guard
+from tickpaper.plugins.guarded_load import run_alone
 from tickpaper.plugins.inputs import sources_of
 from tickpaper.plugins.loading import Kind, PluginLoader
 from tickpaper.plugins.state import SavedState
 from tickpaper.plugins.tables import BarFeatures, Table, TableMaker, TableStrategy
 from tickpaper.settings import PluginSettings, Settings
 
+PATIENCE_S_A_BAR = 0.001
 
-def bars_at(candles: Candles, interval: str, end_ns: int) -> Array:
+
+def bars_at(candles: Candles, interval: str, end_ns: int) -> tuple[Array, Array]:
+    """And when each closed."""
     bars, close_ns = candles.bars, candles.close_ns
     if interval != candles.interval:
         bars, close_ns = aggregate(bars, close_ns, interval)
-    return bars[: close_ns.searchsorted(end_ns, "right")]
+    end = close_ns.searchsorted(end_ns, "right")
+    return bars[:end], close_ns[:end]
 
 
 def input_needs(settings: Settings, symbols: Collection[str]) -> dict[str, dict[str, BarNeed]]:
@@ -54,8 +60,9 @@ def _key(settings: PluginSettings) -> bytes:
 def _tables(
     makers: Mapping[str, Callable[[], TableMaker]], candles: Mapping[str, Candles], end_ns: int
 ) -> dict[str, Table]:
-    bars = {each: bars_at(candles[each], create().bars.interval, end_ns) for each, create in makers.items()}
-    return checked_tables(makers, bars)
+    found = {each: bars_at(candles[each], create().bars.interval, end_ns) for each, create in makers.items()}
+    tables = checked_tables(makers, {symbol: bars for symbol, (bars, _) in found.items()})
+    return {symbol: table._replace(close_ns=found[symbol][1]) for symbol, table in tables.items()}
 
 
 class TableLoader(PluginLoader):
@@ -90,8 +97,9 @@ class TableLoader(PluginLoader):
                 for symbol, contract in contracts.items()
                 if symbol not in made
             }
+            patience_s = Guard.patience_s + PATIENCE_S_A_BAR * sum(len(candles[each].bars) for each in makers)
             try:
-                made |= own_context().run(_tables, makers, candles, end_ns)
+                made |= run_alone(key, patience_s, _tables, makers, candles, end_ns)
             except InputError as error:
                 raise InputError(f"{key}: {error}") from None
             except BaseException as error:

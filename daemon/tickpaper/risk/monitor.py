@@ -51,6 +51,7 @@ class RiskMonitor:
         self._brakes = brakes
         self._runner = runner
         self._narrowed: list[SafeBand] = []
+        self._banded_at = -1  # the margin's count of changes
         if state.review_due_ns is not None:
             self._clock.call_at(state.review_due_ns, self._name, self._review_when_due)
 
@@ -118,12 +119,22 @@ class RiskMonitor:
         rooms = [float(equity - floor) for floor in floors]
         return [*rooms, float(self.margin.above_maintenance())] if account.positions else rooms
 
+    def is_within_bands(self) -> bool:
+        """If so, a review would find nothing."""
+        if self._banded_at != self.margin.changes:
+            return False
+        for symbol in self.account.state.positions:
+            band = self.bands[symbol]
+            if not band.low < self._broker.symbols[symbol].market.mark < band.high:
+                return False
+        return True
+
     def restore_bands(self) -> None:
         self._set_bands(equity_floors(self.account.state, self.limits).values())
 
     def _set_bands(self, floors: Iterable[Decimal]) -> None:
         """Share the room left among the positions."""
-        account = self.account.state
+        account, self._banded_at = self.account.state, self.margin.changes
         for band in self._narrowed:
             band.low, band.high = -math.inf, math.inf
         self._narrowed = [self.bands[symbol] for symbol in account.positions]

@@ -20,3 +20,6 @@ class Hold(tickpaper.Strategy):
 
     def on_book(self, market: Market) -> Signal:
         return self._signal
+
+    def foresee(self, hook: str, now_ns: int) -> tuple[Signal, int]:
+        return self._signal, tickpaper.NEVER

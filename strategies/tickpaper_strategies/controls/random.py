@@ -32,3 +32,6 @@ class Random(tickpaper.Strategy):
         # Hashing a counter gives each symbol its own sequence, with no generator to save.
         digest = blake2b(f"{self.params.seed} {market.symbol} {state.draws}".encode(), digest_size=8).digest()
         return CHOICES[int.from_bytes(digest) % len(CHOICES)]
+
+    def foresee(self, hook: str, now_ns: int) -> tuple[None, int]:
+        return None, self.state.next_ns

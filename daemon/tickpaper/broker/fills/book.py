@@ -63,7 +63,7 @@ class BookFills(FillModel):
 
     def on_quote(self, orders: Matching) -> None:
         # In a recording without trades, triggers follow the mid.
-        orders.watch_triggers([] if self._market.recent_trades.frames else [self._market.mid])
+        orders.watch_triggers([] if self._market.recent_trades else [self._market.mid])
 
     def on_trades(self, orders: Matching, trades: Trades) -> None:
         if self._market.tradable(self._clock.now_ns):

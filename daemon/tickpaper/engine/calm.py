@@ -1,0 +1,70 @@
+"""What may happen in a symbol without any of its traders having something to do."""
+
+import math
+from typing import Protocol
+
+from msgspec import Struct
+
+from tickpaper.broker.candle_orders import level_of, waits_for_a_rise
+from tickpaper.clock import Clock
+from tickpaper.engine.feed import SymbolFeed
+from tickpaper.engine.trader import Trader
+from tickpaper.events import Event
+from tickpaper.units import NEVER
+
+LOUD = 0  # a time before every event
+
+
+class Driven(Protocol):
+    """What a player of runs needs of the engine."""
+
+    clock: Clock
+    sample_ns: int
+    feeds: dict[str, SymbolFeed]
+
+    def handle(self, event: Event) -> None: ...
+
+    def advance(self, time_ns: int) -> bool: ...
+
+    def follows(self, symbol: str) -> bool: ...
+
+
+class Calm(Struct):
+    """Strictly inside these bounds, and before this time. They may be tighter than need be, never wider."""
+
+    until_ns: int = NEVER
+    low: float = -math.inf  # of trades, and of a candle's prices
+    high: float = math.inf
+    mark_low: float = -math.inf
+    mark_high: float = math.inf
+
+    def end_at(self, time_ns: int) -> None:
+        if time_ns < self.until_ns:
+            self.until_ns = time_ns
+
+    def heed_account(self, trader: Trader, is_renewed: bool) -> None:
+        """`is_renewed`: each step brings its signal again, so that it cannot expire."""
+        band = trader.band
+        self.mark_low, self.mark_high = max(self.mark_low, band.low), min(self.mark_high, band.high)
+        self.end_at(trader.executor.idle_until_ns(is_renewed))
+        for order in trader.exchange.by_id.values():
+            if order.status == "pending" and trader.market.has_book:
+                continue  # the clock brings it to the exchange
+            trigger = order.trigger
+            if order.status not in ("open", "untriggered") or (
+                trigger and (trigger.trail or trigger.by_mark)
+            ):
+                self.until_ns = LOUD
+            elif waits_for_a_rise(order):
+                self.high = min(self.high, level_of(order))
+            else:
+                self.low = max(self.low, level_of(order))
+
+    def heed_foresight(self, trader: Trader, hook: str, now_ns: int) -> bool:
+        """Whether its plug-in says what that hook will answer, which then need not be called."""
+        strategy = trader.guard.plugin
+        if strategy is None or (foreseen := strategy.foresee(hook, now_ns)) is None:
+            return False
+        answer, until_ns = foreseen
+        self.end_at(until_ns if trader.executor.would_stand(answer, hook) else LOUD)
+        return True

@@ -1,0 +1,1 @@
+"""Many events as one, so that a replay can pass over them in compiled code."""
