@@ -3,6 +3,7 @@
 import os
 import sqlite3
 import sys
+import threading
 from importlib import import_module
 from pkgutil import iter_modules
 from typing import Annotated, NoReturn
@@ -13,6 +14,8 @@ from tickpaper import commands
 from tickpaper.commands.installed import WithInstalledCommands
 from tickpaper.compiling import show_compiling
 from tickpaper.errors import InputError, TickpaperError
+
+THREADS_GRACE_S = 2
 
 app = typer.Typer(
     cls=WithInstalledCommands, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
@@ -49,7 +52,29 @@ def _fail(message: object, status: int) -> NoReturn:
     sys.exit(status)
 
 
+def _end_despite_threads(status: int) -> None:
+    """Python waits for every thread at its end, and a plug-in may have left one running."""
+
+    def end() -> None:
+        if not threading.main_thread().is_alive():
+            sys.stdout.flush()
+            os._exit(status)
+
+    if any(not thread.daemon for thread in threading.enumerate() if thread is not threading.main_thread()):
+        timer = threading.Timer(THREADS_GRACE_S, end)
+        timer.daemon = True
+        timer.start()
+
+
 def main() -> None:
+    try:
+        _run()
+    except SystemExit as ending:
+        _end_despite_threads(ending.code if isinstance(ending.code, int) else int(bool(ending.code)))
+        raise
+
+
+def _run() -> None:
     show_compiling()
     try:
         app(prog_name="tickpaper")

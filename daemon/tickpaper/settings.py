@@ -161,14 +161,14 @@ class Settings(Record, frozen=True):
     strategies: dict[str, StrategySettings] = field(default_factory=dict)
     universe: Universe | None = None  # then only the leaders among `symbols` are traded
 
-    def identities(self) -> dict[str, object]:
-        """Of every strategy, gate and feature, by config key."""
+    def plugins(self) -> dict[str, PluginSettings]:
+        """Every strategy, gate and feature, by config key."""
         plugins = {f"gates.{name}": gate for name, gate in self.gates.items()}
         for name, strategy in self.strategies.items():
             features = strategy.model_inputs.features if strategy.model_inputs else {}
             plugins |= {f"features.{own}": feature for own, feature in features.items()}
             plugins[f"strategies.{name}"] = strategy
-        return {key: plugin.identity for key, plugin in plugins.items()}
+        return plugins
 
     def retrained(self) -> dict[str, PluginSettings]:
         """The strategies, and the gates in use, that have a `retrain` table, by config key."""

@@ -3,9 +3,13 @@
 import asyncio
 import ctypes
 import decimal
+import multiprocessing
 import os
 import random
 import signal
+import sys
+import tempfile
+import threading
 import time
 from collections import defaultdict, deque
 from itertools import count
@@ -64,6 +68,30 @@ def _catch_and_go_on():
         return Signal(-1.0)
 
 
+def _import_what_hangs():
+    folder = tempfile.mkdtemp()
+    Path(folder, "never_ready.py").write_text("import time\ntime.sleep(600)\n")
+    sys.path.append(folder)
+    import never_ready  # noqa: F401
+
+
+def _use_a_pool(self):
+    multiprocessing.current_process().daemon = False  # as in a daemon that is not under test
+    if not hasattr(self, "pool"):
+        with multiprocessing.get_context("fork").Pool(1) as pool:
+            pool.apply(abs, [1])
+        self.pool = multiprocessing.get_context("fork").Pool(1)
+        self.pool.apply_async(time.sleep, [600])
+        self.report("forked", "")
+
+
+def _leave_a_thread(self):
+    if not hasattr(self, "thread"):
+        self.thread = threading.Thread(target=time.sleep, args=[600], daemon=False)
+        self.thread.start()
+        self.report("started_a_thread", "")
+
+
 def _spin(x):
     while x > 0:
         x = x * 3 % 7 + 1
@@ -111,6 +139,10 @@ MISTAKES = {
     "catches_all": lambda self, market: _loop_and_catch_all(),
     "reports_for_ever": lambda self, market: _loop_and_report(self),
     "shrugs": lambda self, market: _catch_and_go_on(),
+    "import_hangs": lambda self, market: _import_what_hangs(),
+    "forks": lambda self, market: _use_a_pool(self),
+    "leaves_a_thread": lambda self, market: _leave_a_thread(self),
+    "changes_folder": lambda self, market: os.chdir("/"),
     "slow": lambda self, market: time.sleep(0.05),
     "unseeded": lambda self, market: Signal(random.choice([-1.0, 1.0]), reason=str(random.random())),
     "os_exit": lambda self, market: os._exit(1),
@@ -185,3 +217,12 @@ class DiesOnRequest(tickpaper.Strategy):
         if Path(os.environ.get("DIE_FILE", "/nonexistent")).exists():
             os._exit(1)
         return Signal(1.0 if market.time_ns // 300_000_000 % 2 else -1.0)
+
+
+class HangingTable(tickpaper.TableStrategy):
+    bars = tickpaper.BarNeed("1d", 2)
+
+    def signals(self, frame):
+        if frame.close.max() > 5000:
+            _loop()
+        return frame.close * 0

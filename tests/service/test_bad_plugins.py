@@ -5,11 +5,17 @@ import signal
 import time
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+from scripted import along, write_inputs
 from service import sabotage
 from service.rig import BTC, COIN, HOLD, LEARNER
 from service.tapes import records, tape_files
+from support import replay
+from tickpaper.events import PluginSlow, PluginStopped
+from tickpaper.plugins.guard import Guard
+from tickpaper.service.slow_plugins import Meter, SlowPlugins
 
 FILE = Path(__file__).with_name("bad_plugins.py")
 PLACE = r" \(bad_plugins\.py, line \d+\)"
@@ -80,7 +86,10 @@ def test_whatever_it_raises_returns_reports_or_keeps_only_its_own_strategy_suffe
 
 
 def test_a_hook_that_hangs_is_interrupted_and_stays_disabled_until_it_is_resumed(rig):
-    hanging = {name: bad(name) for name in ("loops", "waits", "catches_all", "reports_for_ever", "shrugs")}
+    hanging = {
+        name: bad(name)
+        for name in ("loops", "waits", "import_hangs", "catches_all", "reports_for_ever", "shrugs")
+    }
     hanging |= {
         "health": {"kind": f"{FILE}:HangsInHealth"},
         "portfolio": {"kind": f"{FILE}:HangingPortfolio"},
@@ -111,9 +120,9 @@ def test_a_hook_that_hangs_is_interrupted_and_stays_disabled_until_it_is_resumed
 
 def test_a_replay_interrupts_a_hang_too_and_is_verified_without_it(rig):
     rig.start().stop()
-    replay = ("replay", *tape_files(rig), "--state-dir", rig.folder / "again", "-c", rig.config)
+    command = ("replay", *tape_files(rig), "--state-dir", rig.folder / "again", "-c", rig.config)
     rig.configure({"coin": COIN, "loops": bad("loops")}, broker={"latency_ms": 0})
-    ended = rig.spawn(*replay, sabotage=sabotage.be_impatient).wait()
+    ended = rig.spawn(*command, sabotage=sabotage.be_impatient).wait()
     assert ended.status == 0 and "loops BTCUSDT strategy_failed: it hung" in ended.stderr
     assert (
         "loops: proved"
@@ -187,6 +196,37 @@ def test_one_that_ends_the_process_as_it_loads_is_left_out_of_the_next_start(rig
     rig.finish()
 
 
+def test_what_it_leaves_running_keeps_no_start_stop_or_reload_from_working(rig, monkeypatch):
+    monkeypatch.chdir(rig.folder)
+    rig.configure({"coin": COIN} | {name: bad(name) for name in ("forks", "changes_folder")}).launch("run")
+    rig.await_log("refusal", cause="forked")
+    rig.await_log("fill", strategy="changes_folder")
+    rig.configure({"coin": COIN, "thread": bad("leaves_a_thread")}).tell("reload")
+    rig.await_log("refusal", cause="started_a_thread")
+    rig.kill()
+    rig.start().stop()
+
+
+def test_a_slow_one_is_not_blamed_while_the_queue_gets_shorter():
+    def verdicts(waiting):
+        meters = {"strategies.slow": Meter()}
+        judge = SlowPlugins(meters, 0)
+        for second in range(1, 30):
+            meters["strategies.slow"] = Meter(0.9 * second, 40 * second)
+            yield judge.review(second, 0, True, waiting(second))
+
+    assert [type(each) for each in verdicts(lambda second: second) if each][:2] == [PluginSlow, PluginStopped]
+    assert not any(verdicts(lambda second: 1000 - second))
+
+
+def test_a_table_that_hangs_on_real_candles_fails_alone(tmp_path, monkeypatch):
+    monkeypatch.setattr(Guard, "patience_s", 0.3)
+    config = f"[strategies.stuck]\nkind = '{FILE}:HangingTable'\n[strategies.hold]\nkind = 'hold'\n"
+    files, instruments = write_inputs(tmp_path, along(np.linspace(7000, 7100, 20)))
+    accounts = replay(files, config, tmp_path / "state", instruments).accounts
+    assert [(each.standing, each.fills) for each in accounts] == [("failed", 0), ("trading", 1)]
+
+
 def test_a_kill_from_outside_is_not_blamed_on_the_hook_that_was_running(rig):
     rig.configure({"coin": COIN, "slow": bad("slow")})
     for _ in range(2):
@@ -202,7 +242,7 @@ def test_one_that_is_not_deterministic_leaves_the_others_proved(rig):
     rig.stop()
     ended = rig.verify(status=1)
     assert ended.stdout.split() == ["coin:", "proved", "dice:", "differs", "learner:", "proved"]
-    assert "the run differs: signals of dice BTCUSDT" in ended.stderr or "orders of dice" in ended.stderr
+    assert re.search(r"the run differs: \w+ of dice ", ended.stderr)
 
 
 @pytest.mark.slow

@@ -58,9 +58,9 @@ def describe(error: BaseException) -> str:
     if isinstance(error, PluginError):
         return str(error)
     places = [(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(error.__traceback__)]
-    own_file = next((file for file, _ in places if not file.startswith(OUR_FOLDER)), places[-1][0])
-    line = [line for file, line in places if file == own_file][-1]
+    own_file = next((file for file, _ in places if not file.startswith(OUR_FOLDER)), "")
+    lines = [line for file, line in places if file == own_file]
     what = f"{type(error).__name__}: {as_text(error, MAX_CAUSE)}"
     if isinstance(error, Hang):
         what = "it hung, and was interrupted"
-    return as_text(f"{what} ({PurePath(own_file).name}, line {line})")
+    return as_text(f"{what} ({PurePath(own_file).name}, line {lines[-1]})" if lines else what)

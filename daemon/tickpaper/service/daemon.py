@@ -19,6 +19,7 @@ from tickpaper.bybit import frames
 from tickpaper.bybit.stream import Stream
 from tickpaper.config.file import blamed_on
 from tickpaper.config.schema import DEFAULT_SYMBOLS, Config
+from tickpaper.plugins.guarded_load import load_pinned
 from tickpaper.plugins.inputs import input_symbols
 from tickpaper.service import control
 from tickpaper.service.backfill import Backfill
@@ -127,7 +128,9 @@ class Daemon:
         settings = config.settings
         if not settings.symbols and not settings.universe:
             settings = structs.replace(settings, symbols=DEFAULT_SYMBOLS)
-        return pin_files(settings, self._folder)
+        settings = pin_files(settings, self._folder)
+        load_pinned(settings, self._folder.path)
+        return settings
 
     async def adopt(self, config: Config, settings: Settings, recipients: list[Recipient]) -> None:
         """Run on an edited config from now on. Nothing changes if one of its symbols does not exist."""

@@ -169,7 +169,9 @@ class Intake:
         behind = waited_ns > (CAUGHT_UP_NS if braking else BEHIND_NS) or self._pulse_s < self._wary_until_s
         if behind != braking:
             self.record(events.Brake(oldest_ns, "backlog", behind))
-        if verdict := self._slow_plugins.review(self._pulse_s, self.engine.clock.now_ns, behind):
+        if verdict := self._slow_plugins.review(
+            self._pulse_s, self.engine.clock.now_ns, behind, len(self._bus.queue)
+        ):
             self.record(verdict)
 
     def _note_pulse(self) -> None:

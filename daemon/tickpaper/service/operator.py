@@ -59,6 +59,9 @@ class Operator:
         self.refused_reload = ""
         self.hangup = asyncio.Event()
         self._daemon = daemon
+        self._config_path = (
+            daemon.config.path.absolute()
+        )  # now, since a plug-in may change the working folder
         self._one_reload = asyncio.Lock()
 
     async def serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
@@ -98,7 +101,7 @@ class Operator:
 
     def _read_edit(self) -> tuple[Config, Settings, list[Recipient]]:
         running = self._daemon.config
-        config = load_config(running.path.absolute())
+        config = load_config(self._config_path)
         for key, value in _needing_a_restart(config).items():
             if value != _needing_a_restart(running)[key]:
                 raise InputError(f"{config.path}: a change of {key} needs a restart")

@@ -31,9 +31,12 @@ class SlowPlugins:
         self._seen: dict[str, Meter] = defaultdict(Meter)
         self._blame: dict[str, float] = {}
         self._named: set[str] = set()
-        self._was_behind = False
+        self._was_behind, self._waited = False, 0
 
-    def review(self, now_s: float, time_ns: int, is_behind: bool) -> PluginSlow | PluginStopped | None:
+    def review(
+        self, now_s: float, time_ns: int, is_behind: bool, waiting: int
+    ) -> PluginSlow | PluginStopped | None:
+        """`waiting` counts the inputs in the queue. While they get fewer, nobody is blamed."""
         self._was_behind |= is_behind
         passed_s = now_s - self._reviewed_s
         if passed_s < REVIEW_EVERY_S:
@@ -41,7 +44,8 @@ class SlowPlugins:
         was_behind, self._was_behind, self._reviewed_s = self._was_behind, False, now_s
         used = self._used_since_last()
         self._forgive(FORGIVEN_SHARE * passed_s)
-        if not was_behind or sum(meter.seconds for meter in used.values()) < passed_s / 2:
+        is_catching_up, self._waited = waiting < self._waited, waiting
+        if not was_behind or is_catching_up or sum(meter.seconds for meter in used.values()) < passed_s / 2:
             return None
         key = max(used, key=lambda key: used[key].seconds)
         seconds, each_s = used[key].seconds, used[key].seconds / max(used[key].calls, 1)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import uvloop
 
+from tickpaper.bars.from_trades import compile_tally
 from tickpaper.broker.fills.maker import compile_queues
 from tickpaper.config.file import blamed_on, read_toml, state_dir_of
 from tickpaper.config.load import load_config
@@ -16,6 +17,7 @@ from tickpaper.market.market import Market
 from tickpaper.service.daemon import Daemon, SimulatedClock
 from tickpaper.service.last_call import Culprit
 from tickpaper.service.logs import configure_logging
+from tickpaper.service.offspring import tie_forks_to_this_process
 from tickpaper.service.plugin_watch import watching_plugins
 from tickpaper.settings import Settings
 from tickpaper.storage.folder import StateFolder
@@ -29,6 +31,7 @@ def run_daemon(
 ) -> Engine:
     """The config is loaded under the folder's watch, since a plug-in can end the process as it loads."""
     configure_logging("info", **{"market": "simulated"} if simulated else {})  # until the config says
+    tie_forks_to_this_process()
     with _state_folder(path) as folder, watching_plugins(folder) as watch:
         config = _load(path, watch.culprit)
         load_kernels()
@@ -48,6 +51,7 @@ def load_kernels() -> None:
     """Now, and not while frames are waiting. A plug-in's own are loaded with the config."""
     Market("", Settings())
     compile_queues()
+    compile_tally()
 
 
 @contextmanager
