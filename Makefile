@@ -31,8 +31,8 @@ lint: .venv/everything
 starter-models: .venv/everything
 	$(BIN)/tickpaper starter-models $(DATA) $(KIND)
 
-benchmarks: .venv/everything .venv-peers/ready
-	$(BIN)/python benchmarks/speed $(DATA) .venv-peers/bin/python $(ARGS)
+benchmarks: .venv/everything .venv-peers/ready .venv-candle-peers/ready
+	$(BIN)/python benchmarks/speed $(DATA) .venv-peers/bin/python .venv-candle-peers/bin/python $(ARGS)
 
 calibration: .venv/base
 	$(BIN)/python benchmarks/verdict_calibration $(ARGS)
@@ -53,4 +53,9 @@ constraints: .venv/everything
 .venv-peers/ready: benchmarks/peers/requirements.txt
 	$(PEERS_PYTHON) -m venv .venv-peers
 	.venv-peers/bin/pip install --quiet -r $<
+	touch $@
+
+.venv-candle-peers/ready: benchmarks/peers/candle-requirements.txt
+	$(PYTHON) -m venv .venv-candle-peers
+	.venv-candle-peers/bin/pip install --quiet -r $<
 	touch $@

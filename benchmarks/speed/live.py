@@ -12,6 +12,7 @@ import time
 import urllib.request
 from pathlib import Path
 
+import goals
 import numpy as np
 from sender import Sender, generate, symbol_names
 
@@ -170,6 +171,7 @@ def latency(options, scratch, rate=5000, warm_up_s=20, seconds=65):
     frames = generate(symbols, (warm_up_s + seconds + 2) * rate, options.seed)
     end = first + seconds * rate
     contenders = {"tickpaper, every kind": EVERY_KIND + PROBE, "tickpaper, online learner": LEARNER + PROBE}
+    tails = {}
     for name, strategies in (contenders | {"cryptofeed": ""}).items():
         with Receiver(options, scratch, symbols, strategies) as receiver, receiver.scraped(15):
             sender = receiver.sender
@@ -183,9 +185,12 @@ def latency(options, scratch, rate=5000, warm_up_s=20, seconds=65):
         delays = receiver.delays_us(due_ns := np.concatenate(parts))
         median, p99, worst = np.nanpercentile(delays[first:end], [50, 99, 100])
         print(f"{name}: median {median:.0f} µs, p99 {p99:.0f} µs, worst {worst / 1000:.0f} ms", flush=True)
+        tails[name] = p99 / 1000
         if "matching_network" in strategies:
             cleared_ms = (due_ns[end:] + 1000 * delays[end:] - closed_ns) / 1e6
             print(f"  a close of both intervals on 100 symbols is cleared in {np.nanmin(cleared_ms):.0f} ms")
+    ours, theirs = tails["tickpaper, online learner"], tails["cryptofeed"]
+    goals.note("Live delay with the learner, 99th percentile", ours, "ms", "cryptofeed", theirs, theirs)
 
 
 def during_a_fit(options, scratch, rate=2000, seconds=40):

@@ -2,36 +2,40 @@
 
 import itertools
 import json
+import shutil
 import subprocess
 from decimal import Decimal
 from pathlib import Path
 from time import process_time
 
+import goals
 import numba
 import numpy as np
-from tapes import INSTRUMENTS, REAL_TAPE, loop_tape
+import rules
+from tapes import BYBIT_INSTRUMENTS, INSTRUMENTS, REAL_TAPE, loop_tape
 
 from tickpaper import bind, events
 from tickpaper.broker.orders import Order
 from tickpaper.bybit.instruments import read_catalogue
 from tickpaper.config.load import TRIAL_INSTRUMENT, build_config
+from tickpaper.data.candles import read_candles
+from tickpaper.data.decoded_cache import cache_folder
 from tickpaper.data.inputs import Inputs
 from tickpaper.engine.engine import Engine
-from tickpaper.market.book import empty_levels
 from tickpaper.market.normaliser import NORMALISER, normalise
-from tickpaper.market.pipeline import PIPELINE, process_book, process_trades
 from tickpaper.plugins.loading import PluginLoader
 from tickpaper.replay.replay import replay
 from tickpaper_strategies.online_softmax import OnlineSoftmax, softmax
 
 PEERS = Path(__file__).parents[1] / "peers"
+RULES = Path(rules.__file__).absolute()
 # A balance that no loss halts, since a halted account would have less to do.
 LEARNER = {"strategies": {"online": {"kind": "online_softmax", "balance": 1e7}}}
 _folders = itertools.count()
 
 
-def peer(options, name, argument):
-    command = [options.peers_python, PEERS / "offline.py", name, str(argument)]
+def peer(python, name, argument):
+    command = [python, PEERS / "offline.py", name, str(argument)]
     done = subprocess.run(command, capture_output=True, text=True)
     if done.returncode:
         raise SystemExit(f"{name} failed:\n{done.stderr}")
@@ -59,40 +63,83 @@ def replay_tape(tape, document, options, scratch):
     )
 
 
-@numba.njit
-def kernels_over_block(pipeline, levels, block, ends, times_ns, is_book):
-    start = 0
-    for index, end in enumerate(ends):
-        if is_book[index]:
-            process_book(pipeline, levels, block[start:end])
-        else:
-            process_trades(pipeline, times_ns[index], block[start:end])
-        start = end
+def own(name):
+    return {"strategies": {"own": {"kind": f"{RULES}:{name}", "balance": 1e7}}}
 
 
 def replay_beside_peers(options, scratch):
     short, long = scratch / "short.tape.gz", scratch / "long.tape.gz"
     loop_tape(options.data / REAL_TAPE, short, 1)
     frames = loop_tape(options.data / REAL_TAPE, long, options.frames)
-    fills = replay_tape(long, LEARNER, options, scratch).accounts[0].fills
-    print(f"{frames:,} frames, {fills:,} fills; per frame:")
-    ours = cpu_seconds(replay_tape, long, LEARNER, options, scratch)
-    show("tickpaper replay: decode, book, features, learner, fills, journal", ours, frames)
-    hft = peer(options, "hftbacktest", long)
-    show("hftbacktest: convert and run", hft["load"] + hft["run"], frames, ours)
-    show("NautilusTrader: load and run", sum(peer(options, "nautilus", long).values()), frames, ours)
 
-    decoded = list(Inputs([long], print).events())
-    block = np.frombuffer(b"".join(event.message for event in decoded), np.uint8)
-    ends = np.cumsum([len(event.message) for event in decoded])
-    times_ns = np.array([event.time_ns for event in decoded])
-    is_book = np.array([type(event) is events.BookUpdate for event in decoded])
-    ours = cpu_seconds(
-        lambda: kernels_over_block(np.zeros(1, PIPELINE), empty_levels(), block, ends, times_ns, is_book),
-        repeats=4,
+    def first_replay():
+        shutil.rmtree(cache_folder(), ignore_errors=True)
+        return replay_tape(long, LEARNER, options, scratch)
+
+    print(f"{frames:,} frames, {first_replay().accounts[0].fills:,} fills; per frame:")
+    ours = cpu_seconds(first_replay)
+    show("tickpaper, first replay: decode, cache, learner, fills, journal", ours, frames)
+    hft = peer(options.peers_python, "hftbacktest", long)
+    theirs = hft["load"] + hft["read_the_top"][0]
+    show("hftbacktest: convert, and read the top of the book", theirs, frames, ours)
+    show("NautilusTrader: the same", sum(peer(options.peers_python, "nautilus", long).values()), frames, ours)
+    micro = 1e6 / frames
+    goals.note(
+        "A first replay of a tape",
+        ours * micro,
+        "µs a frame",
+        "hftbacktest",
+        theirs * micro,
+        theirs * micro / 2,
     )
-    show("tickpaper kernels over decoded data: book, features, normaliser", ours, frames)
-    show("hftbacktest: run over converted data", hft["run"], frames, ours)
+
+    def again(document):
+        fills = replay_tape(long, document, options, scratch).accounts[0].fills
+        return cpu_seconds(replay_tape, long, document, options, scratch, repeats=3) * micro, fills
+
+    for work, rule, name, share in (
+        ("a 10-quote ladder", "Ladder", "ladder", 1),
+        ("a bar strategy", "MinuteCross", "minute_cross", 0.5),
+    ):
+        (ours, fills), (theirs, their_fills) = again(own(rule)), hft[name]
+        print(f"{work}: {fills:,} fills, and {their_fills:,} in hftbacktest")
+        goals.note(
+            f"A tape again, {work}", ours, "µs a frame", "hftbacktest", theirs * micro, share * theirs * micro
+        )
+    goals.note("A tape again, the online learner", again(LEARNER)[0], "µs a frame", goal=2)
+    goals.note("A tape again, `hold`", again({"strategies": {"hold": {"kind": "hold"}}})[0], "µs a frame")
+
+
+def candles_beside_peers(options, scratch):
+    path = options.data / "candles/BTCUSDT-1m.parquet"
+    theirs = peer(options.candle_peers_python, "candle_peers", path)
+    bars = read_candles([path], print)[0].bars
+
+    def seconds(rule):
+        config = build_config(own(rule), scratch / "config.toml")
+
+        def run():
+            inputs, folder = Inputs([path], print), scratch / str(next(_folders))
+            return replay(inputs, config, folder, lambda _: None, options.data / BYBIT_INSTRUMENTS)
+
+        print(f"{rule}: {run().accounts[0].fills:,} fills")
+        return cpu_seconds(run, repeats=3)
+
+    print(", ".join(f"{name}: {trades:,} trades" for name, (_, trades) in theirs.items()))
+    table_s, micro, (event_s, _) = seconds("CrossTable"), 1e6 / len(bars), theirs["backtesting.py"]
+    goals.note("A 50/200 cross as a `TableStrategy`", table_s, "s", "backtesting.py", event_s, event_s / 2)
+    goals.note("The same", table_s, "s", "vectorbt", theirs["vectorbt"][0])
+    hook_s = seconds("CrossHook")
+    goals.note("The same as a per-bar hook", hook_s * micro, "µs a bar", "backtesting.py", event_s * micro)
+
+    def hook_alone(windows):
+        strategy = rules.CrossHook(None, TRIAL_INSTRUMENT)
+        for window in windows:
+            strategy.on_bar(None, window)
+
+    others_s = cpu_seconds(hook_alone, [bars[end - 201 : end] for end in range(201, len(bars))])
+    others_s += cpu_seconds(read_candles, [path], print)
+    goals.note("The engine's part of that, journal included", (hook_s - others_s) * micro, "µs a bar", goal=2)
 
 
 @numba.njit
@@ -116,7 +163,7 @@ def learner_beside_river(options, scratch, rows=100_000):
 
     ours = cpu_seconds(each_row, repeats=3)
     show("tickpaper: normalise, predict and learn, a Python call per row", ours, rows)
-    show("River", peer(options, "river", rows)["run"], rows, ours)
+    show("River", peer(options.peers_python, "river", rows)["run"], rows, ours)
 
 
 def resting_orders(options, scratch):

@@ -6,6 +6,7 @@ from isal import igzip
 
 REAL_TAPE = "tapes/binance-btcusdt-2024-08-08.tape.gz"
 INSTRUMENTS = "tapes/instruments-other-venues.json"
+BYBIT_INSTRUMENTS = "tapes/instruments-bybit.json"
 # The millisecond part of each receive time, exchange stamp and trade id.
 _SHIFTED = re.compile(rb'(?:^|(?<="ts":)|(?<="T":)|(?<="cts":))(\d{13})|(?<="i":")(\d+)', re.MULTILINE)
 
