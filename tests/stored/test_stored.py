@@ -3,6 +3,7 @@
 `v1` is a demo run with every strategy kind, a reload, resting orders and a pause, ended by kill -9.
 `v1-exits` is a scripted run with exits, a halt, a failed strategy and gate, and a rotation, stopped cleanly.
 `v2` is a simulated run with quotes, a portfolio, a message and a retrained model, stopped cleanly.
+`v3` is a simulated run in which a reload brings a plug-in that hangs and one that is slow, stopped cleanly.
 The expected values are what the version that wrote each folder found in it.
 """
 
@@ -21,7 +22,7 @@ from tickpaper.storage.folder import StateFolder
 from tickpaper.storage.journal import Journal
 from tickpaper.units import MILLISECOND, NEVER, SECOND, plain
 
-SAMPLES = ["v1", "v1-exits", "v2"]
+SAMPLES = ["v1", "v1-exits", "v2", "v3"]
 BTC, ETH = "BTCUSDT", "ETHUSDT"
 
 
@@ -168,3 +169,16 @@ def test_v2_keeps_its_quotes_portfolio_message_and_retrained_model(sample, start
     assert engine.runners["portfolio"].portfolio.guard.plugin.state.turns == 7
     served = engine.runners["retrained"].traders[BTC].guard.plugin.params.model
     assert served.parent.name.startswith("3e790d344a14")
+
+
+def test_v3_keeps_its_stopped_plug_ins_barred(sample, start):
+    engine = start(sample("v3")).engine
+    assert {key: cause[:25] for key, cause in engine.warden.barred.items()} == {
+        "strategies.hangs": "it hung, and was interrup",
+        "strategies.dawdles": "it kept the engine behind",
+    }
+    assert {seat: held[0] for seat, held in positions(engine).items()} == {
+        ("coin", ETH): D("-0.39"),
+        ("hold", BTC): D("0.015"),
+        ("hold", ETH): D("0.39"),
+    }
