@@ -174,7 +174,9 @@ class ModelRow(Row, frozen=True):
     trained_until_ns: int
 
 
-DoubtKind = Literal["both_exits", "bounce", "missing_funding", "hole", "jump", "ended_early", "lost_history"]
+DoubtKind = Literal[
+    "both_exits", "bounce", "missing_funding", "hole", "jump", "ended_early", "lost_history", "lost_ending"
+]
 
 
 class DoubtRow(Row, frozen=True):

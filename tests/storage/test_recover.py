@@ -28,6 +28,7 @@ from tickpaper.config.load import load_config
 from tickpaper.errors import InputError, TickpaperError
 from tickpaper.replay.verify import verify
 from tickpaper.report.build import build_report
+from tickpaper.storage.export import omissions
 from tickpaper.storage.folder import StateFolder
 from tickpaper.storage.journal import Journal
 from tickpaper.storage.recovery import open_to_run, recover
@@ -267,6 +268,18 @@ def test_what_retention_and_a_lost_journal_took_is_carried_over_and_weighs_on_th
     assert verify(StateFolder(state)).rows["fills"] == len(real)
 
 
+def test_an_ending_that_cannot_be_brought_back_is_told_of_everywhere(state):
+    before = money(state)
+    remove(state / "journal.sqlite", state / "checkpoints", *tapes(state)[1:-1])
+    assert "Lost: every fill and result from " in mend(state)
+    assert len(money(state)["fills"]) < len(before["fills"]) and not mend(state)
+    for strategy in report(state).strategies.values():
+        assert "lost_ending" in [caveat.kind for caveat in strategy.caveats]
+    with Journal(state / "journal.sqlite") as journal:
+        assert "were lost, and nothing stands in" in omissions(journal, "fills")[0]
+    check_books(state)
+
+
 def test_rows_older_than_the_tape_are_saved_from_a_damaged_journal(state):
     before = money(state)
     expire_two_tapes(state)
@@ -365,7 +378,7 @@ def test_a_strategy_added_and_a_halt_begun_in_the_lost_tape_are_kept(tmp_path):
 @pytest.mark.parametrize(
     "damage", ["journal deleted", "journal halved", "all tape deleted", "only journal and models left"]
 )
-@pytest.mark.parametrize("name", [slow("v1"), "v1-exits", "v2"])
+@pytest.mark.parametrize("name", [slow("v1"), "v1-exits", "v2", slow("v3")])
 def test_folders_of_older_versions_recover(tmp_path, name, damage):
     sample = Path(__file__).parents[1] / "stored" / name
     engine = start(sound := shutil.copytree(sample, tmp_path / "sound")).engine

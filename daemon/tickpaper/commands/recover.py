@@ -21,7 +21,7 @@ def recover(
 
     settings = load_config(config).settings if config else None
     if repair(StateFolder(state_dir), lambda sentence: print(sentence, flush=True), settings):
-        print(f"{state_dir} is mended, and `tickpaper run` can start on it.")
+        print(f"{state_dir} is mended, and the daemon can start on it.")
     else:
         print(f"{state_dir} is sound. Nothing was changed.")
 

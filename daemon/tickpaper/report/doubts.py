@@ -28,7 +28,12 @@ DOUBTS: dict[CaveatKind, tuple[str, str]] = {
         "the rest of its prices, or a replay that ends with it",
     ),
     "lost_history": (
-        "part of the journal was lost, and the account shows a result that no fill accounts for",
+        "part of the journal was lost, so the account shows a result that no fill accounts for, and the "
+        "fees, trips, drawdowns and halts of that time are not the real ones",
+        "a backup of the journal",
+    ),
+    "lost_ending": (
+        "the run went further than its files could be recovered, and what it made or lost then is left out",
         "a backup of the journal",
     ),
 }
@@ -42,7 +47,8 @@ def doubt(kind: CaveatKind, worse_usdt: float, better_usdt: float, largest: str)
         for amount, way in ((worse_usdt, "lower"), (better_usdt, "higher"))
         if round(amount, 2)
     ]
-    swing = f"The net PnL could be {' or '.join(ways)}" if ways else "It moved no money that is known of"
+    no_swing = "How much is unknown" if kind == "lost_ending" else "It moved no money that is known of"
+    swing = f"The net PnL could be {' or '.join(ways)}" if ways else no_swing
     detail = f"{unknown} ({largest}). {swing}. What would settle it: {remedy}"
     return Caveat(kind, detail, worse_usdt, better_usdt, largest)
 

@@ -22,6 +22,7 @@ CaveatKind = Literal[
     "jump",
     "ended_early",
     "lost_history",
+    "lost_ending",
 ]
 
 

@@ -163,6 +163,8 @@ def _undecided(
     worse, better = swing(caveats)
     if any(stop.cause == "liquidation" for stop in stops) and evidence.net_pnl + better <= 0:
         return "no_edge", "It lost its whole balance, so at this size it has no edge."
+    if not evidence.bets and any(caveat.kind == "lost_history" for caveat in caveats):
+        return "too_little_data", "The record of its trades was lost."
     if stops and not evidence.bets:
         return "too_little_data", "It was stopped, and held no position in this time."
     at_face_value, *_ = _decide(evidence, trials, 0, 0)

@@ -65,6 +65,8 @@ def omissions(journal: Journal, table: str) -> list[str]:
     if lost_ns and table != "accounts":
         stand_ins = 'fills with the purpose "recovered" and sums in the ledger stand in for them'
         found.append(f"rows from before {iso_time(lost_ns)} were lost; {stand_ins}")
+    for (span,) in journal.db.execute("SELECT DISTINCT detail FROM doubts WHERE kind = 'lost_ending'"):
+        found.append(f"the run's rows {span} were lost, and nothing stands in for them")
     return found
 
 

@@ -25,6 +25,12 @@ def _carrying_fill(
     return Fill(time_ns, *seat, "", side, price, qty, ZERO, "taker", ZERO, to, CARRIED, at, at, epoch)
 
 
+def doubts_of_lost_ending(journal: Journal, time_ns: int, detail: str) -> list[DoubtRow]:
+    """For a run that is known to have gone on after the journal's end, with results that nothing holds."""
+    accounts = journal.accounts().items()
+    return [DoubtRow(time_ns, name, "", "lost_ending", 0.0, 0.0, detail, one.epoch) for name, one in accounts]
+
+
 class Books:
     """Owns the sums of a journal that is being rebuilt."""
 

@@ -19,7 +19,7 @@ from tickpaper.settings import Terms
 from tickpaper.storage.checkpoints import Checkpoint, list_checkpoints, read_checkpoint, write_checkpoint
 from tickpaper.storage.folder import StateFolder
 from tickpaper.storage.journal import PAGE_ROWS, Journal, SegmentSum, decode_account, stored_form
-from tickpaper.storage.repair.books import CARRIED, Books
+from tickpaper.storage.repair.books import CARRIED, Books, doubts_of_lost_ending
 from tickpaper.storage.repair.playback import Playback
 from tickpaper.storage.repair.remains import Kind, Remains
 from tickpaper.storage.repair.survey import BEGINNING, Landmark
@@ -115,9 +115,10 @@ class Rebuild:
         self._facts["time_ns"] = playback.engine.clock.now_ns
         self._journal.set_accounts(summarise_accounts(playback.engine))
         if playback.obstacle:
-            self._tell(
-                f"Lost: whatever came after {iso_time(self._facts['time_ns'])}, since {playback.obstacle}."
-            )
+            time_ns = self._facts["time_ns"]
+            span = f"after {iso_time(time_ns)}"
+            self._tell(f"Lost: whatever came {span}, since {playback.obstacle}.")
+            self._journal.append(doubts_of_lost_ending(self._journal, time_ns, span))
         if playback.records > start.records and (changed := changed_since(playback.made_by)):
             self._tell(
                 f"The last {playback.records - start.records:,} records were made by another version "

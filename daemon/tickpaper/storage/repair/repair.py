@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tickpaper.errors import InputError, Warn
 from tickpaper.plugins.watchdog import interrupting_hangs
-from tickpaper.rows import Fill, LedgerRow, Notice
+from tickpaper.rows import DoubtRow, Fill, LedgerRow, Notice
 from tickpaper.settings import Settings
 from tickpaper.storage.checkpoints import list_checkpoints, read_checkpoint, write_checkpoint
 from tickpaper.storage.folder import NewerFormatError, StateFolder, sync
@@ -14,6 +14,7 @@ from tickpaper.storage.journal import Journal
 from tickpaper.storage.models import is_intact, pin_files
 from tickpaper.storage.recovery import catch_up, play, recover
 from tickpaper.storage.repair import survey
+from tickpaper.storage.repair.books import doubts_of_lost_ending
 from tickpaper.storage.repair.playback import Playback
 from tickpaper.storage.repair.rebuild import Rebuild
 from tickpaper.storage.repair.remains import Remains
@@ -21,7 +22,7 @@ from tickpaper.storage.repair.resume import resume
 from tickpaper.storage.repair.survey import Landmark
 from tickpaper.storage.schema.engine import StoredEngine
 from tickpaper.storage.snapshot import save_engine
-from tickpaper.storage.tape import check_format, list_segments
+from tickpaper.storage.tape import Segment, check_format, list_segments
 from tickpaper.units import iso_time
 
 
@@ -156,6 +157,8 @@ class _Repair:
             strangers = [at.records for at in landmarks if at.records not in ours]
             self._set_checkpoints_aside(strangers, "is not of this run")
             tape = survey.survey_tape(folder, journal)
+            later = [segment for segment in tape.damaged if segment.first_record > committed]
+            doubts = self._lost_ending(journal, later[-1]) if later else []
             lost_until = max(self._provable_from(journal, tape, ours), journal.facts().get("lost_until", 0))
             needs_lost_tape = any(one.first_record + one.records > max(ours, default=0) for one in tape.lost)
             unbooked = None if needs_lost_tape else self._try_a_start(journal)
@@ -169,14 +172,25 @@ class _Repair:
                 if unbooked:
                     recover(folder, journal, self._tell)
                 with journal.transaction():
-                    journal.append(self._take_notices(journal))
+                    journal.append([*self._take_notices(journal), *doubts])
                     journal.set_facts(lost_until=committed if resumed else lost_until)
                 if resumed:
                     if old := list_checkpoints(folder.checkpoints).get(committed):
                         folder.set_aside(old)
                     write_checkpoint(folder.checkpoints, committed, journal, resumed)
         for segment in tape.damaged:
-            self._set_aside(segment.path, "is not as the journal knew it")
+            why = "follows a hole in the tape" if segment in later else "is not as the journal knew it"
+            self._set_aside(segment.path, why)
+
+    def _lost_ending(self, journal: Journal, last: Segment) -> list[DoubtRow]:
+        """Tape beyond a hole shows that the run went on, but cannot be played without a checkpoint."""
+        time_ns = journal.facts().get("time_ns", 0)
+        span = f"from {iso_time(time_ns)} to {iso_time(last.started_ns)} or later"
+        self._say(
+            f"Lost: every fill and result {span}. The tape has a hole, and no checkpoint or journal is left "
+            "from after it. The accounts go back to where the hole begins."
+        )
+        return doubts_of_lost_ending(journal, time_ns, span)
 
     def _provable_from(self, journal: Journal, tape: survey.TapeSurvey, checkpoints: list[int]) -> int:
         """The record before which `verify` can prove nothing, for reasons other than retention. Or 0."""
