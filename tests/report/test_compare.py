@@ -128,7 +128,7 @@ def test_a_live_run_beside_its_backtest(tmp_path, planted, stages):
     shared = compared(backtest, live).pairs[0].shared
     assert parts(shared) == stages
     if stages == ["fills"]:
-        assert "filled +490 ms later" in shared.stages["fills"].detail
+        assert "filled 490 ms later" in shared.stages["fills"].detail
 
 
 def test_doubts_that_could_reverse_a_lead_withhold_it():
@@ -153,3 +153,15 @@ def test_the_command_and_its_page(base, tmp_path, browser):  # noqa: F811
     assert page.inner_text("h2") == NAME and "They part at the signals" in page.inner_text("main")
     assert_fits_screens_and_paper(page, tmp_path)
     assert not troubles
+
+
+def test_fills_that_agree_are_not_blamed_for_missing_candles(base, tmp_path):
+    kept = np.r_[:40, 70:120]
+    replayed(tmp_path, along(PRICES, funding_rate=1e-4).iloc[kept], FREE + scripted([1], f"'{NAME}'"))
+    replayed(
+        whole := tmp_path / "whole",
+        along(PRICES, funding_rate=1e-4),
+        FREE + scripted([1] * 50 + [-1] * 5 + [1], f"'{NAME}'"),
+    )
+    shared = compared(whole, tmp_path).pairs[0].shared
+    assert "fills" not in parts(shared) and shared.stages["fills"].pnl == 0 != shared.stages["signals"].pnl

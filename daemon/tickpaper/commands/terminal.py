@@ -58,10 +58,8 @@ def print_accounts(accounts: Sequence[AccountSummary], stops: Mapping[str, str] 
     for account in accounts:
         gross = account.net_pnl + account.fees - account.funding
         amounts = (gross, account.fees, account.funding, account.net_pnl, account.equity)
-        stopped = (stops or {}).get(account.strategy)
-        standing = (
-            f"{account.standing} ({stopped})" if stopped and stopped != account.standing else account.standing
-        )
+        stopped = (stops or {}).get(account.strategy) or account.standing
+        standing = stopped if stopped.startswith(account.standing) else f"{account.standing} ({stopped})"
         rows.append((account.strategy, standing, account.fills, *(f"{usdt:.2f}" for usdt in amounts)))
     print_table(
         ("strategy", "standing", "fills", "gross PnL", "fees", "funding", "net PnL", "equity"), rows, 2

@@ -117,7 +117,11 @@ class Levers:
                 break
             too_short = one.horizon
         if too_short:
-            return None, f"No hold of up to {too_short} covers {cost}. Of longer ones, this run cannot tell."
+            return (
+                None,
+                f"Closed after a fixed time of up to {too_short}, its entries would not cover {cost}. "
+                "Of longer times, this run cannot tell.",
+            )
         return None, f"Cannot tell whether any hold covers {cost}: the moves after its entries could be luck."
 
 

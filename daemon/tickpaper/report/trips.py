@@ -91,7 +91,7 @@ def describe(symbol: str, trip: Rows, fills: Rows) -> Trip:
         closed_ns=None if trip["closed"] == NEVER else int(trip["closed"]),
         entry_price=float(np.average(own["price"], weights=entered)),
         exit_price=float(np.average(own["price"], weights=left)) if left.any() else None,
-        largest_value=float(np.max(held * own["price"])),
+        largest_value=float(np.max((held + left) * own["price"])),
         net_pnl=float(trip["pnl"]),
     )
 

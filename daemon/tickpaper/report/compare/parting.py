@@ -61,26 +61,29 @@ class Parting:
     def stages(self, difference: float) -> dict[StageName, Stage]:
         signals, fills, costs = self._signals, self._fills, self._costs
         of_signals = (
-            f"The two runs gave {plural(signals.compared, 'signal')}, and {_lacking(signals)} in the other."
+            f"The two gave {plural(signals.compared, 'signal')} between them, "
+            f"and {_lacking(signals)} in the other run."
         )
         of_fills = (
-            f"Where their signals agree, they filled {plural(fills.compared, 'order')}, and "
+            f"Where their signals agree, the two filled {plural(fills.compared, 'order')} between them, and "
             f"{_lacking(fills)} of the same size and price."
         )
         twins, value, paid_more, lag_ns = self._twins.tolist()
         if twins and fills.different:
-            of_fills += (
-                f" On average B paid {signed(paid_more / value * 1e4)} bps more than A, "
-                f"and filled {signed(lag_ns / twins / MILLISECOND, 0)} ms later."
-            )
+            paid = f"{number(abs(paid_more) / value * 1e4)} bps {'less' if paid_more < 0 else 'more'}"
+            lag = f"{number(abs(lag_ns) / twins / MILLISECOND, 0)} ms {'earlier' if lag_ns < 0 else 'later'}"
+            of_fills += f" On average B paid {paid} than A, and filled {lag}."
         of_costs = "Their fee rates and funding agree."
         if costs.first[0] != NEVER:
             of_costs = (
                 f"Other fee rates account for {signed(self._fees)}, and funding for {signed(self._funding)}."
             )
+        # Where one run lacks prices, a signal's gain shows late. Fills that all agree cannot have caused it.
+        is_from_signals = signals.first[0] != NEVER and not fills.different
+        by_signals = difference - costs.pnl if is_from_signals else signals.pnl
         return {
-            "signals": signals.stage(of_signals, signals.pnl),
-            "fills": fills.stage(of_fills, difference - signals.pnl - costs.pnl),
+            "signals": signals.stage(of_signals, by_signals),
+            "fills": fills.stage(of_fills, difference - costs.pnl - by_signals),
             "costs": costs.stage(of_costs, costs.pnl),
         }
 
@@ -147,8 +150,10 @@ class Parting:
         """When, and what, B gained by its fee rates and by other funding on the same position."""
         times, gains = [np.zeros(0, np.int64)], [np.zeros(0)]
         fills = [one.fills[during(one.fills["time"], self._start_ns, self._end_ns)] for one in (a, b)]
+        # Liquidations, splits and the stand-ins for lost fills pay no ordinary fee.
+        ordered = [own[~own["liquidated"] & ~own["split"] & (own["order"] > 0)] for own in fills]
         for liquidity, is_maker in (("maker", True), ("taker", False)):
-            in_a, in_b = (own[(own["maker"] == is_maker) & ~own["liquidated"]] for own in fills)
+            in_a, in_b = (own[own["maker"] == is_maker] for own in ordered)
             if len(in_a) and len(in_b):
                 value_a, value_b = (np.abs(own["qty"]) * own["price"] for own in (in_a, in_b))
                 latest = np.maximum(

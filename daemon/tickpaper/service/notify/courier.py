@@ -40,7 +40,7 @@ def read_recipients(notify: Notify, config: Path) -> list[Recipient]:
     blame = f"{config}: notify.urls_file"
     if find_spec("apprise") is None:
         raise InputError(
-            f"{blame} needs Apprise, which is not installed; run pip install 'tickpaper[notify]'"
+            f"{blame} needs Apprise, which is not installed; in a clone, run: pip install '.[notify]'"
         )
     try:
         lines = [line.strip() for line in URLS.read(path).decode("utf-8-sig").splitlines()]
