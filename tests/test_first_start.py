@@ -43,7 +43,7 @@ def test_a_candle_replay_needs_no_cache_says_that_it_compiles_and_compiles_no_bo
     assert done.returncode == 0 and export(tmp_path / "state", "fills"), done.stderr
     assert "Compiling market." in done.stderr and done.stderr.count("No cache folder is writable") == 1
     compiled = set(done.stdout.splitlines()[-1].split())
-    assert "process_price" in compiled
+    assert "first_notable_step" in compiled
     assert compiled.isdisjoint({"process_book", "process_trades", "_level_changes", "_follow"})
 
 

@@ -49,6 +49,7 @@ def follow(page, folder, planted):
 
 
 @pytest.mark.filterwarnings("ignore")
+@pytest.mark.slow
 def test_from_a_recording_to_a_model_that_trades(tmp_path, planted, monkeypatch):
     monkeypatch.chdir(tmp_path)
     follow("own-model.md", tmp_path, planted)

@@ -93,7 +93,8 @@ def book_file(folder, messages, edit=str):
     return folder / "book.csv"
 
 
-def test_memory_does_not_grow_with_the_file_and_no_message_is_split(tmp_path):
+def test_memory_does_not_grow_with_the_file_and_no_message_is_split(tmp_path, monkeypatch):
+    monkeypatch.setattr("tickpaper.data.decoded_cache.FRAMES_A_BLOCK", 500)  # so that both files have many
     peaks = []
     for messages in (6_000, 30_000):
         inputs = Inputs([book_file(tmp_path, messages)], print)

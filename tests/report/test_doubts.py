@@ -1,5 +1,6 @@
 """Where the data cannot tell, the swing is given, and the verdict that it could reverse is withheld."""
 
+import shutil
 import typing
 
 import numpy as np
@@ -99,6 +100,7 @@ def test_a_simulated_folder_says_so_on_every_output(tmp_path):
     assert not real.simulated and "simulated" not in report_page(real).lower()
     with Journal(tmp_path / "state" / "journal.sqlite", writable=True) as journal:
         journal.set_facts(simulated=1, source="live")
+    shutil.rmtree(tmp_path / "state" / "checkpoints")  # a live run's would have a tape beside it
     report = report_of(tmp_path / "state")
     assert report.simulated
     for text in (report_page(report), tickpaper("report", tmp_path / "state").stdout):

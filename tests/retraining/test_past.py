@@ -37,10 +37,8 @@ def minutes(tmp_path_factory):
 @pytest.fixture
 def readings(monkeypatch):
     """The files that are decoded from now on."""
-    opened, read = [], inputs_module.read_recording
-    monkeypatch.setattr(
-        inputs_module, "read_recording", lambda *given: opened.append(given[0]) or read(*given)
-    )
+    opened, read = [], inputs_module.read_frames
+    monkeypatch.setattr(inputs_module, "read_frames", lambda *given: opened.append(given[0]) or read(*given))
     return opened
 
 

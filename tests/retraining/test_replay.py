@@ -164,6 +164,7 @@ def test_a_fit_that_hangs_is_stopped(tmp_path, monkeypatch):
     assert "stopped after max_fit_s = 1" in "".join(warnings) and "every fit failed" in "".join(warnings)
 
 
+@pytest.mark.slow
 def test_with_a_universe_a_model_learns_from_its_members_and_serves_those_who_join(tmp_path, monkeypatch):
     monkeypatch.setenv("FITS", str(tmp_path))
     frames = []

@@ -43,6 +43,7 @@ def test_a_planted_trend_is_learned(tmp_path):
 
 
 @pytest.mark.parametrize("attention", [True, pytest.param(False, marks=pytest.mark.slow)])
+@pytest.mark.slow
 def test_nothing_is_learned_from_a_random_walk(tmp_path, attention):
     assert_no_better_than_chance(trained_and_scored(tmp_path, 0, attention=attention))
 

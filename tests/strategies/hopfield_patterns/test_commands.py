@@ -80,6 +80,7 @@ def test_serving_and_evaluating_need_no_training_library(tmp_path, candle_file):
         assert result.returncode == 0, result.stderr
 
 
+@pytest.mark.slow
 def test_patterns_foretell_nothing_on_a_random_walk(candle_file):
     found = workflow.evaluate("hopfield_patterns", Job([candle_file(walk(100_000))]))
     model, rows = found.scores.model, found.rows
