@@ -16,6 +16,7 @@ PARTS = {
     "replay": offline.replay_beside_peers,
     "learner": offline.learner_beside_river,
     "resting": offline.resting_orders,
+    "report": long_runs.report,
     "verify": long_runs.verify,
     "rate": live.highest_rate,
     "scale": live.five_hundred_symbols,

@@ -1,10 +1,12 @@
 """What a long run costs afterwards, and what the very first start costs."""
 
 import os
+import re
 import subprocess
 import sys
 import time
 from datetime import UTC, datetime
+from pathlib import Path
 
 import goals
 import live
@@ -18,6 +20,16 @@ def _wall_seconds(*arguments, **options):
         [sys.executable, "-m", "tickpaper", *map(str, arguments)], check=True, capture_output=True, **options
     )
     return time.monotonic() - started
+
+
+def report(options, scratch):
+    script = Path(__file__).parents[1] / "report_scale.py"
+    for kind, run in (("candles", "1-minute candles"), ("ticks", "a live run")):
+        said = subprocess.run([sys.executable, script, kind], stdout=subprocess.PIPE, text=True).stdout
+        print(said, end="")
+        seconds, megabytes = map(float, re.search(r"([\d.]+) s of CPU.* (\d+) MB at", said).groups())
+        goals.note(f"`report` on 50 symbols for 90 days of {run}", seconds, "s", goal=60)
+        goals.note("Its memory", megabytes, "MB", goal=1000)
 
 
 def verify(options, scratch, rate=40_000, rounds=3):

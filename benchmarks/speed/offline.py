@@ -22,6 +22,7 @@ from tickpaper.data.candles import read_candles
 from tickpaper.data.decoded_cache import cache_folder
 from tickpaper.data.inputs import Inputs
 from tickpaper.engine.engine import Engine
+from tickpaper.errors import ignore
 from tickpaper.market.normaliser import NORMALISER, normalise
 from tickpaper.plugins.loading import PluginLoader
 from tickpaper.replay.replay import replay
@@ -59,7 +60,7 @@ def show(label, seconds, count, ours=None):
 def replay_tape(tape, document, options, scratch):
     config = build_config(document, scratch / "config.toml")
     return replay(
-        Inputs([tape], print), config, scratch / str(next(_folders)), print, options.data / INSTRUMENTS
+        Inputs([tape], print), config, scratch / str(next(_folders)), ignore, options.data / INSTRUMENTS
     )
 
 
@@ -120,7 +121,7 @@ def candles_beside_peers(options, scratch):
 
         def run():
             inputs, folder = Inputs([path], print), scratch / str(next(_folders))
-            return replay(inputs, config, folder, lambda _: None, options.data / BYBIT_INSTRUMENTS)
+            return replay(inputs, config, folder, ignore, options.data / BYBIT_INSTRUMENTS)
 
         print(f"{rule}: {run().accounts[0].fills:,} fills")
         return cpu_seconds(run, repeats=3)

@@ -33,6 +33,8 @@ FRAMES_A_BLOCK = 8192
 SMALLEST_KEPT_BYTES = 256 * 1024
 USUAL_LIMIT_MB = 4000
 LEAST_FREE_BYTES = 5_000_000_000  # a daemon on the same disk must not be braked for the sake of a cache
+# Compressing triples what fits, but adds a tenth to a first replay. So it waits until room may be needed.
+BARELY_COMPRESSED_SHARE = 0.25  # of the limit, for each process
 _STARTED_S = time.time()
 _LENGTH = struct.Struct("<Q")
 _OTHER_EVENTS = {Kline, Liquidations, BarHistory, Carryover, Restate, *get_args(OwnRecord)} - {
@@ -153,9 +155,13 @@ def _keeping(path: Path, entry: Path, limit: int) -> Iterator[tuple[_Part, Frame
 class _Writer:
     """Owns the unfinished file. It gives up at the first fault, and when there is no more room."""
 
+    written_bytes = 0  # by all of this process's writers
+
     def __init__(self, entry: Path, limit: int) -> None:
         self._entry, self._limit, self._room = entry, limit, 0
-        self._compress = zstandard.ZstdCompressor(-1, write_checksum=True).compress
+        self._barely, self._tightly = (
+            zstandard.ZstdCompressor(level, write_checksum=True) for level in (-100_000, -1)
+        )
         self._file: IO[bytes] | None = None
         with suppress(OSError):
             entry.parent.mkdir(0o700, parents=True, exist_ok=True)
@@ -164,12 +170,14 @@ class _Writer:
     def write(self, part: _Part) -> None:
         if self._file is None:
             return
-        content = self._compress(msgspec.msgpack.encode(part))
+        has_room = _Writer.written_bytes < BARELY_COMPRESSED_SHARE * self._limit
+        content = (self._barely if has_room else self._tightly).compress(msgspec.msgpack.encode(part))
+        _Writer.written_bytes += len(content)
         try:
             self._room -= len(content) + _LENGTH.size
             if self._room < 0:
                 self._room = _make_room(self._entry.parent, self._limit, len(content) + _LENGTH.size)
-            self._file.write(_LENGTH.pack(len(content)) + content)
+            self._file.writelines([_LENGTH.pack(len(content)), content])
             self._file.flush()
         except OSError:
             self.discard()
