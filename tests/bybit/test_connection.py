@@ -1,6 +1,8 @@
 import asyncio
 import json
+from unittest import mock
 
+import pytest
 from websockets.asyncio.server import serve
 
 from tickpaper.bybit.connection import Connection
@@ -59,3 +61,19 @@ def test_a_reply_without_its_id_confirms_the_oldest_request_and_a_resync_unsubsc
     connection.resubscribe("X", book_only=False)
     sent = [json.loads(connection._outbox.get_nowait())["op"] for _ in range(6)]
     assert sent[2:] == ["unsubscribe", "subscribe"] * 2
+
+
+def test_a_stop_at_the_moment_that_the_link_drops_is_obeyed(monkeypatch):
+    async def open_socket(*_):
+        return mock.Mock()
+
+    async def drop_while_being_stopped(*_):
+        if not sink.disconnected.called:
+            asyncio.current_task().cancel()
+            raise ConnectionResetError
+        raise AssertionError("it connected again")
+
+    monkeypatch.setattr("tickpaper.bybit.connection.open_socket", open_socket)
+    monkeypatch.setattr(Connection, "_read", drop_while_being_stopped)
+    with pytest.raises(asyncio.CancelledError):
+        asyncio.run(Connection("ws://127.0.0.1:1", 10, sink := mock.Mock()).run())

@@ -152,6 +152,9 @@ class Connection:
                 reason = str(error) or type(error).__name__
                 if is_forbidden(error):
                     reason, wait_s = backoff.FORBIDDEN, backoff.BAN_WAIT_S
+            # A TaskGroup swallows a cancellation that comes together with an error.
+            if (task := asyncio.current_task()) and task.cancelling():
+                raise asyncio.CancelledError
             if self.open:
                 self.open = False
                 self._sink.disconnected(tuple(self.topics), reason)
