@@ -183,6 +183,12 @@ class Bad(tickpaper.Strategy):
         return {"\udc80": 1.0}
 
 
+class SlowInEveryCall(tickpaper.Strategy):
+    def on_book(self, market):
+        time.sleep(0.05)
+        return Signal(1.0)
+
+
 class HangsInHealth(tickpaper.Strategy):
     def on_book(self, market):
         return Signal(1.0)

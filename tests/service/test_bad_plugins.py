@@ -131,11 +131,9 @@ def test_a_replay_interrupts_a_hang_too_and_is_verified_without_it(rig):
 
 
 def test_one_that_keeps_the_engine_behind_is_named_and_then_disabled(rig):
-    rig.configure(GOOD | {"slow": bad("slow", symbols=[BTC, "ETHUSDT"])}).start(
-        sabotage=sabotage.be_impatient
-    )
+    rig.configure(GOOD | {"slow": {"kind": f"{FILE}:SlowInEveryCall"}}).start(sabotage=sabotage.be_impatient)
     assert re.search(
-        r"taking [3-9]\d(\.\d)? ms a call", rig.await_log("strategy_slow", strategy="slow")["detail"]
+        r"taking [4-9]\d(\.\d)? ms a call", rig.await_log("strategy_slow", strategy="slow")["detail"]
     )
     assert "it kept the engine behind" in failure_of(rig, "slow")
     rig.await_trading(strategy="coin")

@@ -146,5 +146,5 @@ def test_a_bad_table_is_refused_without_being_quoted(tmp_path, table, problem):
 def test_without_apprise_only_what_would_send_is_refused(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "apprise", None)
     config = build_config({"notify": {"urls_file": "urls"}}, tmp_path / "config.toml")
-    with pytest.raises(InputError, match=r"pip install 'tickpaper\[notify\]'"):
+    with pytest.raises(InputError, match=r"pip install '\.\[notify\]'"):
         courier.read_recipients(config.notify, config.path)
