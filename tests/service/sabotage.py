@@ -173,6 +173,12 @@ def be_impatient():
     slow_plugins.STOPPED_AT_S = 2
 
 
+def never_look_at_hooks():
+    from tickpaper.plugins import watchdog
+
+    watchdog.LOOK_EVERY_S = 3600
+
+
 def forbid_interruptions():
     from tickpaper.plugins.guard import Guard
 

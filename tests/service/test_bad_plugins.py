@@ -168,6 +168,12 @@ def test_one_that_ends_the_process_is_disabled_by_the_next_start(rig, mistake, d
     assert_the_others_are_untouched(rig)
 
 
+@pytest.mark.slow
+def test_compiled_code_that_hangs_before_the_watchdogs_first_look_ends_the_process_too(rig):
+    rig.configure({"killer": bad("compiled_loop")}).launch(sabotage=sabotage.never_look_at_hooks)
+    assert rig.daemon.wait(25).status == -signal.SIGVTALRM
+
+
 def test_one_that_would_end_the_recovery_too_is_not_called_in_it(rig):
     rig.configure(GOOD | {"killer": {"kind": f"{FILE}:DiesOnRequest"}})
     request = rig.folder / "die"

@@ -75,6 +75,7 @@ class LastCall:
         os._exit, os.kill = noted_exit, noted_kill
         faulthandler.enable(self._file)
         faulthandler.register(signal.SIGVTALRM, self._file, chain=True)
+        self.show_life()  # a hook may hang before the watchdog's first look
         try:
             yield
         finally:
