@@ -46,7 +46,10 @@ def _closes_a_kline(topic: str, frame: bytes) -> bool:
 
 
 class Faults:
-    """Every method may be called from any thread."""
+    """Every method may be called from any thread.
+
+    A new `count` replaces the one outstanding. A fault on the next frame waits for one that has a subscriber.
+    """
 
     def __init__(self, streams: Streams, rest: RestApi, archives: Archives, refusals: deque[int]) -> None:
         self._streams, self._rest, self._archives, self._refusals = streams, rest, archives, refusals
@@ -88,7 +91,7 @@ class Faults:
 
     @_on_exchange_loop
     def skip_delta(self, symbol: str) -> None:
-        """Lose the next book delta, which leaves a gap in `u`."""
+        """Lose the next book delta, which leaves a gap in `u`. Depth 1 has no deltas."""
 
         def skip(topic: str, frame: bytes) -> list[bytes] | None:
             return [] if is_book(topic) and msgspec.json.decode(frame)["type"] == "delta" else None
@@ -97,14 +100,17 @@ class Faults:
 
     @_on_exchange_loop
     def duplicate_book_frame(self, symbol: str) -> None:
+        """Send the next book frame twice."""
         self._tamper(symbol, lambda topic, frame: [frame] * 2 if is_book(topic) else None)
 
     @_on_exchange_loop
     def duplicate_trade_frame(self, symbol: str) -> None:
+        """Send the next trade frame twice."""
         self._tamper(symbol, lambda topic, frame: [frame] * 2 if topic.startswith("publicTrade.") else None)
 
     @_on_exchange_loop
     def repeat_kline_close(self, symbol: str) -> None:
+        """Send the next frame that confirms a bar twice."""
         self._tamper(symbol, lambda topic, frame: [frame] * 2 if _closes_a_kline(topic, frame) else None)
 
     @_on_exchange_loop
@@ -189,7 +195,10 @@ class Faults:
 
     @_on_exchange_loop
     def pause(self, symbol: str) -> None:
-        """Trading and the streams stop until `resume`, and REST lists the symbol as PendingOpen."""
+        """Trading and the streams stop until `resume`, and REST lists the symbol as PendingOpen.
+
+        That status is a guess: Bybit does not document what it lists during a pause.
+        """
         self.quieten(symbol)
         self._instrument(symbol)["status"] = "PendingOpen"
         self._streams.paused.add(symbol)
