@@ -9,7 +9,7 @@ from tickpaper.instruments import Instrument
 from tickpaper.plugins.answers import finite_health, is_lazy, settled
 from tickpaper.plugins.api import BarNeed, Context, Plugin, Signal
 from tickpaper.plugins.checks import check_declarations
-from tickpaper.plugins.faults import Hang, as_text, describe, is_ctrl_c, own_context
+from tickpaper.plugins.faults import Hang, as_text, describe, is_ctrl_c
 from tickpaper.plugins.state import UNSAVED, SavedState, save_state
 from tickpaper.plugins.warden import Warden
 from tickpaper.settings import PluginSettings
@@ -64,7 +64,7 @@ class Guard(Generic[Kind]):
         self.key = key
         self.is_stand_in = self._has_health = False
         self.in_engine = copy_context().run  # for money that is worked out while a hook is running
-        self._enter: Callable[..., Any] = own_context().run
+        self._enter = warden.entrance(key)
         self._warden, self._symbol = warden, symbol
         self._on_failure, self._on_report = on_failure, on_report
         self._news: list[tuple[str, str] | Hang] = []  # of the call in hand
@@ -83,7 +83,7 @@ class Guard(Generic[Kind]):
             return plugin, plugin.bar_needs
 
         self.is_stand_in = is_stand_in
-        self._enter = operator.call if is_stand_in else own_context().run
+        self._enter = operator.call if is_stand_in else self._warden.entrance(self.key)
         self.plugin, self.bar_needs = self.call(setup) or (None, ())
 
     def stop(self) -> None:
@@ -107,7 +107,7 @@ class Guard(Generic[Kind]):
 
     @property
     def can_peek(self) -> bool:
-        return not (self.is_stand_in or self._warden.is_alert)
+        return not (self.is_stand_in or self._warden.is_alert or self._warden.watcher)
 
     def peek(self, hook: Callable[..., object], *arguments: Any) -> object:
         """Make a call ahead of its turn. If it did more than answer, what it gives must be handed back."""
@@ -146,11 +146,8 @@ class Guard(Generic[Kind]):
 
     def run(self, hook: Callable[..., Answer], *arguments: Any) -> Answer:
         """Raises what the plug-in raises."""
-        warden = self._warden
-        if warden.is_alert and not self.is_stand_in:
-            warden.admit(self.key, self._symbol, hook)
-            if warden.watcher:
-                return warden.watcher.run(self.key, self._enter, hook, arguments)  # type: ignore[no-any-return]
+        if self._warden.is_alert and not self.is_stand_in:
+            self._warden.admit(self.key, self._symbol, hook)
         return self._enter(hook, *arguments)  # type: ignore[no-any-return]
 
     def report(self, cause: object, detail: object) -> None:

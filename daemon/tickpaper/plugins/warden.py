@@ -11,13 +11,15 @@ from typing import Any, Protocol
 
 from tickpaper.clock import Clock
 from tickpaper.events import HookInterrupted, PluginStopped
-from tickpaper.plugins.faults import PluginError
+from tickpaper.plugins.faults import PluginError, own_context
+
+Enter = Callable[..., Any]  # calls a hook with the arguments that follow it
 
 
 class Watcher(Protocol):
     """Stands around every call into a plug-in, to time it."""
 
-    def run(self, key: str, enter: Callable[..., Any], hook: Callable[..., Any], arguments: Any) -> Any: ...
+    def around(self, key: str, enter: Enter) -> Enter: ...
 
     def loading(self, key: str) -> AbstractContextManager[None]: ...
 
@@ -32,9 +34,14 @@ class Warden:
         self.barred: dict[str, str] = {}  # each with its cause
         self.findings: list[HookInterrupted | PluginStopped] = []
         self.watcher = WATCHER.get()
-        self.is_alert = self.watcher is not None  # if not, a call need not be shown to it
+        self.is_alert = False  # until then, a call need not be shown to `admit`
         self._clock = clock
         self._expected: dict[tuple[int, str, str, str], str] = {}
+
+    def entrance(self, key: str) -> Enter:
+        """The way into a new instance of this plug-in."""
+        enter = own_context().run
+        return self.watcher.around(key, enter) if self.watcher else enter
 
     def bar(self, key: str, cause: str) -> None:
         self.barred.setdefault(key, cause)

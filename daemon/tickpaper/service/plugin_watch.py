@@ -11,7 +11,7 @@ import structlog
 
 from tickpaper.plugins.faults import PluginError
 from tickpaper.plugins.guard import Guard
-from tickpaper.plugins.warden import WATCHER
+from tickpaper.plugins.warden import WATCHER, Enter
 from tickpaper.plugins.watchdog import interrupting_hangs
 from tickpaper.service.last_call import IN_HOOK, IN_LOADING, NOBODY, STUCK, LastCall, as_slot
 from tickpaper.service.slow_plugins import Meter
@@ -32,20 +32,26 @@ class PluginWatch:
         self.culprit = last_call.culprit
         self._last_call, self._slots = last_call, last_call.slots
         self._running = NOBODY
-        self._shut_out = self.culprit.key if self.culprit else None
+        self._shut_out = self.culprit
 
-    def run(self, key: str, enter: Callable[..., Any], hook: Callable[..., Any], arguments: Any) -> Any:
-        if key == self._shut_out and self.culprit:
-            raise PluginError(self.culprit.cause)
-        outer, meter = self._running, self.meters[key]
-        self._slots[IN_HOOK] = self._running = _label(key)
-        began_s = perf_counter()
-        try:
-            return enter(hook, *arguments)
-        finally:
-            meter.seconds += perf_counter() - began_s
-            meter.calls += 1
-            self._slots[IN_HOOK] = self._running = outer
+    def around(self, key: str, enter: Enter) -> Enter:
+        """Whatever can be looked up beforehand is, since this runs for each strategy on each frame."""
+        slots, label, meter = self._slots, _label(key), self.meters[key]
+
+        def watched(hook: Callable[..., Any], *arguments: Any) -> Any:
+            if self._shut_out and self._shut_out.key == key:
+                raise PluginError(self._shut_out.cause)
+            outer = self._running
+            slots[IN_HOOK] = self._running = label
+            began_s = perf_counter()
+            try:
+                return enter(hook, *arguments)
+            finally:
+                meter.seconds += perf_counter() - began_s
+                meter.calls += 1
+                slots[IN_HOOK] = self._running = outer
+
+        return watched
 
     @contextmanager
     def loading(self, key: str) -> Iterator[None]:
