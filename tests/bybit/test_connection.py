@@ -20,6 +20,9 @@ class Sink:
         self.room = 99  # room that comes later must not leave a hole in the middle
         return False
 
+    def end_of_frames(self):
+        pass
+
     def connected(self, symbols):
         pass
 

@@ -34,6 +34,9 @@ class Sink(Protocol):
     def frame(self, frame: bytes) -> bool:
         """False if there is no room for it."""
 
+    def end_of_frames(self) -> None:
+        """All that came together have been delivered."""
+
     def connected(self, symbols: tuple[str, ...]) -> None: ...
 
     def disconnected(self, symbols: tuple[str, ...], reason: str) -> None: ...
@@ -54,7 +57,13 @@ class _Socket(ClientConnection):
     """Hands whole messages straight on, which saves websockets' queue and a task switch for each."""
 
     deliver: Callable[[bytes], None] | None = None
+    after_read: Callable[[], None] | None = None
     queued = False
+
+    def data_received(self, data: bytes) -> None:
+        super().data_received(data)
+        if self.after_read:
+            self.after_read()
 
     def process_event(self, event: Event) -> None:
         if self.deliver and type(event) is Frame and event.opcode is TEXT and event.fin:
@@ -194,9 +203,11 @@ class Connection:
 
         assert isinstance(socket, _Socket)
         socket.deliver = None if socket.queued else deliver
+        socket.after_read = self._sink.end_of_frames
         try:
             while True:
                 deliver(await socket.recv(False))
+                self._sink.end_of_frames()
         except ConnectionClosed:
             if overflowed:
                 raise _DropError("the event bus is full") from None

@@ -43,17 +43,19 @@ class Bus:
         self.queue: deque[tuple[int, bytes | Event]] = deque()
         self.queued_bytes = self.disconnects = 0
         self.arrival = asyncio.Event()
+        self.on_frames: Callable[[], None] = self.arrival.set
 
     def frame(self, frame: bytes) -> bool:
         """False when full. The feed then disconnects, which puts the loss on the tape as a gap."""
         queue = self.queue
         if len(queue) >= MAX_FRAMES or self.queued_bytes >= MAX_BYTES:
             return False
-        if not queue:
-            self.arrival.set()
         queue.append((self.now_ns(), frame))
         self.queued_bytes += len(frame)
         return True
+
+    def end_of_frames(self) -> None:
+        self.on_frames()
 
     def publish(self, make: Callable[..., Event], *fields: object) -> None:
         """Our own events are few, and always find room."""

@@ -35,6 +35,7 @@ from tickpaper.service.operator import Operator
 from tickpaper.service.plugin_watch import PluginWatch
 from tickpaper.service.rest_sync import RestSync
 from tickpaper.service.retrainer import Retrainer
+from tickpaper.service.scheduling import ask_for_short_slices
 from tickpaper.service.status import Status
 from tickpaper.service.status_reader import StatusReader
 from tickpaper.service.systemd import notify_systemd
@@ -174,6 +175,7 @@ class Daemon:
             notify_systemd("READY=1")
             gc.freeze()  # what exists now lives as long as we do, so collections need not walk it
             sys.setswitchinterval(SWITCH_INTERVAL_S)
+            ask_for_short_slices()
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(self._commit_until_stopped())
                 jobs = [

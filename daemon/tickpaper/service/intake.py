@@ -55,6 +55,7 @@ class Intake:
         self._bus = bus
         self._lines: list[bytes] = []
         self._pulse_s, self._wary_until_s = math.inf, 0.0
+        self._failure: BaseException | None = None
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
@@ -68,24 +69,44 @@ class Intake:
 
     async def _keep_draining(self) -> None:
         bus = self._bus
+        bus.on_frames = self._take_at_once
         while True:
-            if not bus.queue:
+            if not bus.queue and not self._failure:
                 bus.arrival.clear()
                 await bus.arrival.wait()
-            if len(self._lines) >= MAX_UNWRITTEN_LINES:
-                await asyncio.sleep(0.01)  # the disk is behind, so let the bus fill
-                continue
-            self.drain(INPUTS_PER_TURN, bus.now_ns() + TURN_NS)
+            if self._failure:
+                raise self._failure
+            self._take_turn()
             if bus.queue:
-                await asyncio.sleep(0)
+                # If the disk is behind, let the bus fill.
+                await asyncio.sleep(0.01 if len(self._lines) >= MAX_UNWRITTEN_LINES else 0)
 
-    def drain(self, most: int, until_ns: int = NEVER) -> None:
+    def _take_at_once(self) -> None:
+        """From the socket's own callback, since waking the task would add to a frame's delay."""
+        bus = self._bus
+        if not bus.arrival.is_set():  # else the task is at work, or about to be
+            self._take_turn()
+            if bus.queue or self._failure:
+                bus.arrival.set()
+
+    def _take_turn(self) -> None:
+        """A failure is kept for the task to raise, since a socket would take it for a fault of the link."""
+        try:
+            if len(self._lines) < MAX_UNWRITTEN_LINES:
+                self.drain(INPUTS_PER_TURN, TURN_NS)
+        except BaseException as error:
+            self._failure = error
+
+    def drain(self, most: int, for_ns: int = NEVER) -> None:
         bus, queue = self._bus, self._bus.queue
+        now_ns, counts, take_frame = bus.now_ns, self.latency_counts, self._take_frame
         if self._findings:
             self.stop_plugins(self.engine.warden.take_findings())
-        if queue:
-            self._watch_backlog(queue[0][0])
-        now_ns, counts, take_frame = bus.now_ns, self.latency_counts, self._take_frame
+        if not queue:
+            return
+        began_ns = now_ns()
+        self._watch_backlog(queue[0][0], began_ns)
+        until_ns = began_ns + for_ns
         for _ in range(min(len(queue), most)):
             time_ns, item = queue.popleft()
             self.inputs += 1
@@ -125,6 +146,8 @@ class Intake:
                 self.record(feed.carryover(time_ns))
 
     def take_batch(self, checkpoint: bool, ends_file: bool) -> Batch:
+        if self._failure:
+            raise self._failure  # the engine may have rows from an input that is not on the tape
         engine = self.engine
         saved = save_engine(engine) if checkpoint or ends_file else None
         if self._findings:
@@ -161,11 +184,11 @@ class Intake:
         self._tape(time_ns, payload)
         return self.stop_plugins(findings)
 
-    def _watch_backlog(self, oldest_ns: int) -> None:
+    def _watch_backlog(self, oldest_ns: int, now_ns: int) -> None:
         """The brake goes in ahead of the queue, since it is the queued frames that are late."""
         self._note_pulse()
         braking = "backlog" in self.engine.brakes
-        waited_ns = self._bus.now_ns() - oldest_ns
+        waited_ns = now_ns - oldest_ns
         behind = waited_ns > (CAUGHT_UP_NS if braking else BEHIND_NS) or self._pulse_s < self._wary_until_s
         if behind != braking:
             self.record(events.Brake(oldest_ns, "backlog", behind))

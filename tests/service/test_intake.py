@@ -1,0 +1,71 @@
+import asyncio
+import os
+import platform
+import re
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+from tickpaper.engine.engine import Engine
+from tickpaper.service.bus import Bus, ReceiveClock
+from tickpaper.service.intake import INPUTS_PER_TURN, Intake
+from tickpaper.service.scheduling import ask_for_short_slices
+
+FRAME = b'{"topic":"tickers.X","ts":1,"data":{}}'
+
+
+@pytest.fixture
+async def idle():
+    bus = Bus(ReceiveClock(0))
+    intake = Intake(Engine(None), bus, False, {})
+    task = asyncio.create_task(intake.run())
+    await asyncio.sleep(0)
+
+    def read(count):
+        for _ in range(count):
+            bus.frame(FRAME)
+        bus.end_of_frames()
+
+    yield intake, read, task
+    task.cancel()
+
+
+async def test_frames_are_handled_at_once_but_a_burst_lets_the_loop_have_its_turn(idle, monkeypatch):
+    monkeypatch.setattr("tickpaper.service.intake.TURN_NS", 10**12)
+    intake, read, _ = idle
+    read(2)
+    assert intake.frames == 2
+    read(INPUTS_PER_TURN + 5)
+    read(1)
+    assert intake.frames == 2 + INPUTS_PER_TURN
+    await asyncio.sleep(0.01)
+    assert len(intake.take_batch(False, False).lines) == INPUTS_PER_TURN + 8
+
+
+async def test_a_fault_of_the_engine_ends_the_daemon_and_nothing_more_is_handled_or_written(idle):
+    intake, read, task = idle
+    intake.engine.handle = lambda event: 1 / 0
+    read(2)
+    read(1)
+    with pytest.raises(ZeroDivisionError):
+        intake.take_batch(False, False)
+    with pytest.RaisesGroup(ZeroDivisionError):
+        await task
+    assert intake.frames == 1
+
+
+def test_only_the_thread_that_asks_gets_short_slices_and_its_priority_stays():
+    def slice_ns():
+        return int(re.search(r"se\.slice\s*:\s*(\d+)", Path("/proc/thread-self/sched").read_text())[1])
+
+    def ask():
+        niceness = os.nice(1)
+        ask_for_short_slices()
+        with ThreadPoolExecutor() as started_later:
+            return slice_ns(), started_later.submit(slice_ns).result(), os.nice(0) - niceness
+
+    if tuple(map(int, re.findall(r"\d+", platform.release())[:2])) < (6, 12):
+        pytest.skip("this kernel has no slices to ask for")
+    with ThreadPoolExecutor() as own_thread:
+        assert own_thread.submit(ask).result() == (100_000, slice_ns(), 0)
