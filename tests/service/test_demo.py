@@ -46,3 +46,11 @@ def test_any_other_folder_is_refused_and_left_as_it_is(rig):
         with pytest.raises(InputError, match="holds no demo"):
             demo(seconds=0, state_dir=rig.state)
     assert (rig.state / "config.toml").read_text() == config and not rig.rows("facts", name="simulated")
+
+
+@pytest.mark.parametrize("listen", ["9464", '"127.0.0.1:9464"'])
+def test_a_bad_address_is_refused_before_it_reaches_the_config(tmp_path, monkeypatch, listen):
+    monkeypatch.setenv("no_proxy", "")  # the demo sets it
+    with pytest.raises(InputError, match="--listen cannot be"):
+        demo(seconds=0, listen=listen, state_dir=tmp_path)
+    assert not any(tmp_path.iterdir())

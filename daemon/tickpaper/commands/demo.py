@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import socket
 import struct
 import time
@@ -42,16 +43,16 @@ def demo(
         float | None, Option(min=0, help="Stop after this long, instead of at Ctrl-C.")
     ] = None,
     edge_bps: Annotated[
-        float, Option(min=0, max=100, help="The edge planted in the market; 0 for none.")
+        float, Option(min=0, max=100, help="Predictable move a second, in bps; 0 for none.")
     ] = 3.0,
-    seed: Annotated[int, Option(min=0, help="The market's seed.")] = 0,
+    seed: Annotated[int, Option(min=0, help="The market's random seed.")] = 0,
     speed: Annotated[float, Option(min=1, max=100, help="Simulated seconds per real second.")] = 1.0,
     listen: Annotated[str | None, Option(help="host:port of the status page and metrics.")] = None,
     state_dir: Annotated[
         Path | None, Option(help="Keep the run in this new folder, or go on with the demo that is in it.")
     ] = None,
 ) -> None:
-    """Run the daemon against a simulated Bybit on loopback."""
+    """Run the daemon against a simulated Bybit on this machine."""
     from tickpaper.storage.folder import StateFolder
 
     os.environ["no_proxy"] = "127.0.0.1"
@@ -60,9 +61,10 @@ def demo(
         path, listen = folder / "config.toml", _address(listen)
         with StateFolder(folder).locked():  # a demo that is still running keeps its config
             so_far = _so_far(folder)
-            edge = f"a planted edge of {edge_bps:g} bps a second"
+            edge = f"a planted edge of {edge_bps:g} bps a second" if edge_bps else "no edge"
             print(f"SIMULATED MARKET, with {edge}. It says nothing about Bybit.")
-            print(f"Status page: http://{listen}/   Control: tickpaper status -c {path}", flush=True)
+            print(f"Status page: http://{listen}/")
+            print(f"From another terminal: tickpaper status -c {shlex.quote(str(path))}", flush=True)
             _compile_kernels()
 
             from tickpaper.simulator import GeneratedMarket, serve_in_thread
@@ -144,6 +146,9 @@ def _clock(speed: float, stopped_ns: int) -> Callable[[], int]:
 def _address(asked: str | None) -> str:
     """The usual port, unless a daemon already has it. Port 0 is chosen now, so that it can be printed."""
     if asked and asked != "127.0.0.1:0":
+        # It goes into the folder's config as it is, where a quote would spoil the file for good.
+        if not re.fullmatch(r"[\w.:%\[\]-]+:\d{1,5}", asked):
+            raise InputError(f'--listen cannot be {asked!r}; write "host:port", as "127.0.0.1:{DEMO_PORT}"')
         return asked
     try:
         probe = socket.create_server(("127.0.0.1", 0 if asked else DEMO_PORT))
