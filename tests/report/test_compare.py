@@ -150,7 +150,7 @@ def test_the_command_and_its_page(base, tmp_path, browser):  # noqa: F811
     curves = pair["shared"]["curves"]
     assert (curves["a"][-1], curves["b"][-1]) == approx((base[1].net_pnl, -base[1].net_pnl), abs=1e-3)
     page, troubles = open_offline(browser, tmp_path / "c.html")
-    assert page.inner_text("h2") == NAME and "They part at the signals" in page.inner_text("main")
+    assert page.inner_text("h2") == NAME and "first differ in their signals" in page.inner_text("main")
     assert_fits_screens_and_paper(page, tmp_path)
     assert not troubles
 

@@ -51,7 +51,7 @@ def test_the_page_follows_the_run_through_a_restart(rig, page):
     page.locator("#quotes td", has_text="maker").first.wait_for()
     page.locator("article", has_text="a portfolio").get_by_text("1 symbol worth").wait_for()
     page.locator("#ranking a", has_text="hold").click()
-    page.locator("#models", has_text="no model reports").wait_for()
+    page.locator("#models", has_text="no model has reported").wait_for()
     page.locator("#positions tbody tr").nth(1).wait_for()
     assert column(page, "positions", 2) == column(page, "feed", 1) == [BTC, ETH]
     assert set(column(page, "signals", 6)) == set(column(page, "fills", 7)) == {"hold"}

@@ -38,15 +38,15 @@ def finding(shared: Shared) -> str:
         meaning = "but the doubts below could reverse that"
     else:
         meaning = "so luck could explain it"
-    return f"{span} {made}. The interval on B less A is {bounds(difference)}, {meaning}."
+    return f"{span} {made}. The interval on B minus A is {bounds(difference)}, {meaning}."
 
 
 def parting(shared: Shared) -> str:
     if shared.parts_at is None:
-        return "They do not part: their signals, fills and costs agree."
+        return "Their signals, fills and costs agree."
     largest = max(shared.stages, key=lambda name: abs(shared.stages[name].pnl))
     money = f" The largest part of the difference is in the {largest}." if largest != shared.parts_at else ""
-    return f"They part at the {shared.parts_at}.{money}"
+    return f"They first differ in their {shared.parts_at}.{money}"
 
 
 def cautions(pair: Pair) -> Iterator[str]:
@@ -75,7 +75,7 @@ def chart(shared: Shared) -> chart_data.Chart:
         "Both runs' net PnL, and their difference, over time",
         curves.time_ns,
         chart_data.series(
-            "B less A", "muted", [round(b - a, 4) for a, b in zip(curves.a, curves.b, strict=True)], width=1
+            "B minus A", "muted", [round(b - a, 4) for a, b in zip(curves.a, curves.b, strict=True)], width=1
         ),
         chart_data.series("A", "amber", curves.a),
         chart_data.series("B", "accent", curves.b),

@@ -26,7 +26,7 @@ function story(account, { fills, signals }, { status, share_read }) {
   const entry = (row, what, why) => element("p", "", toned(`${ago(row.time_ns, status.time_ns)}: `, "muted"), `${what} · `, why);
   const traded = (row) => `${row.side === "buy" ? "bought" : "sold"} ${row.qty} ${row.symbol} at ${amount(row.price)}`;
   const wished = (row) => (isQuoting(row) ? row.symbol : `${row.exposure ? `exposure ${signed(row.exposure)}` : "flat"} in ${row.symbol}`);
-  const listed = (entries, none) => element("div", "", ...(entries.length ? entries : [share_read < 1 ? "still looking" : none]));
+  const listed = (entries, none) => element("div", "", ...(entries.length ? entries : [share_read < 1 ? "still reading the history" : none]));
   return facts([
     ["Holds", holdings(account)],
     ...(account.why ? [["Held back by", toned(account.why, "warn")]] : []),
@@ -69,7 +69,7 @@ function showCard(card, account, shown, view) {
     ["Drawdown now", percent(account.drawdown)],
     ["Gross exposure", money(account.gross_exposure)],
     ["Fills", whole(sum(account.fills))],
-    ["Refusals", whole(sum(account.refusals))],
+    ["Refused or cut", whole(sum(account.refusals))],
   ]));
   fill(card.story, ...story(account, shown, view));
 }

@@ -24,9 +24,9 @@ function alertsOf({ status, alive }) {
     !alive && "The engine has stalled. These figures are old.",
     ...status.brakes.map((cause) => BRAKES[cause] ?? cause),
     status.connections_open < status.connections_wanted && "Not connected to the exchange. Retrying.",
-    status.feed_late && "The feed has lately been later than broker.latency_ms, so fills are too kind.",
-    status.refused_reload && `An edit of the config was refused, and the old one runs on. ${status.refused_reload}`,
-    ...status.recipients.map(({ line, problem }) => problem && `No messages reach line ${line} of notify.urls_file: ${problem}.`),
+    status.feed_late && "The feed's delay recently exceeded broker.latency_ms, so paper fills were better than real ones would be.",
+    status.refused_reload && `An edit of the config was refused, so the old config is still in use. ${status.refused_reload}`,
+    ...status.recipients.map(({ line, problem }) => problem && `No messages reach the URL on line ${line} of notify.urls_file: ${problem}.`),
     ...stopped.slice(0, LISTED_STOPS).map(({ strategy, standing, why }) => `${strategy} ${standing}: ${why}`),
     stopped.length > LISTED_STOPS && `The ranking marks ${stopped.length - LISTED_STOPS} more that have stopped.`,
   ].filter(Boolean);
@@ -49,11 +49,11 @@ export function showHealth(view) {
   fill(byId("overview"), ...facts([
     ["Connections", `${status.connections_open} of ${status.connections_wanted}`],
     ["Tradable books", toned(`${tradable.length} of ${status.symbols.length}`, allTradable ? "" : "bad")],
-    ["Frames", whole(status.frames)],
+    ["Messages", whole(status.frames)],
     ["Feed delay", duration(lags[lags.length >> 1])],
-    ["Backlog", duration(status.backlog_s)],
+    ["Behind the feed by", duration(status.backlog_s)],
     ["Disconnects", whole(status.disconnects)],
-    ["Bad frames", whole(status.bad_frames)],
+    ["Unreadable messages", whole(status.bad_frames)],
     ["Free disk", `${money(status.free_disk_bytes / 1e9)} GB`],
   ]));
 }

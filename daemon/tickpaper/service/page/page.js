@@ -29,7 +29,7 @@ function readAddress() {
 }
 
 function whatIsLeftOut({ share_read, cards, ranking }, { strategy }) {
-  if (share_read < 1) return `Reading the journal, newest first: ${whole(Math.floor(100 * share_read))}%.`;
+  if (share_read < 1) return `Reading the run's history, newest first: ${whole(Math.floor(100 * share_read))}%.`;
   if (strategy) return cards.length ? "" : "There is no such strategy.";
   return cards.length < ranking.length ? `The first ${cards.length} of ${ranking.length}. Choose one to see it.` : "";
 }

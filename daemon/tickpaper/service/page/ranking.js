@@ -44,12 +44,12 @@ function lead(rows) {
 }
 
 function footnote({ time_ns, trials, problem }, nowNs) {
-  const failure = toned(problem && ` They cannot be renewed here: ${problem}. Run tickpaper report.`, "warn");
+  const failure = toned(problem && ` They could not be updated: ${problem}. Run tickpaper report.`, "warn");
   if (!time_ns) return ["The first verdicts come about half a minute after the start.", failure];
   return [
     `An interval is the net PnL, give or take what luck could explain. Verdicts and intervals are those of tickpaper report, as of ${moment(time_ns, nowNs)} (${ago(time_ns, nowNs)}).`,
-    ` They allow for looking again and again, and for the ${counted(trials, "trial")} in this run, but not for those in others.`,
-    " Up to about 1 run in 40 with no edge at all still shows one at some time.",
+    ` They allow for looking again and again, and for the ${counted(trials, "set")} of settings tried in this run, but not for any that you tried elsewhere.`,
+    " Even so, up to about 1 run in 40 with no edge shows one at some time.",
     failure,
   ];
 }

@@ -51,8 +51,8 @@ function showHoldings(accounts, matches) {
     STRATEGY,
     SYMBOL,
     ["Buying", (row) => size(row.bids), "number"],
-    ["Best bid, bps off mid", (row) => best(row.bids, row.mid), "number"],
-    ["Best ask, bps off mid", (row) => best(row.asks, row.mid), "number"],
+    ["Its best bid, bps from mid", (row) => best(row.bids, row.mid), "number"],
+    ["Its best ask, bps from mid", (row) => best(row.asks, row.mid), "number"],
     ["Selling", (row) => size(row.asks), "number"],
   ], every((account) => account.resting), "None.");
 
@@ -60,10 +60,10 @@ function showHoldings(accounts, matches) {
     STRATEGY,
     SYMBOL,
     ["Log loss", (row) => toned(figure(row.log_loss), row.log_loss > row.prior_log_loss ? "bad" : ""), "number"],
-    ["Prior's", (row) => figure(row.prior_log_loss), "number"],
+    ["Log loss of guessing", (row) => figure(row.prior_log_loss), "number"],
     ["Confidence", (row) => figure(row.confidence), "number"],
     ["Edge before costs, bps", (row) => signed(row.edge_bps), "number"],
-  ], every(({ models }) => Object.entries(models).map(([symbol, health]) => ({ ...health, symbol }))), "No model reports.");
+  ], every(({ models }) => Object.entries(models).map(([symbol, health]) => ({ ...health, symbol }))), "No model has reported a score.");
 }
 
 function showFeed(symbols) {
@@ -72,17 +72,17 @@ function showFeed(symbols) {
     SYMBOL,
     ["Book", (row) => (row.tradable ? toned("tradable", "good") : toned("not tradable", "bad")), "plain"],
     ["Mid", (row) => amount(row.mid || null), "number"],
-    ["Age", (row) => duration(row.book_age_s), "number"],
+    ["Last update", (row) => duration(row.book_age_s), "number"],
     ["Delay", (row) => duration(row.lag_s), "number"],
     ["Resyncs", (row) => whole(row.resyncs), "number"],
-    ["Drift", (row) => money(row.feature_drift), "number"],
-    ["Gates", (row) => gates(row).join(", "), "prose"],
+    ["Feature drift, SD", (row) => money(row.feature_drift), "number"],
+    ["Gates, 0 is shut", (row) => gates(row).join(", "), "prose"],
   ], symbols.sort((a, b) => a.tradable - b.tradable), "No symbols.");
 }
 
 function showJournal({ status, signals, fills, notices, share_read }) {
   const time = ["Time", (row) => moment(row.time_ns, status.time_ns), "plain muted"];
-  const none = share_read < 1 ? "Still looking." : "None yet.";
+  const none = share_read < 1 ? "Still reading the history." : "None yet.";
   fillTable("fills", [
     time,
     STRATEGY,
