@@ -14,7 +14,7 @@ from tickpaper import BarNeed, InputError, Signal, notebook
 from tickpaper.bars import empty_bars
 from tickpaper.config.in_memory import config_from
 from tickpaper.config.load import TRIAL_INSTRUMENT
-from tickpaper.plugins.agreement import checked_tables
+from tickpaper.plugins.agreement import CHECKED_ROWS, _Pass, checked_tables
 
 pytestmark = pytest.mark.filterwarnings("ignore:fills are approximate")
 
@@ -33,12 +33,20 @@ def cross(frame):
     return np.sign(frame.close.rolling(5).mean() - frame.close.rolling(30).mean())
 
 
-def check(formula, frame, warm_up=30):
+def as_bars(frame):
     bars = empty_bars(len(frame))
     bars["open_ns"] = frame.index.as_unit("ns").asi8
     for name in ("open", "high", "low", "close", "volume"):
         bars[name] = frame[name]
-    return checked_tables({"X": lambda: rule(formula, warm_up)(None, TRIAL_INSTRUMENT)}, {"X": bars})["X"]
+    return bars
+
+
+def maker(formula, warm_up=30):
+    return lambda: rule(formula, warm_up)(None, TRIAL_INSTRUMENT)
+
+
+def check(formula, frame, warm_up=30):
+    return checked_tables({"X": maker(formula, warm_up)}, {"X": as_bars(frame)})["X"]
 
 
 def test_it_trades_as_the_same_rule_does_bar_by_bar_and_journals_only_changes(tmp_path):
@@ -109,6 +117,43 @@ def peeks_rarely(frame):
 def test_a_look_ahead_is_refused(formula):
     with pytest.raises(InputError, match="looks ahead"):
         check(formula, random_candles(20_000))
+
+
+def leaks_at(times, leak):
+    return lambda frame: frame.close.pct_change() + frame.index.isin(times) * leak(frame.close) * 1e-4
+
+
+def test_a_statistic_of_the_column_is_found_in_a_row_that_the_sample_lacks():
+    frame = random_candles(20_000)
+    leaking = leaks_at(frame.index[[12_346]], lambda close: close.std())
+    assert 12_346 not in _Pass("X", maker(leaking, 200), as_bars(frame)).sample(CHECKED_ROWS)
+    with pytest.raises(InputError, match="looks ahead"):
+        check(leaking, frame, 200)
+
+
+def test_a_rule_that_sees_past_blank_bars_is_asked_for_each_sampled_row_alone(monkeypatch):
+    def peeks_past_blanks(frame):
+        known = frame.close.dropna()
+        sees_a_future = known.shift(-1).notna().reindex(frame.index, fill_value=False)
+        is_unbroken = frame.close.shift(-1).notna() | ~sees_a_future
+        return 1.0 * np.where(frame.index == peeks_at, 2 * sees_a_future, is_unbroken)
+
+    frame = random_candles(20_000)
+    monkeypatch.setattr("tickpaper.plugins.agreement.CHECKED_ROWS", 600)
+    peeks_at = frame.index[12_345]  # the table's only change, and so in the sample
+    with pytest.raises(InputError, match="looks ahead"):
+        check(peeks_past_blanks, frame)
+
+
+def test_rounding_that_a_long_table_gathers_is_not_taken_for_a_short_warm_up():
+    def z_score(frame):
+        return (frame.close - frame.close.rolling(20).mean()) / frame.close.rolling(20).std()
+
+    frame = random_candles(400)
+    frame["close"] = 1e5 + np.random.default_rng(0).normal(0, 1, 400) * np.geomspace(300, 30, 400)
+    frame.loc[frame.index[-25:], "close"] = 1e5 + 0.01 * (np.arange(25) % 7 == 0)
+    assert abs(z_score(frame).iloc[-1] - z_score(frame[-20:]).iloc[-1]) > 1e-4
+    check(z_score, frame, 20)
 
 
 @pytest.mark.parametrize(
