@@ -313,3 +313,13 @@ def test_series_of_two_intervals_have_none_in_common(tmp_path):
     assert common_interval([hourly, hourly]) == "1h"
     with pytest.raises(InputError, match="1d and 1h; choose one with --interval"):
         common_interval([hourly, daily], "--interval")
+
+
+def test_an_oddity_in_a_file_of_many_symbols_is_told_once_and_names_them(tmp_path):
+    frames = [candles().assign(symbol=f"{coin}USDT") for coin in "ABCDEFGH"]
+    table = pd.concat([frames[0], *(frame.drop(columns="volume") for frame in frames[1:])])
+    table.to_csv(path := tmp_path / "all.csv", index=False)
+    read_candles([path], (warnings := []).append)
+    [warning] = warnings
+    assert "504 candle(s) without a volume" in warning
+    assert warning.endswith("in BUSDT, CUSDT, DUSDT, EUSDT, FUSDT and 2 more")

@@ -11,10 +11,10 @@ from tickpaper.account.funding import USUAL_FUNDING_NS
 from tickpaper.arrays import Array
 from tickpaper.bars.aggregate import aggregate, bar_bounds
 from tickpaper.bars.bar import INTERVALS_NS, MONTH, OPTIONAL_COLUMNS, PRICE_COLUMNS
-from tickpaper.data.candles.breaks import jumps
 from tickpaper.data.candles.funding import SETTLEMENT, joined, settled_from_quotes
-from tickpaper.data.candles.intervals import INTERVAL_OF, divides, of_one_interval, spell
+from tickpaper.data.candles.intervals import divides, of_one_interval, spell
 from tickpaper.data.candles.marks import MARK, as_marks, fit_prices
+from tickpaper.data.candles.oddities import Oddities
 from tickpaper.data.candles.part import Part, RateFile
 from tickpaper.data.folders import find_files
 from tickpaper.errors import InputError, Warn
@@ -60,16 +60,18 @@ def read_candles(
         warn(f"{priced[0].path} holds mark prices, at which nothing traded")
         for part in priced:
             part.holds_marks = False
-    series = []
+    series, oddities = list[Candles](), Oddities()
     for name, group in sorted(groups.items()):
         rates = [each.settlements for each in group if isinstance(each, RateFile)]
         marks = [each for each in group if isinstance(each, Part) and each.holds_marks]
         if candles := [each for each in group if isinstance(each, Part) and not each.holds_marks]:
-            found = _series(name, candles, interval, warn)
+            found = _series(name, candles, interval, oddities, warn)
             found = _with_settlements(found, joined(rates)) if rates else found
             series.append(_with_marks(found, marks, warn) if marks else found)
         elif group:
             warn(f"{group[0].path} has funding rates or marks for {name}, and no file has its candles")
+    for warning in oddities.warnings(names_symbols=len(series) > 1):
+        warn(warning)
     if not series:
         raise InputError("the input has funding rates only; give the candles too")
     return series
@@ -102,7 +104,7 @@ def _by_symbol(
     return groups
 
 
-def _series(symbol: str, parts: list[Part], interval: str | None, warn: Warn) -> Candles:
+def _series(symbol: str, parts: list[Part], interval: str | None, oddities: Oddities, warn: Warn) -> Candles:
     step_ns, parts = of_one_interval(parts, interval, warn)
     name = ", ".join(dict.fromkeys(str(part.path) for part in parts))
     for part in parts:
@@ -110,7 +112,9 @@ def _series(symbol: str, parts: list[Part], interval: str | None, warn: Warn) ->
     marked, quoted = zip(*(part.settle_funding(step_ns) for part in parts), strict=True)
     bars = _joined_bars(parts, name, warn)
     close_ns = _closes(bars["open_ns"], step_ns)
-    _warn_of_oddities(bars, close_ns, step_ns, name, warn)
+    oddities.note(name, symbol, bars, close_ns, step_ns)
+    if step_ns == INTERVALS_NS[MONTH]:
+        warn(f"{name}: the candles are calendar months, which differ in length")
     if interval is None:
         interval = next((each for each in INTERVALS_NS if divides(step_ns, each)), None)
         if interval is None:
@@ -178,21 +182,3 @@ def _closes(opens: Array, step_ns: int) -> Array:
         close_ns = opens + step_ns
     close_ns[:-1] = np.minimum(close_ns[:-1], opens[1:])
     return close_ns
-
-
-def _warn_of_oddities(bars: Array, close_ns: Array, step_ns: int, name: str, warn: Warn) -> None:
-    opens, volumes = bars["open_ns"].copy(), bars["volume"].copy()  # several times as quick to scan
-    interval = INTERVAL_OF.get(step_ns)
-    grid = bar_bounds(opens, interval)[0] if interval else opens - opens % step_ns
-    oddities = {
-        "gap(s) between candles": close_ns[:-1][opens[1:] - close_ns[:-1] > step_ns // 2],
-        "jump(s) in price, as in a split or a change of units": opens[np.logical_or(*jumps(bars))],
-        f"candle(s) off Bybit's {spell(step_ns)} grid": opens[opens != grid],
-        "candle(s) with zero volume": opens[volumes == 0],
-        "candle(s) without a volume": opens[np.isnan(volumes)],
-    }
-    for what, times_ns in oddities.items():
-        if len(times_ns):
-            warn(f"{name}: {len(times_ns):,} {what}, the first at {iso_time(int(times_ns[0]))}")
-    if interval == MONTH:
-        warn(f"{name}: the candles are calendar months, which differ in length")
