@@ -156,3 +156,13 @@ def test_one_contract_in_six_pays_double(shared_data):
     doubled = [contract for contract in listed.values() if contract.taker_fee_rate == D("0.0011")]
     assert listed["BTCUSDT"].taker_fee_rate == D("0.00055")
     assert 1 / 7 < len(doubled) / len(listed) < 1 / 5
+
+
+def test_a_stop_cannot_overdraw_an_account_that_a_gap_in_the_book_has_ruined():
+    bench = Bench(notional=15_000)
+    bench.quote(99.9)
+    bench.signal(-1, stop_price=105)
+    bench.settle()
+    assert bench.position() < -149 and bench.exchange().conditional
+    bench.quote(200)
+    assert (bench.position(), bench.account.balance, bench.account.halt) == (0, 0, "liquidation")

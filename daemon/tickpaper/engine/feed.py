@@ -209,6 +209,8 @@ class SymbolFeed:
             self._mids += pack_mid(found.time_ns, self.market.mid)  # for an open that is no change
         for trader in self.traders:
             doubt_break(trader.account, found, trader.equity())
+            if found.unseen:
+                trader.on_hole()
 
     def doubt_funding(self, settlements: int, last_rate: float = 0.0) -> None:
         for trader in self.traders:

@@ -150,6 +150,7 @@ class Trader:
     def on_quote(self) -> None:
         """The book or the mark changed."""
         if self.exchange.conditional:
+            self._liquidate_if_due()
             self.exchange.fills.on_quote(self.exchange)
             self._fill_queue.deliver()
         if not self.band.low < self.market.mark < self.band.high:
@@ -168,12 +169,16 @@ class Trader:
                 self.executor.hear_nothing("on_trades")
 
     def on_open(self) -> None:
-        band = self.band
-        if not band.low < self.market.mark < band.high and self.monitor.margin.above_maintenance() <= 0:
-            self.monitor.review()  # no order can close a position that the exchange has taken over
+        self._liquidate_if_due()
         if self.exchange.by_id or self.exchange.state.in_flight:
             self.exchange.fills.on_open(self.exchange)
             self._fill_queue.deliver()
+
+    def _liquidate_if_due(self) -> None:
+        """Before orders match, since none can close a position that the exchange has taken over."""
+        band = self.band
+        if not band.low < self.market.mark < band.high and self.monitor.margin.above_maintenance() <= 0:
+            self.monitor.review()
 
     def is_concerned_by(self, candle: Candle) -> bool:
         """Whether it may reach a limit or an order, or pull a trailing stop along."""
@@ -199,6 +204,11 @@ class Trader:
     def on_gap(self) -> None:
         self.executor.on_gap()
         self.guard.on_gap()
+
+    def on_hole(self) -> None:
+        """The candles go on after a hole. A signal that expired in it is closed at this open."""
+        if self.account.clock.now_ns >= self._wish.expires_ns:
+            self.executor.work()
 
     def on_message(self, text: str) -> None:
         if (strategy := self.guard.plugin) is not None:
