@@ -154,6 +154,7 @@ class Candle(Event, frozen=True, tag="candle"):
     mark_low: float = 0.0
     mark_high: float = 0.0
     funding_mark: float = 0.0
+    inner_funding_rate: float = 0.0  # the part of `funding_rate` that was settled between open and close
 
 
 class CandleCloses(Event, frozen=True, tag="candle_closes"):

@@ -10,7 +10,8 @@ import pytest
 from pytest import approx
 
 from price_paths import START_NS, bars_of, bouncing, walk
-from support import Bench, replay
+from scripted import FREE, candles, scripted, write_inputs
+from support import Bench, export, replay
 from tickpaper.simulator import GeneratedMarket
 from tickpaper.units import HOUR
 
@@ -135,3 +136,40 @@ def test_real_funding_lies_within_the_doubt_of_a_file_without_it(shared_data, tm
     with closing(sqlite3.connect(tmp_path / "without/journal.sqlite")) as journal:
         [(worse,)] = journal.execute("select sum(worse_usdt) from doubts")
     assert funding["without"] == 0 < worse / 3 < -funding["with"] < worse
+
+
+@pytest.mark.parametrize(
+    ("signal", "settings", "swing"),
+    [
+        (LONG | {"stop_price": 95}, "", (1000 * (0.002 + 0.003), 0)),
+        (SHORT | {"take_profit_price": 95}, "", (0, 1000 * (0.002 + 0.003))),
+        (LONG, "execution.style = 'post_only'", (0, 1000 * (0.002 + 0.003))),
+        (LONG, "", None),
+    ],
+)
+def test_funding_inside_a_candle_in_which_the_position_changed(tmp_path, signal, settings, swing):
+    files, instruments = write_inputs(tmp_path, candles([FLAT, (100, 100, 90, 100)]))
+    times = pd.date_range("2025-01-01", periods=7, freq="8h")
+    rates = pd.DataFrame({"funding_time": times, "funding_rate": [1e-4] * 4 + [0.002, 0.003, 0.001]})
+    rates.to_csv(rate_file := tmp_path / "SOLUSDT-rates.csv", index=False)
+    replay([*files, rate_file], FREE + scripted([signal], more=settings), tmp_path / "state", instruments)
+    found = [
+        (float(row["worse_usdt"]), float(row["better_usdt"])) for row in export(tmp_path / "state", "doubts")
+    ]
+    assert found == ([approx(swing, rel=1e-3)] if swing else [])
+
+
+def test_a_stop_in_a_daily_candle_without_rates_doubts_the_two_settlements_inside_it(hourly):
+    hourly.run([FLAT, (100, 100, 90, 100)], [LONG | {"stop_price": 95}], funding_rate=None)
+    assert hourly.doubts() == {}  # an hourly candle has none inside it
+    files, instruments = write_inputs(hourly.folder, candles([FLAT, (100, 100, 90, 100)], funding_rate=None))
+    replay(files, FREE + scripted([LONG | {"stop_price": 95}]), hourly.folder / "daily", instruments)
+    [doubt] = export(hourly.folder / "daily", "doubts")
+    assert (float(doubt["worse_usdt"]), float(doubt["better_usdt"])) == approx((2 * 0.15, 2 * 0.05))
+
+
+@pytest.mark.parametrize(("lasts_h", "closed_at"), [(2.5, 110), (4.5, 120)])
+def test_a_signal_that_expires_in_a_hole_is_closed_at_the_next_open(hourly, lasts_h, closed_at):
+    rows = [FLAT, FLAT, (110, 120, 110, 120), (120,) * 4]
+    fills = hourly.run(rows, [LONG | {"expires_after_s": lasts_h * 3600}], hours=[0, 1, 5, 6])
+    assert fills == [("signal", 100), ("expiry", closed_at)]

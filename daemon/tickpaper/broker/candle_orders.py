@@ -1,6 +1,6 @@
 """Which of one account's orders a candle reached, and what it leaves in doubt."""
 
-from tickpaper.account.doubts import journal_doubt
+from tickpaper.account.doubts import doubt_inner_funding, journal_doubt
 from tickpaper.broker import triggers
 from tickpaper.broker.lifecycle import SymbolOrders
 from tickpaper.broker.orders import BUY, Order
@@ -40,7 +40,7 @@ class CandleOrders:
         self._stopping_sides = {order.side for order in reached if is_stop(order)}
         self.due = [order for order in reached if not self._gives_way(order)]
 
-        held = orders.holding.position
+        held = self._held = orders.holding.position
         gains = [each for each in reached if not is_stop(each) and (each.trigger or each.side * held < 0)]
         self._gain = max(gains, key=lambda order: order.side * level_of(order), default=None)
         if self._gain:
@@ -100,6 +100,13 @@ class CandleOrders:
             return
         swing = gain.side * self._gain_qty * (got - might_have)
         journal_doubt(self.orders.holding.account, candle.symbol, "both_exits", [swing], detail)
+
+    def doubt_the_funding(self) -> None:
+        holding = self.orders.holding
+        if closed := self._held - holding.position:
+            doubt_inner_funding(
+                holding.account, self.candle, holding.market.time_ns, float(closed) * self.open
+            )
 
     def _gives_way(self, order: Order) -> bool:
         """A winning exit yields to a stop, and a target to the entry that may have come after it."""

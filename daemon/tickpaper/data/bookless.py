@@ -119,8 +119,7 @@ def _columns(candles: Candles, contract: Instrument | None) -> dict[str, Array]:
     bars, close_ns = candles.bars, candles.close_ns
     columns = {name: bars[name] for name in ("open_ns", "open", "high", "low", "close")}
     columns |= {"close_ns": close_ns, "bounce": bounce_spreads(bars), "traded": ~is_dead(bars)}
-    funding = ("funding_rate", "unknown_settlements", "last_funding_rate", "funding_mark")
-    columns |= zip(funding, _funding(candles, contract), strict=True)
+    columns |= _funding(candles, contract)
     columns["stop_overshoot"], columns["target_overshoot"] = overshoot_shares(
         bars, INTERVALS_NS[candles.interval]
     )
@@ -129,20 +128,23 @@ def _columns(candles: Candles, contract: Instrument | None) -> dict[str, Array]:
     return columns
 
 
-def _funding(candles: Candles, contract: Instrument | None) -> tuple[Array, Array, Array, Array]:
-    """For each candle: the rates that it charges, how many have no rate, the latest rate, and their mark.
-
-    A settlement is charged at the first close at or after it, before that close's orders can fill.
-    """
+def _funding(candles: Candles, contract: Instrument | None) -> dict[str, Array]:
+    """A settlement is charged at the first close at or after it, before that close's orders can fill."""
     close_ns = candles.close_ns
     known = candles.settlements(contract.funding_interval_min * MINUTE) if contract else candles.funding
     unknown_ns = unknown_settlements(known, int(candles.bars["open_ns"][0]), int(close_ns[-1]))
-    return (
-        np.bincount(np.searchsorted(close_ns, known["time_ns"]), known["rate"], len(close_ns)),
-        np.bincount(np.searchsorted(close_ns, unknown_ns), minlength=len(close_ns)),
-        np.r_[0.0, known["rate"]][np.searchsorted(known["time_ns"], close_ns, "right")],
-        funding_marks(candles.marks, known, close_ns),
+    times_ns, rates = known["time_ns"], known["rate"]
+    rows = np.searchsorted(close_ns, times_ns)
+    is_inner = (np.searchsorted(candles.bars["open_ns"], times_ns) > rows) & (
+        close_ns.take(rows, mode="clip") > times_ns
     )
+    return {
+        "funding_rate": np.bincount(rows, rates, len(close_ns)),
+        "inner_funding_rate": np.bincount(rows, rates * is_inner, len(close_ns)),
+        "unknown_settlements": np.bincount(np.searchsorted(close_ns, unknown_ns), minlength=len(close_ns)),
+        "last_funding_rate": np.r_[0.0, rates][np.searchsorted(times_ns, close_ns, "right")],
+        "funding_mark": funding_marks(candles.marks, known, close_ns),
+    }
 
 
 def _rare_events(

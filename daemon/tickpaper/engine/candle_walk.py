@@ -87,6 +87,7 @@ class CandleWalk:
             symbol.stand_at(symbol.candle.close)
             symbol.fire_trailing_stops()
             symbol.doubt_the_order()
+            symbol.doubt_the_funding()
             symbol.return_to_open()
 
     def _falls_first(self) -> bool:

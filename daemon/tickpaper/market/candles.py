@@ -18,7 +18,7 @@ CANDLE = np.dtype(
         *((name, "f8") for name in ("high", "low", "close", "funding_rate")),
         ("unknown_settlements", "i8"),
         *((name, "f8") for name in ("stop_overshoot", "target_overshoot", "last_funding_rate")),
-        *((name, "f8") for name in ("mark_low", "mark_high", "funding_mark")),
+        *((name, "f8") for name in ("mark_low", "mark_high", "funding_mark", "inner_funding_rate")),
     ],
     align=True,
 )

@@ -7,7 +7,7 @@ from tickpaper.rows import DoubtKind, DoubtRow, Row
 CAUSES: dict[DoubtKind, str] = {
     "both_exits": "had candles that reached both exits",
     "bounce": "traded at prices that bounce between bid and ask",
-    "missing_funding": "held a position where the input has no funding rate",
+    "missing_funding": "held a position at a settlement with no funding rate, or may have inside a candle",
     "hole": "held a position through a hole in the candles",
     "jump": "held a position through a jump in the price",
     "ended_early": "held a position in a symbol that ends early",

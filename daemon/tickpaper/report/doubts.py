@@ -15,8 +15,8 @@ DOUBTS: dict[CaveatKind, tuple[str, str]] = {
         "a tape with the book, or the true spread in broker.candle_spread_bps",
     ),
     "missing_funding": (
-        "the input lacks funding rates, so that funding was not paid",
-        "a tape with tickers, or candles with a funding_rate column, as `tickpaper history` downloads",
+        "the input lacks funding rates, or does not show what was held at a settlement",
+        "a tape with tickers, or hourly candles with a funding_rate column, as `tickpaper history` downloads",
     ),
     "hole": ("candles are missing, and nothing could trade in the hole", "a file with those candles"),
     "jump": (
