@@ -25,6 +25,8 @@ _PRINT = struct.Struct(f"{PRINT_WIDTH}d")
 pack_print = _PRINT.pack
 
 Level = tuple[float, float]
+BookFields = tuple[str, list[Level], list[Level], bool, int, int, int, int]  # as `book_update` takes them
+TradeFields = tuple[str, int, list[str], list[Any]]  # symbol, `exchange_ms`, ids, and the prints end to end
 
 
 class Event(Record, frozen=True, gc=False, tag_field="tickpaper"):

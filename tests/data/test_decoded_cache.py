@@ -1,6 +1,7 @@
 """A recording read from the cache is the recording, whatever has happened to either."""
 
 import os
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -40,8 +41,66 @@ def test_the_second_reading_decodes_nothing_and_gives_the_same_events_and_warnin
     tape.write_bytes(tape.read_bytes()[:-20])
     first, again = [], []
     assert through_cache(tape, first) == (wanted := plainly(tape))
-    monkeypatch.setattr(decoded_cache, "read_recording", None)
+    monkeypatch.setattr(decoded_cache, "read_packed", None)
     assert through_cache(tape, again) == wanted and again == first and "torn" in first[0]
+
+
+def _book(stamp, levels):
+    return stamp + b' {"topic":"orderbook.50.BTCUSDT","type":"delta","ts":5,"data":{%b,"u":1}}\n' % levels
+
+
+ODD_LINES = {
+    "no levels": lambda stamp: _book(stamp, b'"b":[],"a":[]'),
+    "many levels, unquoted": lambda stamp: _book(
+        stamp, b'"b":[%b[1,2.5]],"a":[[3,0]]' % (b"[2,1]," * 70_000)
+    ),
+    "keys in another order": lambda stamp: _book(stamp, b'"b":[],"a":[]').replace(b'{"t', b'{"x":1,"t'),
+    "a reply": lambda stamp: stamp + b' {"op":"ping"}\n',
+    "spaces before our own record": lambda stamp: stamp + b'   {"tickpaper":"timer","time_ns":1} \n',
+    "no prints": lambda stamp: stamp + b' {"topic":"publicTrade.BTCUSDT","data":[]}\n',
+    "blank": lambda stamp: b"\n",
+    "time goes back": lambda stamp: _book(b"1" + b"0" * 18, b'"b":[],"a":[]'),
+    "time is too late": lambda stamp: _book(b"9" * 19, b'"b":[],"a":[]'),
+    "a letter in the stamp": lambda stamp: _book(stamp[:-1] + b":", b'"b":[],"a":[]'),
+    "no space": lambda stamp: _book(stamp, b'"b":[],"a":[]').replace(b" ", b"_"),
+    "a negative size": lambda stamp: _book(stamp, b'"b":[["1","-1"]],"a":[]'),
+    "torn": lambda stamp: _book(stamp, b'"b":[["1'),
+}
+
+
+@pytest.mark.parametrize("odd", ODD_LINES)
+@pytest.mark.parametrize("place", [0, 3, 7, 11])
+def test_many_lines_at_once_give_the_events_warnings_and_error_of_one_at_a_time(
+    tmp_path, monkeypatch, odd, place
+):
+    def outcome(read):
+        events, warnings = [], []
+        try:
+            events.extend(one_by_one(read(path, warnings.append)))
+        except InputError as error:
+            return events, warnings, str(error)
+        return events, warnings, None
+
+    monkeypatch.setattr("tickpaper.storage.lines.BLOCK_BYTES", 1000)
+    monkeypatch.setattr(decoded_cache, "FRAMES_A_BLOCK", 3)
+    monkeypatch.setenv("TICKPAPER_CACHE_MB", "0")
+    lines = list(_some_lines())
+    lines.insert(place, ODD_LINES[odd](lines[max(place - 1, 0)][:19]))
+    (path := tmp_path / "odd.tape").write_bytes(b"".join(lines))
+    assert outcome(decoded_cache.read_frames) == outcome(read_recording)
+
+
+def test_a_usual_tape_is_not_read_line_by_line(tape, monkeypatch):
+    wanted = plainly(tape)
+    monkeypatch.setattr("tickpaper.data.readers._FrameReader._line_by_line", None)
+    assert through_cache(tape) == wanted
+
+
+@cache
+def _some_lines():
+    frames = list(GeneratedMarket(["BTCUSDT"], seed=1).frames(3))[-11:]
+    assert {frame[10:16] for _, frame in frames} == {b"orderb", b"public", b"ticker"}
+    return [b"%d %b\n" % each for each in frames]
 
 
 def test_every_record_of_the_stored_tapes_comes_back(tape):

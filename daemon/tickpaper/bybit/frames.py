@@ -10,11 +10,13 @@ from msgspec import Meta, Struct
 from tickpaper.bybit.intervals import BYBIT_INTERVALS, OUR_INTERVALS
 from tickpaper.events import (
     PRINT_MS,
+    BookFields,
     BookUpdate,
     Event,
     Kline,
     Liquidations,
     Ticker,
+    TradeFields,
     Trades,
     book_update,
     prints_packer,
@@ -142,18 +144,15 @@ def _symbol_and_depth(topic: str) -> tuple[str, int]:
     return parts[-1], int(parts[1]) if len(parts) == 3 and parts[1].isdecimal() and len(parts[1]) < 7 else 0
 
 
-def _book(time_ns: int, frame: bytes) -> BookUpdate:
+def book_fields(frame: bytes) -> BookFields:
     message = _decode_book(frame)
     levels = message.data
     symbol, depth = _symbol_and_depth(message.topic)
     snapshot = message.type == "snapshot" or levels.u == 1
-    exchange_ms = message.cts or message.ts
-    return book_update(
-        time_ns, symbol, levels.b, levels.a, snapshot, depth, levels.u, exchange_ms, levels.seq
-    )
+    return symbol, levels.b, levels.a, snapshot, depth, levels.u, message.cts or message.ts, levels.seq
 
 
-def _trades(time_ns: int, frame: bytes) -> Trades | None:
+def trade_fields(frame: bytes) -> TradeFields:
     message = _decode_trades(frame)
     ids: list[str] = []
     values: list[Any] = []
@@ -161,10 +160,18 @@ def _trades(time_ns: int, frame: bytes) -> Trades | None:
         if not trade.BT:
             ids.append(trade.i)
             values += (trade.T, trade.seq, trade.p, trade.v if trade.S == "Buy" else -trade.v, trade.RPI)
+    return _symbol_and_depth(message.topic)[0], trade.T if ids else 0, ids, values
+
+
+def _book(time_ns: int, frame: bytes) -> BookUpdate:
+    return book_update(time_ns, *book_fields(frame))
+
+
+def _trades(time_ns: int, frame: bytes) -> Trades | None:
+    symbol, exchange_ms, ids, values = trade_fields(frame)
     if not ids:
         return None
-    symbol = _symbol_and_depth(message.topic)[0]
-    return Trades(time_ns, symbol, values[PRINT_MS], trade.T, ids, prints_packer(len(ids))(*values))
+    return Trades(time_ns, symbol, values[PRINT_MS], exchange_ms, ids, prints_packer(len(ids))(*values))
 
 
 def _ticker(time_ns: int, frame: bytes) -> Ticker:
@@ -201,9 +208,11 @@ def _liquidations(time_ns: int, frame: bytes, symbol: str) -> Liquidations:
 
 # Bybit puts the topic first, so a frame's first bytes save parsing it once just to find its kind.
 START_BYTES = 21
+BOOK_STARTS = [b'{"topic":"orderbook.%d' % digit for digit in range(1, 10)]
+TRADES_START = b'{"topic":"publicTrade'
 DECODERS_BY_START: dict[bytes, Callable[[int, bytes], Event | Reply | None]] = {
-    b'{"topic":"publicTrade': _trades,
-    **{b'{"topic":"orderbook.%d' % digit: _book for digit in range(1, 10)},
+    TRADES_START: _trades,
+    **dict.fromkeys(BOOK_STARTS, _book),
 }
 
 

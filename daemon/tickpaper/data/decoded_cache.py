@@ -22,11 +22,11 @@ import zstandard
 from msgspec import Struct
 
 import tickpaper
-from tickpaper.data.readers import Progress, read_recording
+from tickpaper.data.readers import Progress, read_packed
 from tickpaper.engine.restatement import Restate
 from tickpaper.errors import InputError, Warn
 from tickpaper.events import BarHistory, Carryover, Event, Kline, Liquidations
-from tickpaper.runs.frames import FrameBlock, PackedFrames, pack_frames
+from tickpaper.runs.frames import FrameBlock, PackedFrames
 from tickpaper.storage.schema.tape import OwnRecord, Translated
 
 FRAMES_A_BLOCK = 8192
@@ -110,19 +110,13 @@ def _decoded(path: Path) -> Iterator[tuple[_Part, FrameBlock | None]]:
     def advance(size: int) -> None:
         part.file_bytes += size
 
-    reader = read_recording(path, lambda warning: part.warnings.append(warning), advance)
-    while True:
-        events: list[Event] = []
-        try:
-            events.extend(islice(reader, FRAMES_A_BLOCK))
-        except InputError:
-            if events:  # a replay that ends before the fault is not to hear of it
-                yield part, pack_frames(events)
-            raise
-        yield part, pack_frames(events) if events else None
-        if not events:
-            return
+    def warn(warning: str) -> None:
+        part.warnings.append(warning)
+
+    for block in read_packed(path, FRAMES_A_BLOCK, warn, advance):
+        yield part, block
         part = _Part()
+    yield part, None
 
 
 def _kept(entry: Path) -> Iterator[tuple[_Part, FrameBlock | None]]:

@@ -4,8 +4,6 @@ import math
 import struct
 from collections.abc import Iterator
 from functools import cached_property
-from itertools import chain, compress, repeat
-from operator import attrgetter
 from typing import Any
 
 import msgspec
@@ -14,11 +12,10 @@ from msgspec import Struct
 
 from tickpaper.arrays import Array
 from tickpaper.bars.bar import INTERVALS_NS
-from tickpaper.events import PRINT_MS, BookUpdate, Event, Kline, Several, Ticker, Trades
+from tickpaper.events import PRINT_MS, BookUpdate, Event, Several, Ticker, Trades
 
 # A kline that is not closed yet is kept as an event, like every other kind, but does not end a run.
 BOOK, TRADES, TICKER, OPEN_KLINE, OTHER = range(5)
-_KINDS: dict[type, int] = {BookUpdate: BOOK, Trades: TRADES, Ticker: TICKER}
 TICKER_MARK, TICKER_INDEX, TICKER_RATE, TICKER_NEXT_MS, TICKER_INTEREST = range(5)
 _TICKER = struct.Struct("5d")  # NaN where it says nothing
 
@@ -40,12 +37,10 @@ class PackedFrames(Struct):
 
 
 class FrameBlock:
-    def __init__(self, packed: PackedFrames, others: list[Event], events: list[Event] | None = None) -> None:
+    def __init__(self, packed: PackedFrames, others: list[Event]) -> None:
         self.packed, self.others = packed, others
         self.symbols, self.messages = packed.symbols, packed.messages
         self.frames: Any = np.frombuffer(packed.frames, FRAME)
-        if events:
-            self.__dict__["events"] = events
 
     @cached_property
     def _ids(self) -> list[msgspec.Raw]:
@@ -139,49 +134,13 @@ def _ticker(time_ns: int, symbol: str, exchange_ms: int, message: bytes) -> Tick
     return Ticker(time_ns, symbol, exchange_ms, mark, index, rate, next_ms and int(next_ms), interest)
 
 
-def _ticker_message(ticker: Ticker) -> bytes:
+def ticker_message(ticker: Ticker) -> bytes:
     values = (ticker.mark, ticker.index, ticker.funding_rate, ticker.next_funding_ms, ticker.open_interest)
     return (
         b""
         if values.count(None) == len(values)
         else _TICKER.pack(*[math.nan if each is None else each for each in values])
     )
-
-
-def pack_frames(events: list[Any]) -> FrameBlock:
-    kinds = np.array(list(map(_KINDS.get, map(type, events), repeat(OTHER))))
-    frames, messages, symbols = np.zeros(len(events), FRAME), list[bytes](), dict[str, int]()
-    frames["time_ns"] = list(map(attrgetter("time_ns"), events))
-    by_kind, words = {}, 0
-    for kind in (BOOK, TRADES, TICKER):
-        own = by_kind[kind] = list(compress(events, (chosen := kinds == kind).tolist()))
-        names = list(map(attrgetter("symbol"), own))
-        for name in dict.fromkeys(names):
-            symbols.setdefault(name, len(symbols))
-        parts = list(map(_ticker_message if kind == TICKER else attrgetter("message"), own))
-        bounds = words + np.cumsum([0, *map(len, parts)]) // 8
-        frames["exchange_ms"][chosen] = list(map(attrgetter("exchange_ms"), own))
-        frames["symbol"][chosen] = list(map(symbols.__getitem__, names))
-        frames["start"][chosen], frames["end"][chosen] = bounds[:-1], bounds[1:]
-        frames["place"][chosen] = np.arange(len(own))
-        messages, words = messages + parts, bounds[-1]
-    others = list(compress(events, (chosen := kinds == OTHER).tolist()))
-    frames["place"][chosen] = np.arange(len(others))
-    for index, event in zip(np.flatnonzero(chosen).tolist(), others, strict=True):
-        if type(event) is Kline and not event.closed:
-            kinds[index], frames["symbol"][index] = OPEN_KLINE, symbols.setdefault(event.symbol, len(symbols))
-            frames["start"][index] = kline_flag(event.interval)
-    frames["kind"] = kinds
-    ids = list(map(attrgetter("ids"), by_kind[TRADES]))
-    named = list(filter(None, chain.from_iterable(ids)))
-    packed = PackedFrames(
-        list(symbols),
-        frames.tobytes(),
-        b"".join(messages),
-        msgspec.json.encode(ids),
-        len(set(named)) < len(named),
-    )
-    return FrameBlock(packed, others, events)
 
 
 def kline_flag(interval: str) -> int:
