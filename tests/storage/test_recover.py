@@ -280,6 +280,24 @@ def test_an_ending_that_cannot_be_brought_back_is_told_of_everywhere(state):
     check_books(state)
 
 
+def test_tape_after_an_older_journal_is_not_played_by_strategies_that_have_lost_their_state(state):
+    real = money(state)["fills"]
+    DAMAGE["older journal"](state)
+    remove(state / "checkpoints", *tapes(state)[1:-1])
+    kept = money(state)["fills"]
+    said = mend(state)
+    assert not mend(state)
+    start(state)
+    assert money(state)["fills"] == kept == real[: len(kept)] != real
+    assert "Lost: every fill and result from " in said
+    for strategy in report(state).strategies.values():
+        assert "lost_ending" in [caveat.kind for caveat in strategy.caveats]
+    with Run(state) as run:
+        run.trade(4).stop()
+    assert verify(StateFolder(state)).rows["fills"]
+    check_books(state)
+
+
 def test_rows_older_than_the_tape_are_saved_from_a_damaged_journal(state):
     before = money(state)
     expire_two_tapes(state)

@@ -1,5 +1,6 @@
 """`recover`."""
 
+import faulthandler
 from pathlib import Path
 from typing import Annotated
 
@@ -19,6 +20,7 @@ def recover(
     from tickpaper.storage.folder import StateFolder
     from tickpaper.storage.repair.repair import repair
 
+    faulthandler.enable()  # if a plug-in's compiled code ends the process, this names it
     settings = load_config(config).settings if config else None
     if repair(StateFolder(state_dir), lambda sentence: print(sentence, flush=True), settings):
         print(f"{state_dir} is mended, and the daemon can start on it.")

@@ -22,8 +22,10 @@ from tickpaper.storage.repair.resume import resume
 from tickpaper.storage.repair.survey import Landmark
 from tickpaper.storage.schema.engine import StoredEngine
 from tickpaper.storage.snapshot import save_engine
-from tickpaper.storage.tape import Segment, check_format, list_segments
-from tickpaper.units import iso_time
+from tickpaper.storage.tape import TapeWriter, check_format, list_segments, sum_up
+from tickpaper.units import SECOND, iso_time
+
+NEVER_SHOWN_NS = SECOND  # a crash can leave this much tape that the journal never had
 
 
 def repair(folder: StateFolder, tell: Warn, settings: Settings | None = None) -> bool:
@@ -60,6 +62,8 @@ class _Repair:
             return
         self._set_checkpoints_aside(damaged, "is damaged")
         self._check_models(settings)
+        if settings and fault:
+            self._reopen_the_tape()
         if self._rebuild_if_needed(fault, landmarks):
             landmarks, _ = survey.survey_checkpoints(folder)
         if folder.journal.exists():
@@ -158,11 +162,12 @@ class _Repair:
             self._set_checkpoints_aside(strangers, "is not of this run")
             tape = survey.survey_tape(folder, journal)
             later = [segment for segment in tape.damaged if segment.first_record > committed]
-            doubts = self._lost_ending(journal, later[-1]) if later else []
             lost_until = max(self._provable_from(journal, tape, ours), journal.facts().get("lost_until", 0))
             needs_lost_tape = any(one.first_record + one.records > max(ours, default=0) for one in tape.lost)
             unbooked = None if needs_lost_tape else self._try_a_start(journal)
             resumed = self._resume(journal, max(ours, default=None)) if unbooked is None else None
+            last_ns = survey.last_taped_ns(folder, committed, tape.damaged) if later or resumed else 0
+            doubts = self._lost_ending(journal, last_ns, bool(later))
         if unbooked:
             self._say(
                 f"The journal's end lacked {unbooked:,} fills and ledger rows, which the tape has given."
@@ -174,6 +179,8 @@ class _Repair:
                 with journal.transaction():
                     journal.append([*self._take_notices(journal), *doubts])
                     journal.set_facts(lost_until=committed if resumed else lost_until)
+                if resumed and last_ns:
+                    self._end_the_tape(journal)
                 if resumed:
                     if old := list_checkpoints(folder.checkpoints).get(committed):
                         folder.set_aside(old)
@@ -182,13 +189,29 @@ class _Repair:
             why = "follows a hole in the tape" if segment in later else "is not as the journal knew it"
             self._set_aside(segment.path, why)
 
-    def _lost_ending(self, journal: Journal, last: Segment) -> list[DoubtRow]:
+    def _end_the_tape(self, journal: Journal) -> None:
+        """With an empty file. Strategies that are not as they were would make other fills of the rest."""
+        folder, committed = self._folder, journal.records()
+        folder.set_aside(*(one.path for one in list_segments(folder.tape) if one.first_record == committed))
+        TapeWriter(folder.tape, committed, journal.facts().get("time_ns", 0)).close()
+
+    def _reopen_the_tape(self) -> None:
+        """With the config's files, a rebuild may get past where an earlier one had to end."""
+        for last in list_segments(self._folder.tape)[-1:]:
+            if not sum_up(last, 1)[0]:
+                self._folder.set_aside(last.path)
+
+    def _lost_ending(self, journal: Journal, last_ns: int, has_later_files: bool) -> list[DoubtRow]:
         """Tape beyond a hole shows that the run went on, but cannot be played without a checkpoint."""
         time_ns = journal.facts().get("time_ns", 0)
-        span = f"from {iso_time(time_ns)} to {iso_time(last.started_ns)} or later"
+        query = "SELECT 1 FROM doubts WHERE kind = 'lost_ending' AND time_ns = ?"
+        is_short = not has_later_files and last_ns - time_ns < NEVER_SHOWN_NS
+        if is_short or journal.db.execute(query, (time_ns,)).fetchone():
+            return []
+        span = f"from {iso_time(time_ns)} to {iso_time(last_ns)} or later"
         self._say(
             f"Lost: every fill and result {span}. The tape has a hole, and no checkpoint or journal is left "
-            "from after it. The accounts go back to where the hole begins."
+            "from after it. The accounts go back to the start of that time."
         )
         return doubts_of_lost_ending(journal, time_ns, span)
 

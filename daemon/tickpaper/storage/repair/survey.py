@@ -1,13 +1,14 @@
 """Which of a state folder's files are sound, and which belong to its run."""
 
 import sqlite3
+from contextlib import suppress
 from itertools import pairwise
 from typing import NamedTuple
 
 from tickpaper.storage.checkpoints import list_checkpoints, read_checkpoint
 from tickpaper.storage.folder import DamagedError, StateFolder
 from tickpaper.storage.journal import Journal, SegmentSum
-from tickpaper.storage.tape import Segment, list_segments, sum_up
+from tickpaper.storage.tape import Segment, list_segments, sum_up, whole_lines
 from tickpaper.units import NEVER
 
 
@@ -88,6 +89,20 @@ def is_behind(journal: Journal, folder: StateFolder, landmarks: list[Landmark]) 
             length = following.first_record - segment.first_record
             return sum_up(segment, length)[0] == length
     return False
+
+
+def last_taped_ns(folder: StateFolder, committed: int, damaged: list[Segment]) -> int:
+    """How far the run is known to have got, by the tape from the journal's end on. Or 0."""
+    segments = list_segments(folder.tape)
+    later = [segment.started_ns for segment in segments if segment.first_record > committed]
+    last_ns = 0
+    for segment in [one for one in segments if one.first_record <= committed and one not in damaged][-1:]:
+        records = segment.first_record
+        for lines in whole_lines(segment):
+            if (records := records + len(lines)) > committed and lines:
+                with suppress(ValueError):
+                    last_ns = int(lines[-1].partition(b" ")[0])
+    return max([last_ns, *later])
 
 
 class TapeSurvey(NamedTuple):
