@@ -1,9 +1,11 @@
 """Everything the engine reports. Each class is a table of the journal, and rows are only ever added."""
 
+from collections.abc import Iterator
 from decimal import Decimal
 from typing import ClassVar, Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from tickpaper.units import iso_time
 
@@ -38,6 +40,20 @@ class SignalRow(Row, frozen=True):
     target_qty: Decimal
     held_back_by: str
     epoch: int
+
+
+class SignalBlock(Row, frozen=True):
+    """Many rows of signals, most of which repeat an earlier one at another time and mid."""
+
+    table = "signals"
+    signals: list[SignalRow]
+    numbers: list[int]  # for each row, which of those it is
+    times: list[int]
+    mids: list[float]
+
+    def rows(self) -> Iterator[SignalRow]:
+        for number, time_ns, mid in zip(self.numbers, self.times, self.mids, strict=True):
+            yield replace(self.signals[number], time_ns=time_ns, mid=mid)
 
 
 class OrderRow(Row, frozen=True):

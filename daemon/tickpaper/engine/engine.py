@@ -98,18 +98,26 @@ class Engine:
 
     def advance(self, time_ns: int) -> bool:
         """Do what falls due before an event at this time. Returns whether more may have changed than rows."""
-        settings, matters = self.roster.settings, False
         # A candle that closes at the moment of a sample belongs in it, so the sample waits for a later event.
-        passed_ns = time_ns - 1 if settings.bookless else time_ns
+        passed_ns, matters = time_ns - self.roster.settings.bookless, False
         if passed_ns >= self.sample_ns:
-            every_ns = nanoseconds(settings.equity_every_s)
             if self.sample_ns:
-                matters = self._sample(passed_ns // DAY)
-                self._doubt_funding(self.sample_ns - every_ns, passed_ns // every_ns * every_ns)
-            self.sample_ns = (passed_ns // every_ns + 1) * every_ns
+                matters = self._sample(passed_ns)
+            self._plan_sample(passed_ns)
         if self.clock.due_ns > time_ns:
             return matters
         self.clock.run_until(time_ns)
+        return True
+
+    def sample_quietly(self, time_ns: int) -> bool:
+        """`advance` among candles, if all that it would do is journal the equity. That needs only marks."""
+        sample_ns, today = self.sample_ns, (time_ns - 1) // DAY
+        if today != (sample_ns - 1) // DAY:
+            return False
+        for runner in self.runners.values():
+            if not runner.sample_quietly(sample_ns, today):
+                return False
+        self._plan_sample(time_ns - 1)
         return True
 
     def follows(self, symbol: str) -> bool:
@@ -163,15 +171,23 @@ class Engine:
                 feed.interrupt()
         self.advance(event.time_ns)
 
-    def _sample(self, today: int) -> bool:
-        clock, time_ns = self.clock, self.sample_ns
+    def _plan_sample(self, passed_ns: int) -> None:
+        every_ns = nanoseconds(self.roster.settings.equity_every_s)
+        self.sample_ns = (passed_ns // every_ns + 1) * every_ns
+
+    def _sample(self, passed_ns: int) -> bool:
+        clock, time_ns, today = self.clock, self.sample_ns, passed_ns // DAY
         matters = clock.due_ns <= time_ns
         if matters:
             clock.run_until(time_ns)
         clock.now_ns = time_ns
         for runner in self.runners.values():
             matters |= runner.sample(time_ns, today)
-        self.journal_mids()
+        for feed in self.feeds.values():
+            if feed.market.is_streamed or today != (time_ns - 1) // DAY:  # candles' mids go in by the day
+                feed.journal_mids()
+        every_ns = nanoseconds(self.settings.equity_every_s)
+        self._doubt_funding(time_ns - every_ns, passed_ns // every_ns * every_ns)
         return matters
 
     def _doubt_funding(self, after_ns: int, until_ns: int) -> None:

@@ -219,8 +219,7 @@ class SymbolFeed:
     @property
     def lacks_tickers(self) -> bool:
         """Whether it is a recording that has said nothing of funding."""
-        market = self.market
-        return (market.has_book or bool(market.recent_trades)) and market.ticker.funding_rate is None
+        return self.market.is_streamed and self.market.ticker.funding_rate is None
 
     def on_candle(self, candle: Candle) -> None:
         """After `close_market`."""

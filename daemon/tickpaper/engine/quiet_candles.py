@@ -6,11 +6,10 @@ Nothing is decided here. Each step that may matter goes through the engine as or
 from bisect import bisect_right
 from functools import partial
 
-from tickpaper.arrays import Array
 from tickpaper.clock import Clock
 from tickpaper.engine.calm import LOUD, Calm, Driven
 from tickpaper.engine.feed import SymbolFeed
-from tickpaper.engine.quiet_hooks import QuietHook
+from tickpaper.engine.quiet_hooks import QuietHooks
 from tickpaper.engine.trader import Trader
 from tickpaper.market.market import MOST_STEPS_AT_ONCE
 from tickpaper.plugins.api import BarNeed
@@ -43,8 +42,8 @@ class _Member:
     def __init__(self, feed: SymbolFeed, block: CandleBlock, first_step: int, step: int) -> None:
         self.feed, self.market, self.block, self.first_step = feed, feed.market, block, first_step
         self.calm = Calm()
-        self.on_bars: list[tuple[QuietHook, BarNeed]] = []
-        self.on_books: list[QuietHook] = []
+        self.on_bars: list[tuple[Trader, BarNeed]] = []
+        self.on_books: list[Trader] = []
         self.renewed: list[Trader] = []
         self._step = step
         self._row = (first_step + step) >> 1
@@ -85,14 +84,21 @@ class _Member:
         for interval, counts in block.counts.items():
             self.feed.bars.skip_to(block.tables[interval], counts.item(self._row))
 
-    def windows(self, need: BarNeed, closes: int) -> Array:
-        """The bars from which its windows at the next so many closes are cut."""
-        count = self.block.counts[need.interval].item(self._row)
-        return self.block.tables[need.interval].shown(
-            count + 1 - need.warm_up, count + closes, tuple(need.columns)
-        )
+    def add_hooks(self, hooks: QuietHooks, clock: Clock, count: int) -> None:
+        """For the next so many closes."""
+        block = self.block
+        closes = block.closes[self._row : self._row + count]
+        for trader, need in self.on_bars:
+            known = block.counts[need.interval].item(self._row)
+            bars = block.tables[need.interval].shown(
+                known + 1 - need.warm_up, known + count, tuple(need.columns)
+            )
+            hooks.add(trader, closes, bars, need.warm_up)
+        for trader in self.on_books:
+            hooks.add(trader, closes)
+        self.market.before_volatility = partial(self._track_closes, clock)
 
-    def track_closes(self, clock: Clock) -> None:
+    def _track_closes(self, clock: Clock) -> None:
         self.market.track_closes(self.block.candles, self.first_step + self._step, clock.now_ns)
 
     def _spare_on_book(self, trader: Trader, now_ns: int) -> str:
@@ -102,7 +108,7 @@ class _Member:
         if trader.bar_need or not trader.guard.can_peek:
             self.calm.end_at(LOUD)
         elif not self.calm.heed_foresight(trader, "on_book", now_ns):
-            self.on_books.append(QuietHook(trader, "on_book"))
+            self.on_books.append(trader)
         return "on_book"
 
     def _spare_on_bar(self, trader: Trader, need: BarNeed, now_ns: int) -> bool:
@@ -115,7 +121,7 @@ class _Member:
         if self.calm.heed_foresight(trader, "on_bar", now_ns):
             return self._is_at_every_close(need) or trader.executor.state.expires_ns == NEVER
         if self._is_at_every_close(need):
-            self.on_bars.append((QuietHook(trader, "on_bar"), need))
+            self.on_bars.append((trader, need))
         return self._is_at_every_close(need)
 
     def _is_at_every_close(self, need: BarNeed) -> bool:
@@ -131,42 +137,35 @@ class _Member:
 
 
 class _Stretch:
-    """From a close on, for as long as nothing is due."""
+    """From a close on, for as long as nothing is due. Only the prices move until something needs more."""
 
     def __init__(self, engine: Driven, run: CandleRun, times: list[int], step: int) -> None:
-        self._engine, self._clock, self._times, self._step = engine, engine.clock, times, step
+        self._engine, self._clock, self._times, self._start = engine, engine.clock, times, step
         self._is_alone = run.is_alone
         self._members = [
             _Member(engine.feeds[block.symbol], block, first, step)
             for block, first in run.members
             if block.symbol in engine.feeds
         ]
+        self._hooks: QuietHooks | None = None
 
     def play(self) -> int:
         """Returns the first step that it has not taken."""
-        engine, times, start, members = self._engine, self._times, self._step, self._members
-        end = self._first_notable_step()
+        start, end = self._start, self._first_notable_step()
         if end == start:
             return start
-        has_hooks = any(member.on_bars or member.on_books for member in members)
-        for member in members if has_hooks else ():
-            member.market.before_volatility = partial(member.track_closes, self._clock)
-        while True:
-            stop = bisect_right(times, engine.sample_ns, self._step, end)
-            step = self._ask_hooks(stop) if has_hooks else stop
-            for member in members:
-                member.advance(step)
-            if self._step == start < step and not self._is_alone:
-                for feed in engine.feeds.values():
-                    feed.market.leave_open(times[step - 1])
-            self._step, self._clock.now_ns = step, times[max(step - 1, start)]
-            if step < stop or step == end or self._sample_matters():
-                break
-        self._finish(start)
-        return self._step
+        if any(member.on_bars or member.on_books for member in self._members):
+            closes = self._times[start:end:2]
+            self._hooks = QuietHooks(self._clock, closes)
+            for member in self._members:
+                member.add_hooks(self._hooks, self._clock, len(closes))
+        reached = self._play_until(end)
+        for member in self._members:
+            member.market.before_volatility = None
+        return reached
 
     def _first_notable_step(self) -> int:
-        times, step = self._times, self._step
+        times, step = self._times, self._start
         end = min(len(times), step + MOST_STEPS_AT_ONCE)
         for member in self._members:
             member.calm.end_at(self._clock.due_ns)
@@ -175,57 +174,37 @@ class _Stretch:
                 break
         return end
 
-    def _sample_matters(self) -> bool:
-        """A halt must find each signal as it stands, since it may close the position at once."""
-        self._renew()
-        return self._engine.advance(self._times[self._step])
-
-    def _ask_hooks(self, stop: int) -> int:
-        """At each close before `stop`. Returns the first at which an answer matters."""
-        start, clock, times = self._step, self._clock, self._times
-        closes = (
-            range(start + (self._members[0].first_step + start + 1) % 2, stop, 2) if self._members else ()
-        )
-        prices = [
-            (member.market, member.block.closes, (member.first_step + start) >> 1) for member in self._members
-        ]
-        asks: list[tuple[QuietHook, Array | None, int]] = []
-        for member in self._members:
-            asks += [(hook, member.windows(need, len(closes)), need.warm_up) for hook, need in member.on_bars]
-            asks += [(hook, None, 0) for hook in member.on_books]
-        rows = asks[0][0].trader.account.rows
-        for turn, step in enumerate(closes):
-            clock.now_ns = time_ns = times[step]
-            journalled = len(rows)
-            for market, own_closes, row in prices:
-                market.time_ns = time_ns
-                market.mid = market.mark = own_closes[row + turn]
-            for hook, bars, count in asks:
-                if not (
-                    hook.ask_of_book()
-                    if bars is None
-                    else hook.ask_of_bars(bars[turn : turn + count], time_ns, hook.trader.market.mid)
-                ):
-                    del rows[journalled:]
-                    _hand_back([each for each, *_ in asks], hook)
+    def _play_until(self, end: int) -> int:
+        """From one sample of equity to the next."""
+        engine, times, hooks, start = self._engine, self._times, self._hooks, self._start
+        prices = [(member.market, member.block.step_price, member.first_step - 1) for member in self._members]
+        step = start
+        while True:
+            step = bisect_right(times, engine.sample_ns, step, end)
+            if hooks and (turn := hooks.ask_until(turns := (step - start + 1) // 2)) < turns:
+                step = end = start + 2 * turn
+            if step == end:
+                self._catch_up(step)
+                return step
+            for market, step_price, before in prices:
+                market.mark = step_price.item(before + step)
+            if not engine.sample_quietly(times[step]):
+                self._catch_up(step)
+                if engine.advance(times[step]):
                     return step
-        return stop
 
-    def _renew(self) -> None:
-        closed = (self._members[0].first_step + self._step) % 2 if self._members else 0
+    def _catch_up(self, step: int) -> None:
+        """Take the steps before this one. A halt must find each signal as it stands."""
+        times, start = self._times, self._start
+        if self._hooks:
+            self._hooks.catch_up()
+        for member in self._members:
+            member.advance(step)
+        self._clock.now_ns = times[max(step - 1, start)]
+        if step == start:
+            return
         for member in self._members:
             for trader in member.renewed:
-                trader.executor.renew(self._times[self._step - 1 - closed])
-
-    def _finish(self, start: int) -> None:
-        if self._step > start:
-            self._renew()
-        for member in self._members:
-            member.market.before_volatility = None
-            for hook, _ in member.on_bars:
-                hook.trader.bars_in_hand = None
-
-
-def _hand_back(hooks: list[QuietHook], last_asked: QuietHook) -> None:
-    for hook in hooks[: hooks.index(last_asked) + 1]:
-        hook.hand_back()
+                trader.executor.renew(times[step - 1 - (step - 1 - start) % 2])
+        for feed in () if self._is_alone else self._engine.feeds.values():
+            feed.market.leave_open(times[step - 1])

@@ -66,6 +66,7 @@ class StrategyRunner:
         self.broker = Broker(self.account, self._after_matching)
         self.monitor = RiskMonitor(self.broker, self.settings.limits, state.monitor, brakes, self)
         self.traders: dict[str, Trader] = {}
+        self._has_health = False
         self._clock = clock
         self._warden = warden
         self._portfolio_host = PortfolioHost(state.portfolio, self.monitor, self._guard_for(""))
@@ -103,6 +104,7 @@ class StrategyRunner:
         else:
             trader.start(plugins, self.settings, saved)
         if trader.guard.plugin:
+            self._has_health |= trader.guard.has_health
             self.state.bar_interval = trader.bar_need.interval if trader.bar_need else ""
 
     def resume_portfolio(self, plugins: Plugins, saved: SavedState) -> None:
@@ -214,20 +216,25 @@ class StrategyRunner:
             late = f"the feed is {delay_ms} ms late, more than broker.latency_ms, so fills are too kind"
             self.account.notify("warning", "feed_delay", f"{late}; raise it, or check this machine's clock")
 
+    def sample_quietly(self, time_ns: int, today: int) -> bool:
+        """`sample`, if all that it would do is journal the equity."""
+        account = self.account.state
+        if today != account.day or self._has_health:
+            return False
+        if row := self._moved_equity(time_ns):
+            if row.equity > account.peak_equity or not self.monitor.is_within_bands():
+                return False
+            self._journal_equity(row)
+        return True
+
     def sample(self, time_ns: int, today: int) -> bool:
         """Journal the equity if it moved, and roll the day and the peak on. True after a review."""
         account, state = self.account, self.state
-        pnl, gross, net = self.broker.margin.at_marks()
-        balance = account.state.balance
-        equity = balance + pnl
-        moved, is_new_day = state.sampled != (equity, net), today != account.state.day
-        is_new_peak = moved and equity > account.state.peak_equity
-        if moved:
-            state.sampled = (equity, net)
-            account.rows.append(
-                EquityRow(time_ns, self.name, balance, pnl, equity, gross, net, account.state.epoch)
-            )
-        if is_new_peak:
+        if moved := self._moved_equity(time_ns):
+            self._journal_equity(moved)
+        assert state.sampled
+        equity, is_new_day = state.sampled[0], today != account.state.day
+        if is_new_peak := bool(moved) and equity > account.state.peak_equity:
             account.note_equity(equity)
         if time_ns // MINUTE != state.health_minute:
             state.health_minute = time_ns // MINUTE
@@ -241,6 +248,18 @@ class StrategyRunner:
             return False
         self.monitor.review()
         return True
+
+    def _moved_equity(self, time_ns: int) -> EquityRow | None:
+        account = self.account.state
+        pnl, gross, net = self.broker.margin.at_marks()
+        equity = account.balance + pnl
+        if self.state.sampled == (equity, net):
+            return None
+        return EquityRow(time_ns, self.name, account.balance, pnl, equity, gross, net, account.epoch)
+
+    def _journal_equity(self, row: EquityRow) -> None:
+        self.state.sampled = (row.equity, row.net_exposure)
+        self.account.rows.append(row)
 
     def _guard_for(self, symbol: str) -> Guard[Any]:
         """With no symbol, for a portfolio."""

@@ -10,7 +10,7 @@ from msgspec import Struct, field
 from tickpaper.broker.cross_margin import CrossMargin
 from tickpaper.broker.lifecycle import SymbolOrders
 from tickpaper.broker.orders import Order, Refusal
-from tickpaper.execution.exits import ExitManager, ExitsState
+from tickpaper.execution.exits import ExitManager, ExitsState, has_exits
 from tickpaper.execution.quotes import QuoteManager, is_sound
 from tickpaper.execution.signals import (
     EXPIRED,
@@ -59,6 +59,7 @@ class Executor:
         state: WishState,
     ) -> None:
         self.state = state
+        self._orders = orders
         self._holding = orders.holding
         self._account = orders.holding.account
         self._clock = self._account.clock
@@ -147,7 +148,17 @@ class Executor:
 
     def idle_until_ns(self, is_renewed: bool) -> int:
         """Until when `work` has nothing to do."""
-        return NEVER if is_renewed and self._only_expires and self.state.wake_ns else self.state.wake_ns
+        state = self.state
+        if not state.wake_ns and self._is_settled():
+            return NEVER if is_renewed else state.expires_ns
+        return NEVER if is_renewed and self._only_expires and state.wake_ns else state.wake_ns
+
+    def _is_settled(self) -> bool:
+        """Whether the position is what was wished for, with no order to send or to look after."""
+        state = self.state
+        if self._orders.by_id or state.target.closing or state.size.retry_ns != NEVER:
+            return False
+        return state.quoting or (state.target.qty == self._holding.position and not has_exits(state.signal))
 
     def plan(self, given: Signal | Quotes, hook: str) -> bool:
         """Returns whether it is a new signal, which then has its target and waits for `carry_out`."""

@@ -42,7 +42,7 @@ class ExitManager:
         Returns when to look again.
         """
         state, now_ns, own = self.state, self._clock.now_ns, self._own_orders()
-        if not (own or _has_exits(signal)) or not self._is_exposed(side_of(target)):
+        if not (own or has_exits(signal)) or not self._is_exposed(side_of(target)):
             return NEVER
         missing, outdated = self._differences(own, signal, target)
         moves_only = missing.keys() <= {order.purpose for order in outdated}
@@ -88,7 +88,7 @@ def trail_distance(wished: float, instrument: Instrument) -> Decimal:
     return max(instrument.floor_price(exact(wished)), instrument.tick_size)
 
 
-def _has_exits(signal: Signal) -> bool:
+def has_exits(signal: Signal) -> bool:
     return (signal.stop_price or signal.take_profit_price or signal.trailing_distance) is not None
 
 

@@ -30,7 +30,7 @@ from tickpaper.settings import Settings
 from tickpaper.units import MILLISECOND, NEVER, nanoseconds
 
 BOTTOMLESS = 1e18
-MOST_STEPS_AT_ONCE = 512
+MOST_STEPS_AT_ONCE = 1024
 
 
 class Prices(Struct):
@@ -123,6 +123,11 @@ class Market:
         self._add_close = bind(add_close, pipeline, points, 0, 0, 0.0, 0.0, 0.0, 0.0)
         self._play_steps = bind(play_steps, pipeline, points, candles, 0, 0)
         self.first_notable_step = bind(first_notable_step, candles, 0, 0, 0, 0.0, 0.0, 0.0, 0.0)
+
+    @property
+    def is_streamed(self) -> bool:
+        """Whether it comes from books or trades, and not from candles."""
+        return self.has_book or bool(self.recent_trades)
 
     @property
     def bids(self) -> Array:

@@ -62,7 +62,7 @@ class Guard(Generic[Kind]):
         self.plugin: Kind | None = None
         self.bar_needs: tuple[BarNeed, ...] = ()
         self.key = key
-        self.is_stand_in = self._has_health = False
+        self.is_stand_in = self.has_health = False
         self.in_engine = copy_context().run  # for money that is worked out while a hook is running
         self._enter = warden.entrance(key)
         self._warden, self._symbol = warden, symbol
@@ -79,7 +79,7 @@ class Guard(Generic[Kind]):
         def setup() -> tuple[Kind, tuple[BarNeed, ...]]:
             plugin = create()
             check_declarations(plugin)
-            self._has_health = is_stand_in or plugin.defines("health") or "health" in vars(plugin)
+            self.has_health = is_stand_in or plugin.defines("health") or "health" in vars(plugin)
             return plugin, plugin.bar_needs
 
         self.is_stand_in = is_stand_in
@@ -168,7 +168,7 @@ class Guard(Generic[Kind]):
             self.call(setattr, self.plugin, "instrument", instrument)
 
     def health(self) -> dict[str, float]:
-        return self.ask(finite_health, lambda fault: {}) if self._has_health else {}
+        return self.ask(finite_health, lambda fault: {}) if self.has_health else {}
 
     def save(self) -> SavedState | None:
         """A State that could not be restored is left out, so that everyone else's checkpoint is kept."""

@@ -8,7 +8,7 @@ import msgspec
 
 from tickpaper.engine.engine import Engine
 from tickpaper.engine.summary import summarise_accounts
-from tickpaper.rows import ROW_TYPES, AccountSummary, Notice, Row
+from tickpaper.rows import ROW_TYPES, AccountSummary, Notice, Row, SignalBlock
 from tickpaper.settings import Terms
 from tickpaper.storage.journal import Journal, decode_account, stored_form
 from tickpaper.units import iso_time
@@ -81,7 +81,9 @@ class Comparison:
     def check(self, rows: Iterable[Row]) -> None:
         for row in rows:
             owner = getattr(row, "strategy", MARKET)
-            if type(row) in self._stored and owner not in self.differing:
+            if type(row) is SignalBlock:
+                self.check(row.rows())
+            elif type(row) in self._stored and owner not in self.differing:
                 self._note(
                     owner, type(row), self._stored[type(row)].take(owner, row.time_ns), stored_form(row)
                 )

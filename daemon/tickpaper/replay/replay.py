@@ -55,7 +55,10 @@ def replay(
     settings = _fit_to_inputs(config.settings, inputs, symbols, warn)
     if inputs.simulated:
         warn("the input is of a SIMULATED market, and says nothing about Bybit")
-    with _new_folder(state_dir) as folder, Journal(folder.journal, writable=True) as journal:
+    with (
+        _new_folder(state_dir) as folder,
+        Journal(folder.journal, writable=True, all_at_once=True) as journal,
+    ):
         catalogue, instruments = find_contracts(
             inputs, settings, config.feed.rest_url, instruments_file, warn
         )

@@ -17,6 +17,7 @@ class CandleBlock:
     def __init__(self, symbol: str, candles: Array, tables: Sequence[BarTable]) -> None:
         self.symbol, self.candles = symbol, candles
         self.step_ns = np.column_stack([candles["open_ns"], candles["close_ns"]]).ravel()
+        self.step_price = np.column_stack([candles["open"], candles["close"]]).ravel()
         # By interval: how many of its bars have closed before the first candle does, and then with each.
         edges = np.r_[candles["open_ns"][0], candles["close_ns"]]
         self.counts: dict[str, Any] = {

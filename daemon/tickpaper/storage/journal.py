@@ -4,7 +4,7 @@ import os
 import sqlite3
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from decimal import Decimal
 from itertools import groupby
@@ -15,15 +15,16 @@ import msgspec
 from msgspec import structs
 
 from tickpaper.errors import InputError, TickpaperError
-from tickpaper.rows import ROW_TYPES, AccountSummary, Row
+from tickpaper.rows import ROW_TYPES, AccountSummary, Row, SignalBlock, SignalRow
 from tickpaper.storage.folder import DamagedError, NewerFormatError, StateFolder, status_of
-from tickpaper.storage.inserting import insert
+from tickpaper.storage.inserting import insert, write
 from tickpaper.storage.schema.engine import StoredAccount
 from tickpaper.storage.schema.journal_steps import STEPS
 from tickpaper.units import plain
 
 JOURNAL_FORMAT = len(STEPS)
 PAGE_ROWS = 5000
+LARGE_PAGE_BYTES = 16 * 1024
 MAX_IDLE_WAL_BYTES = 8 * 1024 * 1024  # a slow reader can make it grow, and it is then cut back
 
 decode_account = msgspec.json.Decoder(StoredAccount).decode
@@ -83,10 +84,13 @@ class Journal:
     """Owns one connection. A writer creates or migrates the file; a reader sees it as if migrated.
 
     A reader refuses one that lacks what the rest of its folder shows, unless it is to be taken `as_it_is`.
+    One that is written `all_at_once` has no reader meanwhile, and so is spared writing each page twice.
     """
 
-    def __init__(self, path: Path, *, writable: bool = False, as_it_is: bool = False) -> None:
-        self.path = path
+    def __init__(
+        self, path: Path, *, writable: bool = False, as_it_is: bool = False, all_at_once: bool = False
+    ) -> None:
+        self.path, self._all_at_once = path, all_at_once
         reached = None if writable else _record_reached(StateFolder(path.parent))  # first: it may be growing
         if not writable:
             _check_presence(path, reached)
@@ -193,24 +197,24 @@ class Journal:
             yield
 
     def append(self, rows: Iterable[Row]) -> None:
-        by_type = defaultdict[type[Row], list[tuple[Any, ...]]](list)
-        for row_type, run in groupby(rows, type):
-            by_type[row_type] += map(structs.astuple, run)
-        for row_type, values in by_type.items():
-            self._insert("INSERT", row_type.table, row_type.__struct_fields__, values)
+        by_kind = defaultdict[type[Row], list[Row]](list)
+        for kind, run in groupby(rows, type):
+            by_kind[SignalRow if kind is SignalBlock else kind] += run
+        for kind, own in by_kind.items():
+            insert(self.db, kind, own)
 
     def set_accounts(self, accounts: Iterable[AccountSummary]) -> None:
         values = []
         for account in accounts:
             decode_account(account.state)  # what could not be read back must never be written
             values.append(structs.astuple(account))
-        self._insert("REPLACE", "accounts", AccountSummary.__struct_fields__, values)
+        write(self.db, "REPLACE", "accounts", AccountSummary.__struct_fields__, values)
 
     def set_segment(self, segment: SegmentSum) -> None:
-        self._insert("REPLACE", "segments", SegmentSum._fields, [segment])
+        write(self.db, "REPLACE", "segments", SegmentSum._fields, [segment])
 
     def set_facts(self, **facts: object) -> None:
-        self._insert("REPLACE", "facts", ("name", "value"), list(facts.items()))
+        write(self.db, "REPLACE", "facts", ("name", "value"), list(facts.items()))
 
     def facts(self) -> dict[str, Any]:
         return dict(self.db.execute("SELECT name, value FROM facts"))
@@ -269,14 +273,13 @@ class Journal:
 
     def _migrate(self, version: int) -> None:
         """In one transaction, so that a kill leaves the old version or the new."""
+        if self._all_at_once:
+            self.db.execute(f"PRAGMA page_size = {LARGE_PAGE_BYTES}")
         if not version:
             self.db.execute("PRAGMA auto_vacuum = INCREMENTAL")  # so that thinning can give pages back
         self.db.executescript(
-            "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;"
+            f"PRAGMA journal_mode = {'DELETE' if self._all_at_once else 'WAL'}; PRAGMA synchronous = FULL;"
             f"PRAGMA journal_size_limit = {MAX_IDLE_WAL_BYTES};"
         )
         if steps := "".join(step.upgrade for step in STEPS[version:]):
             self.db.executescript(f"BEGIN; {steps} PRAGMA user_version = {JOURNAL_FORMAT}; COMMIT;")
-
-    def _insert(self, verb: str, table: str, columns: Sequence[str], values: list[tuple[Any, ...]]) -> None:
-        insert(self.db, verb, table, columns, values)
