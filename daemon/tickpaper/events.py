@@ -4,7 +4,7 @@ import struct
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from decimal import Decimal
 from functools import lru_cache, reduce
-from itertools import chain
+from itertools import chain, repeat
 from operator import iadd
 from typing import Any, Literal, NamedTuple
 
@@ -82,7 +82,7 @@ class Trades(Event, frozen=True, tag="trades"):
     message: bytes
 
     def prints(self) -> Iterable[Print]:
-        return map(Print._make, _PRINT.iter_unpack(self.message))
+        return map(tuple.__new__, repeat(Print), _PRINT.iter_unpack(self.message))
 
 
 class Ticker(Event, frozen=True, tag="ticker"):

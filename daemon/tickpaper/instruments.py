@@ -2,6 +2,7 @@
 
 import re
 from decimal import Decimal
+from functools import cache
 
 from tickpaper.records import Record
 from tickpaper.units import ZERO
@@ -20,6 +21,11 @@ class RiskTier(Record, frozen=True):
     maintenance_rate: Decimal
     maintenance_deduction: Decimal
     max_leverage: Decimal
+
+
+@cache
+def _only_tier(max_leverage: Decimal) -> RiskTier:
+    return RiskTier(Decimal("Infinity"), 1 / max_leverage / 2, ZERO, max_leverage)
 
 
 class Instrument(Record, frozen=True):
@@ -67,6 +73,4 @@ class Instrument(Record, frozen=True):
         for tier in self.tiers:
             if value <= tier.max_value:
                 return tier
-        if self.tiers:
-            return self.tiers[-1]
-        return RiskTier(Decimal("Infinity"), 1 / self.max_leverage / 2, ZERO, self.max_leverage)
+        return self.tiers[-1] if self.tiers else _only_tier(self.max_leverage)

@@ -117,4 +117,4 @@ def test_a_repeated_trade_counts_once_and_a_block_trade_never():
     first, second = ({"T": stamp, "S": "Buy", "p": "100", "v": size, "i": size} for size in ("1", "2"))
     for prints in ([first], [first], [first, second], [second | {"i": "block", "v": "9", "BT": True}]):
         bench.frame(f"publicTrade.{SYMBOL}", prints)
-    assert market_of(bench).latest_trade_sizes(10) == [1, 2]
+    assert market_of(bench).latest_trade_sizes(10).tolist() == [1, 2]

@@ -43,6 +43,19 @@ class Moody(tickpaper.Strategy):
     def setup(self):
         self.draw = random.Random(f"{self.params.seed} {self.instrument.symbol}")
         self.answer, self.left, self.mood, self.seen = None, 0, 0, 0.0
+        if self.params.seed // 2 % 2:  # without it, equity is sampled in another way
+            self.health = lambda: {"seen": self.seen, "left": self.left}
+
+    def look(self, market):
+        """So that all that it can see of a book counts."""
+        ticker = market.ticker
+        self.seen += (
+            market.features.sum() + market.normalised.sum() + market.last_price + market.mark + market.warm
+        )
+        self.seen += ticker.index + ticker.open_interest + market.time_ns % 1000 + market.asks.sum()
+        self.seen += self.equity + self.now_ns % 1000 + len(self.orders)
+        self.left += int(self.seen * 1000) % 2
+        self.left -= self.draw.random() < 0.5
 
     def decide(self, market):
         draw = self.draw
@@ -86,9 +99,6 @@ class OnBars(Moody):
         self.seen += np.nansum(bars.tolist()[-1][1:])
         return self.decide(market)
 
-    def health(self):
-        return {"seen": self.seen}
-
 
 class OnBooks(Moody):
     price_only = True
@@ -96,8 +106,11 @@ class OnBooks(Moody):
     def on_book(self, market):
         return self.decide(market)
 
-    def health(self):
-        return {"left": self.left}
+
+class OnEachBook(Moody):
+    def on_book(self, market):
+        self.look(market)
+        return self.decide(market)
 
 
 class OnTimer(Moody):
@@ -105,17 +118,8 @@ class OnTimer(Moody):
         super().setup()
         self.every_s = self.params.every_s
 
-    def health(self):
-        return {"seen": self.seen}
-
     def on_timer(self, market):
-        ticker = market.ticker
-        self.seen += (
-            market.features.sum() + market.normalised.sum() + market.last_price + market.mark + market.warm
-        )
-        self.seen += ticker.index + ticker.open_interest + market.time_ns % 1000 + market.asks.sum()
-        self.left += int(self.seen * 1000) % 2
-        self.left -= self.draw.random() < 0.5
+        self.look(market)
         return self.decide(market)
 
 
@@ -138,6 +142,29 @@ class Table(tickpaper.TableStrategy):
             },
             frame.index,
         )
+
+
+class Rotating(tickpaper.Portfolio):
+    """Now and then, at a book of one symbol, it trades all of them on what it sees of the others."""
+
+    def on_book(self, market):
+        seen = int(1000 * sum(each.mid + each.mark + each.time_ns % 1000 for each in self.markets.values()))
+        if seen % 150 == 0:
+            return {
+                symbol: (seen // 150 + place) % 3 - 1 for place, symbol in enumerate(sorted(self.markets))
+            }
+        return None
+
+
+class Jumpy(tickpaper.Gate):
+    class State(tickpaper.State):
+        books: int = 0
+
+    def on_book(self, market):
+        self.state.books += 1 + (market.bids[0, 1] > market.asks[0, 1])
+
+    def verdict(self):
+        return self.state.books // 400 % 3 / 2, "jumpy"
 
 
 class Fickle(tickpaper.Gate):

@@ -166,17 +166,22 @@ def rough_tape(draw, market, seconds):
 
 
 def tape_config(draw, seed):
-    config = ""
+    config = f"[gates.jumpy]\nkind = '{MOODY}:Jumpy'\n"
     for number in range(draw.choice([1, 1, 2, 3])):
         own, every_s = f"seed = {seed + number}\n", draw.choice([0.7, 3])
         kinds = [
             f"kind = '{MOODY}:OnTimer'\n{own}reach = 0.0003\nevery_s = {every_s}\npatience = 15\n",
             f"kind = '{MOODY}:OnBars'\n{own}reach = 0.0005\npatience = 2\n",
             f"kind = 'random'\n{own}every_s = 7\n",
+            f"kind = '{MOODY}:OnEachBook'\n{own}reach = 0.0003\npatience = 300\n",
+            f"kind = '{MOODY}:Rotating'\n",
             "kind = 'hold'\n",
         ]
-        kind = kinds[(seed + number * draw.randrange(4)) % 4]
-        config += f"[strategies.s{number}]\n{kind}{account_terms(draw, 0.1)}"
+        kind, gates = (
+            kinds[(seed + number * draw.randrange(6)) % 6],
+            "gates = ['jumpy']\n" * (draw.random() < 0.15),
+        )
+        config += f"[strategies.s{number}]\n{kind}{gates}{account_terms(draw, 0.1)}"
     return config
 
 
@@ -190,13 +195,13 @@ def write_tape(draw, seed, symbols, seconds, folder):
     return [folder / "a.tape", folder / "b.tape"], folder / "instruments.json"
 
 
-@pytest.mark.parametrize("seed", seeds(4, 100))
+@pytest.mark.parametrize("seed", seeds(6, 120))
 def test_on_random_tapes(seed, tmp_path, monkeypatch):
     monkeypatch.setattr("tickpaper.engine.quiet_frames.WORTH_FRAMES", 0)
     monkeypatch.setattr("tickpaper.data.decoded_cache.FRAMES_A_BLOCK", 1500)
     draw = random.Random(seed)
     symbols = draw.sample(["SOLUSDT", "ADAUSDT", "XRPUSDT"], draw.choice([1, 1, 2]))
-    files, instruments = write_tape(draw, seed, symbols, 420 if seed % 4 == 1 else 130, tmp_path)
+    files, instruments = write_tape(draw, seed, symbols, 420 if seed % 6 == 1 else 130, tmp_path)
     followed = f"[feed]\nsymbols = {symbols[:1]}\n" * (draw.random() < 0.2)
     spared = assert_the_same_both_ways(
         files, followed + tape_config(draw, seed), instruments, tmp_path, monkeypatch, "on_book"

@@ -27,7 +27,7 @@ class CrossMargin:
         self.changes += 1
 
     def value(self, holding: Holding) -> Valuation:
-        mark = holding.mark
+        mark = holding.market.mark
         if self._marks.get(holding, mark) == mark:
             return self._valuations.get(holding, NOTHING)
         old, new = self._valuations.pop(holding, NOTHING), holding.value(mark)
@@ -42,9 +42,11 @@ class CrossMargin:
         """While prices stand, only what changed is looked at, or a rebalance would cost its size squared."""
         pause = self._account.clock.pause
         if pause is not None and pause is self._checked_in:
+            if not self._changed:
+                return self._total
             stale = list(self._changed)
         else:
-            stale = [holding for holding, mark in self._marks.items() if mark != holding.mark]
+            stale = [holding for holding, mark in self._marks.items() if mark != holding.market.mark]
         self._checked_in = pause
         self._changed.clear()
         for holding in stale:

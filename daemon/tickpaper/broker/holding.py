@@ -72,7 +72,8 @@ class Holding:
 
     @property
     def position(self) -> Decimal:
-        return self.account.position(self.market.symbol)
+        held = self.account.state.positions.get(self.market.symbol)
+        return held.qty if held else ZERO
 
     @property
     def mark(self) -> float:
@@ -83,6 +84,8 @@ class Holding:
         self.settings = settings.broker
         self.fee_rates = fee_rates(settings.broker, instrument)
         self.leverage = min(exact(settings.leverage), instrument.max_leverage)
+        allowed = (tier.max_value for tier in instrument.tiers if tier.max_leverage >= self.leverage)
+        self.largest_value = max(allowed, default=ZERO) if instrument.tiers else None  # at that leverage
 
     @contextmanager
     def free_of_fees(self) -> Iterator[None]:
@@ -94,12 +97,15 @@ class Holding:
         """Call it after any change to the order."""
         if order.reduce_only:
             return
-        if order.id in self._counted:
-            qty, price = self._counted.pop(order.id)
-            self._add(order.side, -qty, price)
-        if order.status in ("pending", "open", "triggered") and not order.trigger:
-            self._counted[order.id] = order.remaining, order.price if order.status == "open" else None
-            self._add(order.side, *self._counted[order.id])
+        side, status = order.side, order.status
+        if counted := self._counted.pop(order.id, None):
+            self._add(side, -counted[0], counted[1])
+        if status in ("pending", "open", "triggered") and not order.trigger:
+            qty, price = self._counted[order.id] = (
+                order.qty - order.filled,
+                order.price if status == "open" else None,
+            )
+            self._add(side, qty, price)
 
     def value(self, mark_price: float) -> Valuation:
         held = self.account.state.positions.get(self.market.symbol)

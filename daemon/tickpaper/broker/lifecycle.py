@@ -26,6 +26,7 @@ from tickpaper.units import ZERO, exact, plain
 
 NOTHING_TO_REDUCE = Refusal("reduce_only", "there is no position to reduce")
 FIXED_TERMS = Refusal("amendment", "the order's type and what has already happened cannot change")
+_when_due = attrgetter("due_ns")
 
 
 class Listener(Protocol):
@@ -221,7 +222,7 @@ class SymbolOrders:
                 break
         if not in_flight or in_flight[-1].due_ns != due_ns:
             self._clock.call_at(due_ns, self._name, self._on_request_due)
-        insort(in_flight, Request(due_ns, action, order.id, qty, price), key=attrgetter("due_ns"))
+        insort(in_flight, Request(due_ns, action, order.id, qty, price), key=_when_due)
 
     def _on_request_due(self) -> None:
         if self.fills.takes_requests():

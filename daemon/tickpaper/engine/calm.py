@@ -44,14 +44,15 @@ class Calm(Struct):
         if time_ns < self.until_ns:
             self.until_ns = time_ns
 
-    def heed_account(self, trader: Trader, is_renewed: bool) -> None:
-        """`is_renewed`: each step brings its signal again, so that it cannot expire."""
-        band = trader.band
+    def heed_account(self, trader: Trader) -> None:
+        """Its limits and its orders."""
+        band, exchange = trader.band, trader.exchange
         self.mark_low, self.mark_high = max(self.mark_low, band.low), min(self.mark_high, band.high)
-        self.end_at(trader.executor.idle_until_ns(is_renewed))
-        for order in trader.exchange.by_id.values():
-            if order.status == "pending" and trader.market.has_book:
-                continue  # the clock brings it to the exchange
+        if not exchange.by_id:
+            return
+        if resting := exchange.fills.best_resting():
+            self.low, self.high = max(self.low, resting[0]), min(self.high, resting[1])
+        for order in exchange.conditional if resting else exchange.by_id.values():
             trigger = order.trigger
             if order.status not in ("open", "untriggered") or (
                 trigger and (trigger.trail or trigger.by_mark)
@@ -64,8 +65,7 @@ class Calm(Struct):
 
     def heed_foresight(self, trader: Trader, hook: str, now_ns: int) -> bool:
         """Whether its plug-in says what that hook will answer, which then need not be called."""
-        strategy = trader.guard.plugin
-        if strategy is None or (foreseen := strategy.foresee(hook, now_ns)) is None:
+        if (foreseen := trader.foreseen(hook, now_ns)) is None:
             return False
         answer, until_ns = foreseen
         self.end_at(until_ns if trader.executor.would_stand(answer, hook) else LOUD)

@@ -137,19 +137,24 @@ class SymbolFeed:
             self._mids += pack_mid(update.time_ns, market.mid)
         if update.exchange_ms >= self.bars.due_ms:
             self.bars.on_time(update.exchange_ms)
-        if self._before_traders:
-            for host in self._before_traders:
-                host.on_book()
+        self.show_book()
+
+    def show_book(self) -> None:
+        for host in self._before_traders:
+            host.on_book()
         for trader in self.traders:
             trader.on_book()
 
     @property
-    def looks_at_each_book(self) -> bool:
-        return bool(self._before_traders or self._splits)
+    def has_book_hosts(self) -> bool:
+        return bool(self._before_traders)
 
-    def pass_books(self, count: int, time_ns: int, mid: float, mids: memoryview, log: memoryview) -> None:
-        """Messages that the book has taken already, and that concern no trader."""
-        self.market.note_books(count, time_ns, mid)
+    @property
+    def watches_splits(self) -> bool:
+        return self._splits is not None
+
+    def pass_books(self, mids: memoryview, log: memoryview) -> None:
+        """What is left to keep of messages that the market has taken already."""
         self._mids += mids
         self.market.history.log += log
         if len(self.market.history.log) > FULL_BYTES:

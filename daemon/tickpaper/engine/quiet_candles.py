@@ -64,7 +64,8 @@ class _Member:
             if trader.exchange.state.in_flight or trader.owes_an_exit():
                 calm.end_at(LOUD)
             is_renewed = bool(hook) and trader.executor.state.given_by == hook
-            calm.heed_account(trader, is_renewed)
+            calm.heed_account(trader)
+            calm.end_at(trader.executor.idle_until_ns(is_renewed))
             self.renewed += [trader] * is_renewed
         return None
 

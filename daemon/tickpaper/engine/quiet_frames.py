@@ -4,7 +4,9 @@ Nothing is decided here. Each frame that may matter goes through the engine as a
 """
 
 import math
-from collections.abc import Iterator
+import struct
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,12 +20,14 @@ from tickpaper.market.candles import POINT
 from tickpaper.market.history import TRAILER
 from tickpaper.market.pipeline import PIPELINE
 from tickpaper.runs.frame_kernel import (
+    BOOK_TO_SHOW,
     BOUNDS,
     NOT_APPLIED,
     NOT_FOLLOWED,
+    QUIET_TICKER,
     TAKEN,
-    append_to,
-    list_of,
+    add_market,
+    one_market,
     play_frames,
 )
 from tickpaper.runs.frames import TRADES, FrameBlock, FrameRun, kline_flag
@@ -32,6 +36,10 @@ from tickpaper.units import NEVER
 WORTH_FRAMES = 6  # for each symbol. A shorter quiet costs more than it saves
 LONGEST_REST = 4096  # frames that go by before quiet is looked for again, where there has been none
 _NOBODY = np.zeros(1, PIPELINE), empty_levels()
+# Several times as quick as numpy, for one record.
+_BOUNDS, _TAKEN = (
+    struct.Struct("".join(each[name].char for name in each.names or ())) for each in (BOUNDS, TAKEN)
+)
 _NO_BOUNDS = (0,) * (len(BOUNDS.names or ()) - 1)
 
 
@@ -68,58 +76,83 @@ class _Block:
 
     def __init__(self, engine: Driven, block: FrameBlock, before: "_Block | None") -> None:
         self.block, self._engine = block, engine
-        self._feeds: list[SymbolFeed | None] = []
         # Only a print from before this block, or one that shares its id, can make a print a repeat.
         self._repeats_ms = [self._last_trade_ms(engine.feeds.get(symbol)) for symbol in block.symbols]
-        self._arrays: tuple[Any, ...] = ()
-        self._kernel: Any = before._kernel if before else None
+        self._feeds: list[Any] = before._feeds if before else []
+        self._markets: Any = before._markets if before else None
+        self._kernel: Callable[[int, int, int], tuple[int, int, int, int, float]] | None = None
 
     def pass_quietly(self, start: int, stop: int) -> int:
         """Returns the first frame that is left to the engine."""
         engine, frames, index = self._engine, self.block.frames, start
-        engine.advance(frames.item(start)[0])
-        if not self._find_bounds(frames.item(start)):
+        time_ns, *_, symbol, _ = frames.item(start)
+        engine.advance(time_ns)
+        if not self._find_bounds(time_ns, symbol):
             return start
-        kernel = self._kernel = self._kernel or bind(
-            play_frames, frames, self._messages, 0, 0, 0, *self._arrays
-        )
         while True:
-            until_ns = min(engine.clock.due_ns, engine.sample_ns)
             begun = index
-            index, outcome, mid = kernel(frames, self._messages, index, stop, until_ns, *self._arrays)
+            index, time_ns, symbol, outcome, mid = self._play(index, stop)
             self._catch_up()
             if index > begun:
                 engine.clock.now_ns = frames.item(index - 1)[0]
-            if index == stop:
-                return stop
-            time_ns, *_, symbol, _ = frames.item(index)
-            if outcome != NOT_APPLIED and (feed := self._feeds[symbol]):
-                feed.market.hand_back_book(outcome, mid)
-            if time_ns < until_ns or (engine.advance(time_ns) and not self._find_bounds(frames.item(index))):
+            if outcome != NOT_APPLIED:
+                self._feeds[symbol].market.hand_back_book(outcome, mid)
+            if index == stop or (time_ns < engine.clock.due_ns and time_ns < engine.sample_ns):
+                return index
+            if engine.advance(time_ns) and not self._find_bounds(time_ns, symbol):
                 return index
 
-    def _find_bounds(self, frame: tuple[int, ...]) -> bool:
-        """False if this next frame is known to matter."""
-        engine, now_ns = self._engine, frame[0]
-        feeds = list(map(engine.feeds.get, self.block.symbols))
-        calms = [_calm_of(feed, now_ns) if feed else None for feed in feeds]
-        if (own := calms[frame[-2]]) and own.until_ns <= now_ns:
+    def _play(self, index: int, stop: int) -> tuple[int, int, int, int, float]:
+        """What traders do about a book takes effect only by the clock, so the bounds hold until then."""
+        engine, clock, kernel, feeds = self._engine, self._engine.clock, self._kernel, self._feeds
+        assert kernel
+        sample_ns = engine.sample_ns
+        while index < stop:
+            until_ns = clock.due_ns if clock.due_ns < sample_ns else sample_ns
+            index, time_ns, symbol, outcome, mid = stopped = kernel(index, stop, until_ns)
+            if outcome == BOOK_TO_SHOW:
+                clock.now_ns, feed = time_ns, feeds[symbol]
+                feed.market.note_books(1, time_ns, mid)
+                feed.show_book()
+            elif outcome == QUIET_TICKER:
+                feeds[symbol].market.apply_ticker(self.block.event(index), mid)
+            else:
+                return stopped
+            index += 1
+        return stop, 0, 0, NOT_APPLIED, 0.0
+
+    def _find_bounds(self, now_ns: int, next_symbol: int) -> bool:
+        """False if the next frame is known to matter."""
+        engine, block = self._engine, self.block
+        feeds = list(map(engine.feeds.get, block.symbols))
+        # A plug-in can read its account's other markets, so all of them are kept up to date or none.
+        shows_books = any(_is_watched(feed, now_ns) for feed in feeds if feed)
+        calms = [_calm_of(feed, now_ns, shows_books) if feed else None for feed in feeds]
+        if (own := calms[next_symbol]) and own.until_ns <= now_ns:
             return False
-        if feeds != self._feeds:
+        if feeds != self._feeds or self._kernel is None:
             self._lay_out(feeds)
-        for number, (symbol, feed, calm) in enumerate(zip(self.block.symbols, feeds, calms, strict=True)):
+        for number, (feed, calm) in enumerate(zip(feeds, calms, strict=True)):
             if feed and calm:
                 repeats_ms = (
-                    self._last_trade_ms(feed) if self.block.packed.has_repeats else self._repeats_ms[number]
+                    self._last_trade_ms(feed) if block.packed.has_repeats else self._repeats_ms[number]
                 )
-                self._bounds[number] = _bounds_of(feed, calm, repeats_ms)
-                self._taken[number] = (feed.market.time_ns, feed.market.mid, *self._nothing_taken[number])
+                bounds = _bounds_of(feed, calm, repeats_ms, shows_books)
+                _BOUNDS.pack_into(self._bounds_bytes, number * _BOUNDS.size, *bounds)
+                taken = (feed.market.time_ns, feed.market.mid, *self._untaken[number])
+                _TAKEN.pack_into(self._taken_bytes, number * _TAKEN.size, *taken)
             else:
-                self._bounds[number] = (LOUD if engine.follows(symbol) else NOT_FOLLOWED, *_NO_BOUNDS)
+                until_ns = LOUD if engine.follows(block.symbols[number]) else NOT_FOLLOWED
+                _BOUNDS.pack_into(self._bounds_bytes, number * _BOUNDS.size, until_ns, *_NO_BOUNDS)
         return True
 
     def _lay_out(self, feeds: list[SymbolFeed | None]) -> None:
         """Each symbol gets its own part of each buffer, with room for all its frames."""
+        if feeds != self._feeds:
+            first, *others = (feed.market.arrays if feed else _NOBODY for feed in feeds)
+            self._feeds, self._markets = feeds, one_market(*first)
+            for arrays in others:
+                add_market(self._markets, *arrays)
         frames, count = self.block.frames, len(feeds)
         sizes = np.bincount(frames["symbol"], minlength=count)
         words = np.bincount(
@@ -131,49 +164,31 @@ class _Block:
             words.tolist(),
             strict=True,
         )
-        self._nothing_taken = [(0, 0, 0, 0, point, point, word, word + size) for point, word, size in starts]
-        self._feeds, self._bounds, self._taken = feeds, np.zeros(count, BOUNDS), np.zeros(count, TAKEN)
-        self._points, self._tickers = np.empty((2, len(frames)), POINT)
-        self._buffer, self._messages = np.empty(2 * words.sum()), np.frombuffer(self.block.messages, np.uint8)
-        self._point_bytes = self._points.view(np.uint8).data
-        lists = []
-        for first, *others in zip(*(feed.market.arrays if feed else _NOBODY for feed in feeds), strict=True):
-            lists.append(arrays := list_of(first))
-            for array in others:
-                append_to(arrays, array)
-        self._arrays = (
-            *lists,
-            self._bounds,
-            self._taken,
-            self._points,
-            self._tickers,
-            self._buffer,
-            self.block.packed.has_repeats,
-        )
+        self._untaken = [(0, 0, 0, point, word, word + size) for point, word, size in starts]
+        bounds, taken = np.zeros(count, BOUNDS), np.zeros(count, TAKEN)
+        self._bounds_bytes, self._taken_bytes = bounds.view(np.uint8).data, taken.view(np.uint8).data
+        points, buffer = np.empty(len(frames), POINT), np.empty(2 * words.sum())
+        self._point_bytes, self._words = points.view(np.uint8).data, buffer.data
+        messages, has_repeats = np.frombuffer(self.block.messages, np.uint8), self.block.packed.has_repeats
+        fixed = (frames, messages, self._markets, bounds, taken, points, buffer, has_repeats)
+        self._kernel = partial(bind(play_frames, *fixed, 0, 0, 0), *fixed)
 
     def _catch_up(self) -> None:
         """Give each feed what the kernel has applied to its market."""
-        for number, (feed, taken) in enumerate(zip(self._feeds, self._taken.tolist(), strict=True)):
-            nothing = self._nothing_taken[number]
-            if feed is None or taken[2:] == nothing:
+        for number, taken in enumerate(_TAKEN.iter_unpack(self._taken_bytes)):
+            feed, untaken = self._feeds[number], self._untaken[number]
+            if feed is None or taken[2:] == untaken:
                 continue
-            book_ns, mid, books, last_book, trades, last_trade, points, tickers, log, prints = taken
-            *_, first_point, _, first_log, first_print = nothing
-            heard = self._tickers[first_point:tickers].tolist() if tickers > first_point else ()
-            self._tell_tickers(feed, [each for each in heard if each[0] < last_book])
+            book_ns, mid, books, trades, last_trade, points, log, prints = taken
+            first_point, first_log, first_print = untaken[3:]
             if books:
-                mids = self._point_bytes[POINT.itemsize * first_point : POINT.itemsize * points]
-                feed.pass_books(books, book_ns, mid, mids, self._buffer[first_log:log].data)
-            self._tell_tickers(feed, [each for each in heard if each[0] >= last_book])
+                feed.market.note_books(books, book_ns, mid)
+            mids = self._point_bytes[POINT.itemsize * first_point : POINT.itemsize * points]
+            feed.pass_books(mids, self._words[first_log:log])
             if trades:
-                feed.pass_trades(
-                    _PassedTrades(self.block, last_trade, trades), self._buffer[first_print:prints].tobytes()
-                )
-            self._taken[number] = (book_ns, mid, *nothing)
-
-    def _tell_tickers(self, feed: SymbolFeed, heard: list[tuple[int, float]]) -> None:
-        for index, mid in heard:
-            feed.market.apply_ticker(self.block.event(index), mid)
+                passed = _PassedTrades(self.block, last_trade, trades)
+                feed.pass_trades(passed, self._words[first_print:prints].tobytes())
+            _TAKEN.pack_into(self._taken_bytes, number * _TAKEN.size, book_ns, mid, *untaken)
 
     @staticmethod
     def _last_trade_ms(feed: SymbolFeed | None) -> int:
@@ -183,9 +198,11 @@ class _Block:
 class _PassedTrades:
     """Trade frames that are made into events only if someone looks back at them."""
 
+    __slots__ = ("_block", "_count", "_last", "exchange_ms", "time_ns")
+
     def __init__(self, block: FrameBlock, last: int, count: int) -> None:
         self._block, self._last, self._count = block, last, count
-        self.exchange_ms: int = block.frames.item(last)[1]
+        self.time_ns, self.exchange_ms = block.frames.item(last)[:2]
 
     def __iter__(self) -> Iterator[Trades]:
         """The latest first."""
@@ -199,19 +216,30 @@ class _PassedTrades:
                     return
 
 
-def _calm_of(feed: SymbolFeed, now_ns: int) -> Calm:
+def _is_watched(feed: SymbolFeed, now_ns: int) -> bool:
+    """Whether a plug-in must be called at each book message."""
+    for trader in feed.traders:
+        if trader.hears_book and trader.foreseen("on_book", now_ns) is None:
+            return True
+    return feed.has_book_hosts
+
+
+def _calm_of(feed: SymbolFeed, now_ns: int, shows_books: bool) -> Calm:
     calm, market = Calm(), feed.market
-    if not market.valid or feed.looks_at_each_book:
+    if not market.valid or feed.watches_splits:
         return Calm(LOUD)
     for trader in feed.traders:
-        is_asked = trader.hears_book and not calm.heed_foresight(trader, "on_book", now_ns)
-        if is_asked or trader.hears_trades or (trader.exchange.conditional and not market.recent_trades):
+        if trader.hears_trades or (trader.exchange.conditional and not market.recent_trades):
             return Calm(LOUD)
-        calm.heed_account(trader, is_renewed=False)
+        calm.heed_account(trader)
+        if not shows_books:
+            calm.end_at(trader.executor.idle_until_ns(is_renewed=False))
+            if trader.hears_book:
+                calm.heed_foresight(trader, "on_book", now_ns)
     return calm if calm.mark_low < market.mark < calm.mark_high else Calm(LOUD)
 
 
-def _bounds_of(feed: SymbolFeed, calm: Calm, repeats_ms: int) -> tuple[float, ...]:
+def _bounds_of(feed: SymbolFeed, calm: Calm, repeats_ms: int, shows_books: bool) -> tuple[float, ...]:
     market, funding, bars = feed.market, feed.state.funding, feed.bars
     rate, next_ms = market.ticker.funding_rate, market.ticker.next_funding_ms
     is_announced = rate is None or (funding.due_ms, funding.check_ms, funding.rate) == (
@@ -229,6 +257,7 @@ def _bounds_of(feed: SymbolFeed, calm: Calm, repeats_ms: int) -> tuple[float, ..
         sum(map(kline_flag, bars.intervals_without_klines)) if bars.series else 0,
         market.history.wanted,
         bool(bars.series),
+        shows_books,
         calm.low,
         calm.high,
         calm.mark_low,

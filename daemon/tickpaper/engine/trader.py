@@ -130,6 +130,9 @@ class Trader:
         if self.account.state.halt or self.guard.plugin is None:
             self.executor.flatten(self.account.state.halt or "removed", at_once=False)
 
+    def foreseen(self, hook: str, now_ns: int) -> tuple[Signal | None, int] | None:
+        return None if self.guard.plugin is None else self.guard.plugin.foresee(hook, now_ns)
+
     # What the symbol's feed tells it.
 
     def on_book(self) -> None:

@@ -335,7 +335,7 @@ class Executor:
         return signal.exposure == last.exposure and is_on and not sized_by_exits
 
     def _manage_orders(self) -> int:
-        was_idle = not self._target.own_orders()
+        was_idle = not (self._orders.by_id and self._target.own_orders())
         wake_ns, target = self._target.work(), self.state.target
         if target.qty and not target.closing:
             return min(wake_ns, self._exits.protect(self.state.signal, target.qty))

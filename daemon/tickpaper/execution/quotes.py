@@ -146,8 +146,9 @@ class QuoteManager:
             return Order(side, size, price, force, reduce_only, purpose=PURPOSE, owner="quotes")
 
         # Not reduce-only at first, or the exchange would cancel it whenever the position came to zero.
-        withheld, refusal = self._check.submit(order(qty, reduce_only=False))
-        if reducing := min(withheld, self._check.reducible(side)):
+        clearance = self._check.submit(order(qty, reduce_only=False))
+        withheld, refusal = clearance.withheld, clearance.refusal
+        if reducing := withheld and min(withheld, self._check.reducible(side)):
             self._check.submit(order(reducing, reduce_only=True))
         return [refusal] if refusal and withheld > reducing else []
 

@@ -88,7 +88,9 @@ class TargetManager:
         deadline_ns = NEVER if style.timeout_s is None else state.set_ns + nanoseconds(style.timeout_s)
         passive = style.style == "post_only" and not state.closing and now_ns < deadline_ns
 
-        change = target - position - sum(order.side * order.remaining for order in working)
+        change = target - position
+        for order in working:
+            change -= order.side * order.remaining
         for order in working:
             # One limit order at a time: its replacement waits until we know how much of it filled.
             if order.price is not None:

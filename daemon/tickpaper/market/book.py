@@ -45,35 +45,34 @@ def empty_levels() -> Array:
 
 
 @kernel
-def _apply_side(levels: Array, side: int, count: int, values: Array, start: int, changes: int) -> int:
-    """Indices are unsigned, which spares a check for negative ones on every access."""
-    one, direction = np.uint64(1), 2.0 * side - 1.0
-    size_of_side, at = np.uint64(count), np.uint64(0)
+def _apply_side(cells: Array, side: int, count: int, values: Array, start: int, changes: int) -> int:
+    """`cells` is the levels laid flat, so that a shift compiles to wide moves.
+
+    Indices are unsigned, which spares a check for negative ones on every access.
+    """
+    to_size, level, direction = np.uint64(1), np.uint64(2), 2.0 * side - 1.0
+    best = at = np.uint64(2 * MAX_LEVELS * side)
+    end, full = best + np.uint64(2 * count), best + np.uint64(2 * MAX_LEVELS)
     for change in range(start, start + 2 * changes, 2):
         price, size = values[np.uint64(change)], values[np.uint64(change + 1)]
         # Changes mostly come best first, so walking on from the last one beats a binary search.
-        while at > 0 and direction * levels[side, at - one, 0] >= direction * price:
-            at -= one
-        while at < size_of_side and direction * levels[side, at, 0] < direction * price:
-            at += one
-        if at < size_of_side and levels[side, at, 0] == price:
+        while at > best and direction * cells[at - level] >= direction * price:
+            at -= level
+        while at < end and direction * cells[at] < direction * price:
+            at += level
+        if at < end and cells[at] == price:
             if size > 0:
-                levels[side, at, 1] = size
+                cells[at + to_size] = size
                 continue
-            size_of_side -= one
-            for level in range(at, size_of_side):
-                levels[side, level, 0] = levels[side, level + one, 0]
-                levels[side, level, 1] = levels[side, level + one, 1]
-        elif size > 0 and at < MAX_LEVELS:
-            size_of_side = min(size_of_side + one, np.uint64(MAX_LEVELS))
-            hole = size_of_side - one
-            while hole > at:
-                levels[side, hole, 0] = levels[side, hole - one, 0]
-                levels[side, hole, 1] = levels[side, hole - one, 1]
-                hole -= one
-            levels[side, at, 0] = price
-            levels[side, at, 1] = size
-    return np.int64(size_of_side)  # type: ignore[return-value]
+            end -= level
+            for cell in range(at, end):
+                cells[cell] = cells[cell + level]
+        elif size > 0 and at < full:
+            end = min(end + level, full)
+            for back in range(np.int64(end - to_size), np.int64(at + to_size), -1):
+                cells[np.uint64(back)] = cells[np.uint64(back) - level]
+            cells[at], cells[at + to_size] = price, size
+    return np.int64((end - best) // level)  # type: ignore[return-value]
 
 
 @kernel
@@ -108,9 +107,9 @@ def apply_message(book: Any, levels: Array, header: Array, values: Array) -> int
     book.exchange_ms = header[EXCHANGE_MS]
     book.sequence = header[SEQUENCE]
 
-    first_ask = BOOK_HEADER + 2 * header[BID_COUNT]
-    bids = _apply_side(levels, BIDS, book.count[BIDS], values, BOOK_HEADER, header[BID_COUNT])
-    asks = _apply_side(levels, ASKS, book.count[ASKS], values, first_ask, header[ASK_COUNT])
+    cells, first_ask = levels.reshape(-1), BOOK_HEADER + 2 * header[BID_COUNT]
+    bids = _apply_side(cells, BIDS, book.count[BIDS], values, BOOK_HEADER, header[BID_COUNT])
+    asks = _apply_side(cells, ASKS, book.count[ASKS], values, first_ask, header[ASK_COUNT])
     book.count[BIDS], book.count[ASKS] = bids, asks
     book.deepest[BIDS] = levels[BIDS, bids - 1, 0] if bids else np.inf
     book.deepest[ASKS] = levels[ASKS, asks - 1, 0] if asks else 0.0

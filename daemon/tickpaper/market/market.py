@@ -20,6 +20,7 @@ from tickpaper.market.candles import (
     play_steps,
     track_closes,
 )
+from tickpaper.market.features import TRADE_WINDOW
 from tickpaper.market.history import BookHistory
 from tickpaper.market.normaliser import WARM_UP_VECTORS
 from tickpaper.market.pipeline import PIPELINE, process_book, process_trades
@@ -80,7 +81,7 @@ class Market:
         state = self._pipeline[0]
         self._book = state["book"]
         self._flow = state["flow"]
-        self._count = self._book["count"]
+        self._count = self._book["count"].data
         self._stamp: Array = self._pipeline["book"][["time_ns", "exchange_ms", "sequence"]]
         self._deepest = memoryview(self._book["deepest"]).cast("B")
         self._process_trades = process_trades  # candles have none, and need not wait for it to compile
@@ -106,7 +107,7 @@ class Market:
         self.recent_trades = RecentTrades()
         self.history = BookHistory(self._deepest)
         self.traded_range = (0.0, 0.0)  # lowest and highest price of the latest trade frame
-        self._visible = _read_only(self._levels)
+        self._visible_bids, self._visible_asks = _read_only(self._levels)
         self.before_volatility: Callable[[], None] | None = (
             None  # brings it up to date, where that is put off
         )
@@ -132,11 +133,11 @@ class Market:
     @property
     def bids(self) -> Array:
         """Rows of (price, size), best first."""
-        return self._visible[BIDS, : self._count[BIDS]] if self.has_book else self._bottomless()
+        return self._visible_bids[: self._count[BIDS]] if self.has_book else self._bottomless()
 
     @property
     def asks(self) -> Array:
-        return self._visible[ASKS, : self._count[ASKS]] if self.has_book else self._bottomless()
+        return self._visible_asks[: self._count[ASKS]] if self.has_book else self._bottomless()
 
     def _bottomless(self) -> Array:
         """It has no spread and no end of depth, so the limits on those never apply."""
@@ -174,18 +175,27 @@ class Market:
     @property
     def book_period_ns(self) -> int:
         """How often the exchange publishes a book of this depth."""
-        depth = self._book["depth"].item()
+        depth = int(self._book["depth"])
         return MILLISECOND * (10 if depth <= 1 else 20 if depth <= 50 else 100 if depth <= 500 else 200)
 
     def depth(self, side: int) -> float:
         """All the size on show to a buyer (side > 0) or to a seller."""
-        return float((self.asks if side > 0 else self.bids)[:, 1].sum()) if self.has_book else BOTTOMLESS
+        return (
+            float(np.add.reduce((self.asks if side > 0 else self.bids)[:, 1]))
+            if self.has_book
+            else BOTTOMLESS
+        )
 
-    def latest_trade_sizes(self, count: int) -> list[float]:
+    @property
+    def prints_seen(self) -> int:
+        return int(self._flow["trades"])
+
+    def latest_trade_sizes(self, count: int) -> Array:
         """Up to `count` of the last 100, oldest first."""
-        trades, ring = self._flow["trades"].item(), self._flow["signed_size"].tolist()
-        oldest = trades % len(ring)
-        return list(map(abs, (ring[oldest:] + ring[:oldest])[len(ring) - min(count, trades) :]))
+        seen = self.prints_seen
+        latest = np.arange(max(seen - count, 0), seen) % TRADE_WINDOW
+        sizes: Array = abs(self._flow["signed_size"][latest])
+        return sizes
 
     def tradable(self, now_ns: int) -> bool:
         return self.valid and now_ns - self.time_ns <= self.stale_after_ns

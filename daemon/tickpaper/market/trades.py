@@ -13,15 +13,21 @@ FRAMES_KEPT = 128
 class PassedTrades(Protocol):
     """Frames that are made only if they are looked at, the latest first."""
 
+    time_ns: int
     exchange_ms: int
 
     def __iter__(self) -> Iterator[Trades]: ...
+
+
+def _is_shown(frame: Trades | PassedTrades, book_stamp: tuple[int, int, int]) -> bool:
+    return frame.time_ns < book_stamp[0] and frame.exchange_ms < book_stamp[1]
 
 
 class RecentTrades:
     def __init__(self, frames: Iterable[Trades] = ()) -> None:
         self._frames: deque[Trades | PassedTrades] = deque(frames, maxlen=FRAMES_KEPT)
         self._has_passed = False
+        self._unshown: tuple[object, object, list[Print]] = None, None, []  # the orders of one moment all ask
 
     def __bool__(self) -> bool:
         return bool(self._frames)
@@ -62,13 +68,21 @@ class RecentTrades:
         frames.append(trades)
         return trades
 
-    def not_in_book(self, book_ns: int, book_ms: int, book_sequence: int) -> list[Print]:
+    def not_in_book(self, stamp: tuple[int, int, int]) -> list[Print]:
         """Prints that took visible orders after the book's last message was made, oldest first."""
+        if not self._frames or _is_shown(latest := self._frames[-1], stamp):
+            return []
+        if latest is not self._unshown[0] or stamp != self._unshown[1]:
+            self._unshown = latest, stamp, self._find_unshown(stamp)
+        return self._unshown[2]
+
+    def _find_unshown(self, stamp: tuple[int, int, int]) -> list[Print]:
         found: list[Print] = []
+        book_ns, book_ms, book_sequence = stamp
         for frame in self:
-            arrived_later = frame.time_ns >= book_ns
-            if frame.exchange_ms < book_ms and not arrived_later:
+            if _is_shown(frame, stamp):
                 break
+            arrived_later = frame.time_ns >= book_ns
             for trade in reversed(list(frame.prints())):
                 if trade.sequence and book_sequence:
                     later = trade.sequence > book_sequence

@@ -1,7 +1,6 @@
 """The one check that every order of a strategy passes. It never blocks reducing a position."""
 
 from decimal import Decimal
-from typing import NamedTuple
 
 from msgspec import Struct, field
 
@@ -22,7 +21,7 @@ class CheckState(Struct):
     last_refusal: str = ""
 
 
-class Clearance(NamedTuple):
+class Clearance(Struct, frozen=True, gc=False):
     """How much of an order was not sent, and why. What only exceeds one order's size has no refusal."""
 
     withheld: Decimal = ZERO
@@ -63,9 +62,11 @@ class PreTradeCheck:
         """How much an order on this side would close, behind the orders that are sure to come before it."""
         position = self._holding.position
         for order in self._orders.by_id.values():
-            rests_ahead = order.side == side and (despite_cancels or not order.cancelling)
-            if not order.trigger and (order.price is None or rests_ahead):
-                position += order.side * order.remaining
+            is_ahead = order.price is None or (
+                order.side == side and (despite_cancels or not order.cancelling)
+            )
+            if is_ahead and not order.trigger:
+                position += order.side * (order.qty - order.filled)
         return max(-side * position, ZERO)
 
     def may_rest(self, order: Order) -> bool:
@@ -137,7 +138,7 @@ class PreTradeCheck:
     def _within_limits(self, side: int, wanted: Decimal, closing: Decimal) -> tuple[Decimal, Refusal | None]:
         """How much of `wanted` one order may open, besides the `closing` quantity that it reduces."""
         holding, limits, margin = self._holding, self._monitor.limits, self._monitor.margin
-        mark, leverage, tiers = exact(holding.mark), holding.leverage, holding.instrument.tiers
+        mark, leverage, tier_cap = exact(holding.market.mark), holding.leverage, holding.largest_value
         total, own = margin.total(), margin.value(holding)
         equity = holding.account.state.balance + total.unrealised_pnl
         # Working orders count as filled when they add, and as not filled when they would make room.
@@ -153,16 +154,15 @@ class PreTradeCheck:
         elsewhere = total.committed - own.committed
         free_margin = equity - total.initial_margin + (own.gross / leverage if closing else ZERO)
         margin_each = order_cost(-mark, leverage, holding.fee_rates["taker"]) * PRICE_ALLOWANCE
-        tier_cap = max((tier.max_value for tier in tiers if tier.max_leverage >= leverage), default=ZERO)
         rooms = {
             "position_limit": position_cap / mark - held,
             "gross_leverage": (equity * exact(limits.max_gross_leverage) - elsewhere) / mark - held,
             "margin": free_margin / margin_each - holding.working_qty[side],
-            "risk_tier": tier_cap / mark / PRICE_ALLOWANCE - held if tiers else wanted,
+            "risk_tier": wanted if tier_cap is None else tier_cap / mark / PRICE_ALLOWANCE - held,
             "depth_share": exact(holding.market.depth(side) * limits.max_depth_share_pct / 100) - closing,
         }
-        cause = min(rooms, key=rooms.__getitem__)
-        if rooms[cause] >= wanted:
+        if min(rooms.values()) >= wanted:
             return wanted, None
+        cause = min(rooms, key=rooms.__getitem__)
         allowed = holding.instrument.round_qty(max(rooms[cause], ZERO))
         return allowed, Refusal(cause, f"{plain(allowed)} of {plain(wanted)} fits within the limit")

@@ -59,7 +59,7 @@ def _signal_columns(given: list[SignalRow | SignalBlock]) -> list[Column]:
     def spread(column: Column) -> Column:
         return column if len(column := _shortened(column)) == 1 else list(map(column.__getitem__, numbers))
 
-    own = {"time_ns": times, "mid": mids}
+    own: dict[str, Column] = {"time_ns": times, "mid": mids}
     return [own.get(name) or spread(column) for name, column in columns.items()]
 
 

@@ -1,5 +1,6 @@
 """Fills from a real book and its trades."""
 
+import math
 from collections.abc import Iterable
 from decimal import Decimal
 
@@ -60,6 +61,9 @@ class BookFills(FillModel):
 
     def resume(self, order: Order) -> None:
         self._unplaced.append(order)
+
+    def best_resting(self) -> tuple[float, float]:
+        return (math.inf, 0.0) if self._unplaced else (self._resting.best_bid, self._resting.best_ask)
 
     def on_quote(self, orders: Matching) -> None:
         # In a recording without trades, triggers follow the mid.

@@ -34,7 +34,7 @@ class CandleFills(FillModel):
         return side * self._far_touch(side) <= price and side * self._far_touch(-side) < price
 
     def take(self, order: Order, limit: Decimal) -> Iterable[tuple[Decimal, Decimal]]:
-        price = self._taker_price(order.side)
+        price = self._taker_price(order.side) if order.price else limit
         if not self._market.traded or order.side * price > order.side * limit:
             return []
         if self._market.bounce:

@@ -63,6 +63,10 @@ class FillModel(ABC):
 
     # Each model overrides the events that its kind of market has.
 
+    def best_resting(self) -> tuple[float, float] | None:
+        """No trade between these prices concerns a resting order. None if orders arrive with prices."""
+        return None
+
     def on_quote(self, orders: Matching) -> None:
         return None
 

@@ -11,7 +11,7 @@ from tickpaper.market.market import Market
 from tickpaper.units import HOUR, ZERO, exact
 
 TAKEN_LIFETIME_NS = HOUR
-LEVELS_AT_ONCE = 8  # most orders end within these, and converting a deep book would cost more than the fill
+LEVELS_AT_ONCE = 4  # most orders end within these, and converting a deep book would cost more than the fill
 
 
 def offered_levels(market: Market, side: int) -> Iterator[tuple[float, Decimal]]:
@@ -22,7 +22,7 @@ def offered_levels(market: Market, side: int) -> Iterator[tuple[float, Decimal]]
     """
     traded: dict[float, Decimal] = {}
     swept_to = crossed_to = -math.inf
-    for trade in market.recent_trades.not_in_book(*market.book_stamp):
+    for trade in market.recent_trades.not_in_book(market.book_stamp):
         if trade.size * side > 0:
             traded[trade.price] = traded.get(trade.price, ZERO) + exact(abs(trade.size))
             swept_to = max(swept_to, side * trade.price)
@@ -36,6 +36,8 @@ def offered_levels(market: Market, side: int) -> Iterator[tuple[float, Decimal]]
 
 
 def would_take(market: Market, side: int, limit: Decimal) -> bool:
+    if side * float(limit) < side * (market.ask if side == BUY else market.bid):
+        return False  # what is on offer is never better than the book shows
     best = next(offered_levels(market, side), None)
     return best is not None and side * best[0] <= side * float(limit)
 
