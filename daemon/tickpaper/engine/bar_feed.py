@@ -124,9 +124,13 @@ class BarFeed:
         return {series.builder.interval for series in self.series.values() if not series.has_klines}
 
     def on_prints(self, prints: bytes) -> None:
+        has_closed = False
         for series in self.series.values():
+            before = series.builder.current
             series.builder.add_prints(prints)
-        self._deliver_built()
+            has_closed |= series.builder.current is not before
+        if has_closed:
+            self._deliver_built()
 
     def on_time(self, exchange_ms: int) -> None:
         for series in self.series.values():

@@ -58,7 +58,7 @@ class FramePlayer:
         while index < run.stop:
             if self._resting:
                 stop = min(index + self._resting, run.stop)
-                is_many = self._rest > LONGEST_REST // 64
+                is_many = self._rest > LONGEST_REST // 4
                 for event in block.events[index:stop] if is_many else map(block.event, range(index, stop)):
                     handle(event)
                 index, self._resting = stop, self._resting - (stop - index)
@@ -80,6 +80,7 @@ class _Block:
         self._repeats_ms = [self._last_trade_ms(engine.feeds.get(symbol)) for symbol in block.symbols]
         self._feeds: list[Any] = before._feeds if before else []
         self._markets: Any = before._markets if before else None
+        self._compiled: Any = before._compiled if before else None
         self._kernel: Callable[[int, int, int], tuple[int, int, int, int, float]] | None = None
 
     def pass_quietly(self, start: int, stop: int) -> int:
@@ -171,7 +172,8 @@ class _Block:
         self._point_bytes, self._words = points.view(np.uint8).data, buffer.data
         messages, has_repeats = np.frombuffer(self.block.messages, np.uint8), self.block.packed.has_repeats
         fixed = (frames, messages, self._markets, bounds, taken, points, buffer, has_repeats)
-        self._kernel = partial(bind(play_frames, *fixed, 0, 0, 0), *fixed)
+        self._compiled = self._compiled or bind(play_frames, *fixed, 0, 0, 0)
+        self._kernel = partial(self._compiled, *fixed)
 
     def _catch_up(self) -> None:
         """Give each feed what the kernel has applied to its market."""

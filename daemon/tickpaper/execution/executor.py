@@ -156,9 +156,10 @@ class Executor:
     def _is_settled(self) -> bool:
         """Whether the position is what was wished for, with no order to send or to look after."""
         state = self.state
-        if self._orders.by_id or state.target.closing or state.size.retry_ns != NEVER:
-            return False
-        return state.quoting or (state.target.qty == self._holding.position and not has_exits(state.signal))
+        if state.target.closing or state.quoting:
+            return not state.target.closing
+        is_there = state.target.qty == self._holding.position and state.size.retry_ns == NEVER
+        return is_there and not self._orders.by_id and not has_exits(state.signal)
 
     def plan(self, given: Signal | Quotes, hook: str) -> bool:
         """Returns whether it is a new signal, which then has its target and waits for `carry_out`."""

@@ -3,7 +3,10 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from decimal import Decimal
+from functools import lru_cache
+from itertools import chain
 from math import ceil, floor
+from operator import itemgetter
 
 from tickpaper.broker.lifecycle import SymbolOrders
 from tickpaper.broker.orders import BUY, SELL, Order, Refusal, TimeInForce
@@ -13,6 +16,7 @@ from tickpaper.risk.pre_trade import PreTradeCheck
 from tickpaper.units import ZERO, exact, plain
 
 PURPOSE = "quote"
+PRICES_KEPT = 256
 DUST = 1e-12  # relative: a price or size that is this near the grid is on it
 
 Rows = list[tuple[int, int]]  # (ticks, lots)
@@ -33,6 +37,8 @@ class QuoteManager:
         instrument = self._holding.instrument
         ticks, lots = float(1 / instrument.tick_size), float(1 / instrument.lot_size)
         self._grid = ticks * (1 + DUST), ticks * (1 - DUST), lots * (1 + DUST)
+        # A Decimal is slow to hash, but only the first time.
+        self._price_at = lru_cache(PRICES_KEPT)(instrument.tick_size.__mul__)
         self._standing: Ladder | None = None  # the last wish, while the orders are known to match it
 
     def unsettle(self) -> None:
@@ -64,7 +70,7 @@ class QuoteManager:
         for side, levels in missing:
             for price, qty in levels.items():
                 refusals += self._place(side, price, qty, post_only)
-        if any(0 in row for row in (*bids, *asks)):
+        if 0 in chain(*bids, *asks):
             refusals.append(Refusal("below_minimum", "a quote is smaller than the contract's lot or tick"))
         if refusals:
             self._check.refuse(refusals[0])
@@ -77,9 +83,9 @@ class QuoteManager:
         """Keep only what would reduce the position."""
         self._standing = None
         for side in (BUY, SELL):
-            working = {
-                price: sum((qty for _, qty in own), ZERO) for price, own in self._working(side).items()
-            }
+            working = defaultdict[Decimal, Decimal](Decimal)
+            for price, _, left in self._working(side):
+                working[price] += left
             self._trim(side, self._scaled(working, side, 0.0))
 
     def withdraw(self) -> None:
@@ -89,11 +95,12 @@ class QuoteManager:
                 self._orders.cancel(order)
 
     def _levels(self, rows: Rows, side: int) -> Levels:
-        instrument, lots_at = self._holding.instrument, defaultdict[int, int](int)
+        lot_size = self._holding.instrument.lot_size
+        lots_at: dict[int, int] = {}
         for ticks, lots in sorted(rows, reverse=side == BUY):
             if ticks and lots:
-                lots_at[ticks] += lots
-        return {ticks * instrument.tick_size: lots * instrument.lot_size for ticks, lots in lots_at.items()}
+                lots_at[ticks] = lots_at.get(ticks, 0) + lots
+        return {self._price_at(ticks): lots * lot_size for ticks, lots in lots_at.items()}
 
     @staticmethod
     def _uncross(bids: Levels, asks: Levels) -> Iterable[Refusal]:
@@ -114,27 +121,30 @@ class QuoteManager:
             scaled[price] = reducing + self._holding.instrument.round_qty((qty - reducing) * exact(scale))
         return scaled
 
-    def _working(self, side: int) -> dict[Decimal, list[tuple[Order, Decimal]]]:
-        """By price, nearest first: its orders, oldest first, and what each will have left once amended."""
+    def _working(self, side: int) -> list[tuple[Decimal, Order, Decimal]]:
+        """Nearest first, and then oldest: each order's price, and what it will have left once amended."""
         amended = {each.order_id: each.qty for each in self._orders.state.in_flight if each.qty is not None}
-        found = defaultdict(list)
-        for order in self._orders.by_id.values():
-            if order.owner == "quotes" and order.side == side and order.price and not order.cancelling:
-                found[order.price].append((order, max(amended.get(order.id, order.qty) - order.filled, ZERO)))
-        return dict(sorted(found.items(), reverse=side == BUY))
+        found = [
+            (order.price, order, amended.get(order.id, order.qty) - order.filled)
+            for order in self._orders.by_id.values()
+            if order.side == side and order.owner == "quotes" and order.price and not order.cancelling
+        ]
+        if amended:
+            found = [(price, order, max(left, ZERO)) for price, order, left in found]
+        return sorted(found, key=itemgetter(0), reverse=side == BUY)
 
     def _trim(self, side: int, wanted: Levels) -> Levels:
         """Cancel or shrink what is not wanted, the newest at each price first. Returns what is missing."""
         missing = dict(wanted)
-        for price, own in self._working(side).items():
-            for order, left in own:
-                kept = min(left, missing.get(price, ZERO))
-                if kept < left and kept and self._can_shrink(order, order.filled + kept, price):
-                    self._orders.amend(order, qty=order.filled + kept)
-                elif kept < left or not kept:
-                    self._orders.cancel(order)
-                    continue
-                missing[price] -= kept
+        for price, order, left in self._working(side):
+            room = missing.get(price, ZERO)
+            if ZERO < left <= room:
+                missing[price] = room - left
+            elif ZERO < room < left and self._can_shrink(order, order.filled + room, price):
+                self._orders.amend(order, qty=order.filled + room)
+                missing[price] = ZERO
+            else:
+                self._orders.cancel(order)
         return {price: qty for price, qty in missing.items() if qty}
 
     def _can_shrink(self, order: Order, qty: Decimal, price: Decimal) -> bool:
@@ -155,4 +165,5 @@ class QuoteManager:
 
 def is_sound(ladder: Ladder) -> bool:
     rows = ladder[0] + ladder[1]
-    return len(rows) <= MAX_ACTIVE_ORDERS and all(0 <= number < 10**18 for row in rows for number in row)
+    numbers = [0, *chain(*rows)]
+    return len(rows) <= MAX_ACTIVE_ORDERS and min(numbers) >= 0 and max(numbers) < 10**18
