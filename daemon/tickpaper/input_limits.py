@@ -21,6 +21,7 @@ _BLOCK_BYTES = 64 * MIB
 Unpacker = Callable[[Path], Any]  # opens a compressed file
 
 _STRING_OR_COMMENT = re.compile(
+    r'(?:"[^"\\\n]*+"[:,]\s*+)++|'  # a whole list or object of plain strings, in one match
     r'"""(?:\\.|[^\\])*?(?:"{3,5}|\Z)|\'\'\'.*?(?:\'{3,5}|\Z)|"(?:\\.|[^"\\\n])*+"?|\'[^\'\n]*+\'?|#[^\n]*',
     re.DOTALL,
 )

@@ -1,10 +1,11 @@
 """Brings one symbol's closed bars to the gates and strategies that asked for them."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import NamedTuple, Protocol
+from collections.abc import Callable, Mapping, Sequence
+from typing import Protocol
 
 import numpy as np
+from msgspec import Struct
 
 from tickpaper.account.funding import FundingSchedule
 from tickpaper.arrays import Array
@@ -63,7 +64,7 @@ def _why_unusable(need: BarNeed, series: BarSeries) -> str:
     return ""
 
 
-class _Place(NamedTuple):
+class _Place(Struct, frozen=True):
     """A series whose `bars` are the rows of a table up to `end`."""
 
     table: BarTable
@@ -83,6 +84,7 @@ class BarFeed:
         self._backfilled = backfilled
         self._gates: Readers = {}
         self._strategies: Readers = {}
+        self._readers: list[tuple[BarReader, BarNeed]] = []
         self._places: dict[str, _Place] = {}
         self._note_due()
 
@@ -100,6 +102,7 @@ class BarFeed:
             interval, *rest_columns = name.split()
             series = self.series.setdefault(name, BarSeries(BarBuilder(interval), rest_columns))
             series.require(max(need.warm_up for _, need in wanted[name]))
+        self._readers = [each for name in self.series for each in wanted[name]]
         self._note_due()
 
     def latest(self, need: BarNeed) -> Array:
@@ -165,9 +168,10 @@ class BarFeed:
 
     def is_following(self, tables: Mapping[str, BarTable]) -> bool:
         """Whether each series is part of its table, as `skip_to` needs. Other tables' series stand still."""
-        return all(
-            self._place(name) or series.builder.interval not in tables for name, series in self.series.items()
-        )
+        for name, series in self.series.items():
+            if series.builder.interval in tables and not self._place(name):
+                return False
+        return True
 
     def skip_to(self, table: BarTable, count: int) -> None:
         """Take in bars without showing them."""
@@ -175,16 +179,14 @@ class BarFeed:
             if place.table is table and place.end != count and self._place(name):
                 self._move(name, place, count)
 
-    def readers(self) -> Iterator[tuple[BarReader, BarNeed]]:
+    def readers(self) -> list[tuple[BarReader, BarNeed]]:
         """In the order in which they are shown a bar."""
-        for name in self.series:
-            for readers in (self._gates, self._strategies):
-                yield from (each for each in readers.get(name, ()) if each[0].bar_need)
+        return [each for each in self._readers if each[0].bar_need]
 
     def usable_until_ns(self, need: BarNeed, table: BarTable, most_bars: int) -> int:
         """The close of the first bar to come at which it may be told that its bars are unusable."""
-        place = self._places[series_name(need.interval, need.columns)]
-        end = place.end if self.why_unusable(need) else place.end + most_bars
+        place = self._places[name := series_name(need.interval, need.columns)]
+        end = place.end if _why_unusable(need, self.series[name]) else place.end + most_bars
         for column in need.columns:
             missing = np.flatnonzero(np.isnan(table.bars[column][place.end : end]))
             end = place.end + missing.item(0) if len(missing) else end

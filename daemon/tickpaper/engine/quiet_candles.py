@@ -57,7 +57,7 @@ class _Member:
             if need.interval not in self.block.tables:
                 continue
             if isinstance(reader, Trader) and self._spare_on_bar(reader, need, now_ns):
-                hooks[reader] = "on_bar" if self._is_at_every_close(need) else ""
+                hooks[reader] = "on_bar" if need.interval in self.block.close_with_each else ""
             else:
                 calm.end_at(self._next_close_ns(need))
         for trader, hook in hooks.items():
@@ -119,15 +119,12 @@ class _Member:
         self.calm.end_at(
             self.feed.bars.usable_until_ns(need, self.block.tables[need.interval], MOST_STEPS_AT_ONCE)
         )
+        is_at_every_close = need.interval in self.block.close_with_each
         if self.calm.heed_foresight(trader, "on_bar", now_ns):
-            return self._is_at_every_close(need) or trader.executor.state.expires_ns == NEVER
-        if self._is_at_every_close(need):
+            return is_at_every_close or trader.executor.state.expires_ns == NEVER
+        if is_at_every_close:
             self.on_bars.append((trader, need))
-        return self._is_at_every_close(need)
-
-    def _is_at_every_close(self, need: BarNeed) -> bool:
-        counts = self.block.counts[need.interval]
-        return bool(counts.item(-1) - counts.item(0) == len(counts) - 1)
+        return is_at_every_close
 
     def _next_close_ns(self, need: BarNeed) -> int:
         close_ns, count = (

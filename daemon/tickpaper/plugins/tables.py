@@ -1,7 +1,7 @@
 """Plug-ins that are written on whole columns of bars, and the table that they give."""
 
 import math
-from bisect import bisect_right
+from bisect import bisect_left
 from functools import cache
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
@@ -103,7 +103,7 @@ class TableStrategy(TableMaker, Strategy):
     orders: Any = _NoAccount()
     _last_key: object = None  # most rows repeat the one before, and so need no new Signal
     _last_signal: Signal | None = None
-    _changes: list[int] | None = None
+    _spells: tuple[list[int], list[int], list[int]] | None = None
 
     def signals(self, frame: "pd.DataFrame") -> Any:
         """For each closed bar, an exposure, or a row of `Signal`'s fields. NaN leaves the last standing."""
@@ -130,7 +130,7 @@ class TableStrategy(TableMaker, Strategy):
     def on_bar(self, market: Market, bars: Array) -> Signal | None:
         if self.precomputed is None:
             return self._signal_in(self.tabulate(bars), -1)
-        return self._signal_in(self.precomputed, int(self.precomputed.open_ns.searchsorted(bars[-1][0])))
+        return self._signal_in(self.precomputed, bisect_left(self.precomputed.open_ns.data, bars.item(-1)[0]))
 
     def foresee(self, hook: str, now_ns: int) -> tuple[Signal | None, int] | None:
         table = self.precomputed if hook == "on_bar" else None
@@ -141,15 +141,11 @@ class TableStrategy(TableMaker, Strategy):
             or self.journals_every_bar
         ):
             return None
-        if self._changes is None:
-            self._changes = _changes(table)
-        row = int(table.close_ns.searchsorted(now_ns))
-        if row == len(table.open_ns):
-            return None
-        change = self._changes[bisect_right(self._changes, row)]
-        return self._signal_in(table, row), table.close_ns.item(change) if change < len(
-            table.open_ns
-        ) else NEVER
+        if self._spells is None:
+            self._spells = _spells(table)
+        rows, last_ns, next_ns = self._spells
+        spell = bisect_left(last_ns, now_ns)
+        return (self._signal_in(table, rows[spell]), next_ns[spell]) if spell < len(rows) else None
 
     def _signal_in(self, table: Table, row: int) -> Signal | None:
         reason = None if table.reasons is None else table.reasons[row]
@@ -161,8 +157,9 @@ class TableStrategy(TableMaker, Strategy):
         return self._last_signal
 
 
-def _changes(table: Table) -> list[int]:
-    """The rows that differ from the one before, and then the number of rows. A new reason changes nothing."""
+def _spells(table: Table) -> tuple[list[int], list[int], list[int]]:
+    """For each run of equal rows: its last, when that closes, and when the next does. Reasons may differ."""
+    assert table.close_ns is not None
     bits = np.ascontiguousarray(table.values).view(np.int64)
     differs = (bits[1:] != bits[:-1]).any(axis=1)
     if table.reasons is not None:
@@ -170,7 +167,8 @@ def _changes(table: Table) -> list[int]:
             [reason is not None and str(reason) == WARMING_UP for reason in table.reasons]
         )
         differs |= is_warming_up[1:] != is_warming_up[:-1]
-    return [*(np.flatnonzero(differs) + 1).tolist(), len(bits)]
+    last = np.r_[np.flatnonzero(differs), len(bits) - 1]
+    return last.tolist(), table.close_ns[last].tolist(), [*table.close_ns[last[:-1] + 1].tolist(), NEVER]
 
 
 class BarFeatures(TableMaker, Features):

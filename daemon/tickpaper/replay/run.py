@@ -28,7 +28,7 @@ from tickpaper.rows import Row
 from tickpaper.settings import PluginSettings, Settings
 from tickpaper.storage.folder import StateFolder
 
-EVENTS_PER_BATCH = 5_000
+EVENTS_PER_BATCH = 30_000
 
 # What the operator did in a recorded run belongs to that run. A replay has its own config.
 NOT_REPLAYED = frozenset(

@@ -11,6 +11,12 @@ from tickpaper.bars.table import BarTable
 from tickpaper.events import Candle, CandleCloses, CandleOpen, Event, Several
 
 
+def _closed_by(close_ns: Array, times_ns: Array) -> Array:
+    first, end = close_ns.searchsorted(times_ns[[0, -1]], "right")  # a short search stays in the cache
+    counts: Array = first + close_ns[first:end].searchsorted(times_ns, "right")
+    return counts
+
+
 class CandleBlock:
     """Some of one symbol's candles, as a `CANDLE` array."""
 
@@ -20,8 +26,9 @@ class CandleBlock:
         self.step_price = np.column_stack([candles["open"], candles["close"]]).ravel()
         # By interval: how many of its bars have closed before the first candle does, and then with each.
         edges = np.r_[candles["open_ns"][0], candles["close_ns"]]
-        self.counts: dict[str, Any] = {
-            table.interval: table.close_ns.searchsorted(edges, "right") for table in tables
+        self.counts: dict[str, Any] = {table.interval: _closed_by(table.close_ns, edges) for table in tables}
+        self.close_with_each = {
+            interval for interval, counts in self.counts.items() if counts[-1] - counts[0] == len(candles)
         }
         self.tables = {table.interval: table for table in tables}
 

@@ -34,13 +34,18 @@ def insert(db: sqlite3.Connection, kind: type[Row], rows: list[Any]) -> None:
         _insert_columns(db, kind, _signal_columns(rows))
     elif len(rows) >= ROWS_A_STATEMENT:
         times, *others = zip(*map(astuple, rows), strict=True)
-        _insert_columns(db, kind, [times, *map(_shortened, others)])
+        _insert_columns(db, kind, [times, *map(_as_stored, map(_shortened, others))])
     else:
         write(db, "INSERT", kind.table, kind.__struct_fields__, list(map(astuple, rows)))
 
 
 def _shortened(column: Column) -> Column:
     return column[:1] if column[0] == column[-1] and column.count(column[0]) == len(column) else column
+
+
+def _as_stored(column: Column) -> Column:
+    """Quicker than by the adapter."""
+    return list(map(plain, column)) if set(map(type, column)) == {Decimal} else column
 
 
 def _signal_columns(given: list[SignalRow | SignalBlock]) -> list[Column]:
@@ -54,10 +59,13 @@ def _signal_columns(given: list[SignalRow | SignalBlock]) -> list[Column]:
         times += each.times
         mids += each.mids
     columns = dict(zip(SignalRow.__struct_fields__, zip(*map(astuple, distinct), strict=True), strict=True))
-    columns["target_qty"] = tuple(map(plain, columns["target_qty"]))
 
     def spread(column: Column) -> Column:
-        return column if len(column := _shortened(column)) == 1 else list(map(column.__getitem__, numbers))
+        return (
+            column
+            if len(column := _as_stored(_shortened(column))) == 1
+            else list(map(column.__getitem__, numbers))
+        )
 
     own: dict[str, Column] = {"time_ns": times, "mid": mids}
     return [own.get(name) or spread(column) for name, column in columns.items()]

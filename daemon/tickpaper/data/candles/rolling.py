@@ -7,6 +7,8 @@ from tickpaper.arrays import Array
 
 def recent_sums(values: Array, window: int) -> Array:
     """At each row, the sum of the last `window` values, its own included."""
-    sums: Array = np.cumsum(values, dtype=float)
-    sums[window:] = sums[window:] - sums[:-window]
+    totals = np.cumsum(values, dtype=float)
+    sums: Array = np.empty_like(totals)
+    sums[:window] = totals[:window]
+    np.subtract(totals[window:], totals[:-window], out=sums[window:])
     return sums

@@ -21,11 +21,10 @@ def tick_changes(bars: Array, contract_tick: Decimal) -> dict[int, Decimal]:
     chosen = np.zeros(len(bars), int)
     unsettled = ~_all_on_grid(prices, contract_tick)
     proven = ~unsettled & (recent_sums(bars["high"] > bars["low"], WINDOW) >= CANDLES_THAT_PROVE)
-    proven &= ~_all_on_grid(prices, 5 * MOST_TIMES_COARSER * contract_tick)
+    proven &= ~_those_on_grid(proven, prices, 5 * MOST_TIMES_COARSER * contract_tick)
     for index, tick in enumerate(ticks[1:], 1):
         candidates = proven if tick > contract_tick else unsettled & (opens <= float(tick) * 10**MOST_DIGITS)
-        if candidates.any():
-            fits = candidates & _all_on_grid(prices, tick)
+        if (fits := _those_on_grid(candidates, prices, tick)).any():
             chosen[fits], proven[fits], unsettled[fits] = index, False, False
     return {int(row): ticks[chosen[row]] for row in np.flatnonzero(np.diff(chosen, prepend=0))}
 
@@ -49,8 +48,15 @@ def _round_steps(contract_tick: Decimal, lowest_price: float) -> list[Decimal]:
     return [step for step in steps if contract_tick != step <= MOST_TIMES_COARSER * contract_tick]
 
 
+def _those_on_grid(candidates: Array, prices: Array, tick: Decimal) -> Array:
+    for part in (prices[:1], prices[1:]):  # the opens alone rule out most ticks
+        if candidates.any():
+            candidates = candidates & _all_on_grid(part, tick)
+    return candidates
+
+
 def _all_on_grid(prices: Array, tick: Decimal) -> Array:
     steps = prices / float(tick)
-    off_grid = np.any(abs(steps - steps.round()) > 1e-13 * steps, axis=0)
+    off_grid = np.any(abs(steps - np.rint(steps)) > 1e-13 * steps, axis=0)
     fits: Array = recent_sums(off_grid, WINDOW) == 0
     return fits
