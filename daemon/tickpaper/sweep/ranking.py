@@ -1,11 +1,11 @@
 """Variants in order of their out-of-sample PnL, with what the search itself does to that figure."""
 
 import math
+from statistics import NormalDist
 from typing import Any
 
 import numpy as np
 from msgspec import Struct, structs
-from scipy import stats
 
 from tickpaper.errors import InputError
 from tickpaper.report.doubts import merged
@@ -76,10 +76,10 @@ def deflated_sharpe(
     """
     by_luck = 0.0
     if trials > 1:
-        nearer, further = stats.norm.isf([1 / trials, 1 / (trials * math.e)])
+        nearer, further = (-NormalDist().inv_cdf(1 / (trials * times)) for times in (1, math.e))
         by_luck = math.sqrt(variance_of_sharpes) * ((1 - np.euler_gamma) * nearer + np.euler_gamma * further)
     variance = (1 - skew * sharpe + (kurtosis - 1) / 4 * sharpe**2) / (periods - 1)
-    return float(stats.norm.cdf((sharpe - by_luck) / math.sqrt(variance)))
+    return NormalDist().cdf((sharpe - by_luck) / math.sqrt(variance))
 
 
 def _deflated(pnl: Floats, trials: int) -> float | None:
@@ -89,8 +89,9 @@ def _deflated(pnl: Floats, trials: int) -> float | None:
     """
     if pnl.std() < 1e-12:
         return None
-    sharpe, kurtosis = float(pnl.mean() / pnl.std(ddof=1)), stats.kurtosis(pnl, fisher=False)
-    return deflated_sharpe(sharpe, len(pnl), stats.skew(pnl), kurtosis, trials, 1 / (len(pnl) - 1))
+    sharpe, scores = float(pnl.mean() / pnl.std(ddof=1)), (pnl - pnl.mean()) / pnl.std()
+    skew, kurtosis = float(np.mean(scores**3)), float(np.mean(scores**4))
+    return deflated_sharpe(sharpe, len(pnl), skew, kurtosis, trials, 1 / (len(pnl) - 1))
 
 
 def _judge(pieces: list[Piece], trials: int) -> Judgement:
