@@ -4,11 +4,11 @@
 
 | Run | Prices of each symbol | Strategies, beside one that holds |
 | candles | 1-minute candles | A signal every bar, and a trade every two hours |
-| ticks | A live run's 1.5 changes a second | A trade every ten minutes |
+| ticks | A live run's 1.5 changes a second | A trade every ten minutes, and a model's health each minute |
 | busy | The same | That one, and another that trades every five seconds |
 
 The journal is written directly, since the engine would take days. It has the tables that a report reads, in
-the engine's order. At full size `ticks` takes 12 GB of disk and `busy` 45, and the report nearly as much
+the engine's order. At full size `ticks` takes 15 GB of disk and `busy` 48, and the report nearly as much
 again in temporary files. Exits with 1 over a minute or 1 GB.
 """
 
@@ -27,7 +27,7 @@ import msgspec
 import numpy as np
 
 from tickpaper.engine.runner import fresh_state
-from tickpaper.report.records import MID
+from tickpaper.grid import MID
 from tickpaper.settings import StrategySettings, Terms
 from tickpaper.storage.journal import Journal
 from tickpaper.units import DAY, HOUR, MILLISECOND, MINUTE, NEVER, SECOND
@@ -36,6 +36,10 @@ START_NS = 1_767_225_600 * 10**9
 BALANCE, QTY, FEE_RATE, HALF_SPREAD, LATENCY_NS = 10**8, 10, 0.00055, 0.005, 250 * MILLISECOND
 STRETCH_NS = 2 * HOUR  # written at a time
 MOST_SECONDS, MOST_BYTES = 60, 10**9
+HEALTH = json.dumps(
+    {"confidence": 2 / 7, "updates": 1e5, "log_loss": 22 / 21, "prior_log_loss": 12 / 11, "edge_bps": 1 / 15},
+    separators=(",", ":"),
+)
 
 
 class Shape(NamedTuple):
@@ -67,6 +71,17 @@ def insert(journal, table, *columns):
     )
     slots = ", ".join("?" * len(columns))
     journal.db.executemany(f"INSERT INTO {table} VALUES ({slots})", zip(*cells, strict=False))
+
+
+def insert_mids(journal, ends_ns, points):
+    """SQLite cuts the points into rows, several times as fast as they could be bound one by one."""
+    first_ns, row_ns, symbols = int(ends_ns[0]), int(ends_ns[1] - ends_ns[0]), points.shape[1]
+    size = points[0, 0].nbytes
+    journal.db.execute(
+        f"""INSERT INTO mids SELECT {first_ns} + n / {symbols} * {row_ns}, symbol,
+            substr(?, 1 + n * {size}, {size}) FROM slots""",
+        [points.tobytes()],
+    )
 
 
 class Flipper:
@@ -131,6 +146,9 @@ def make_journal(path, kind, symbol_count, days):
     accounts = [Flipper(name, every_ns, symbols) for name, every_ns in shape.strategies.items()]
     with Journal(path, writable=True) as journal:
         journal.db.executescript("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; BEGIN")
+        journal.db.execute("CREATE TEMP TABLE slots (n, symbol)")
+        slots = np.arange(STRETCH_NS // shape.row_ns * symbol_count)
+        insert(journal, "slots", slots.reshape(-1, symbol_count), symbols)
         for start_ns in range(START_NS, START_NS + days * DAY, STRETCH_NS):
             rows_ns = start_ns + np.arange(0, STRETCH_NS, shape.row_ns)
             times = (rows_ns[:, None] + shape.offsets_ns).ravel()
@@ -140,8 +158,10 @@ def make_journal(path, kind, symbol_count, days):
             points = np.empty((len(rows_ns), symbol_count, len(shape.offsets_ns)), MID)
             points["time"] = times.reshape(len(rows_ns), 1, -1)
             points["mid"] = mids.reshape(len(rows_ns), -1, symbol_count).transpose(0, 2, 1)
-            blobs = points.view(f"V{points[0, 0].nbytes}")[..., 0]
-            insert(journal, "mids", rows_ns[:, None] + shape.row_ns, symbols, blobs)
+            insert_mids(journal, rows_ns + shape.row_ns, points)
+            if kind != "candles":
+                minutes_ns = start_ns + np.arange(0, STRETCH_NS, MINUTE)
+                insert(journal, "health", minutes_ns[:, None], "slow", symbols, HEALTH, 1)
 
             def mid_at(when, times=times, mids=mids):
                 return mids[np.searchsorted(times, when, "right") - 1]
