@@ -10,6 +10,7 @@ MAX_STEPS = 50_000
 STEPS_NS = (250 * MILLISECOND, *(s * SECOND for s in (1, 5, 15, 60, 300, 900, 3600, 21_600, 86_400)))
 ADVERSE_AFTER_NS = 5 * SECOND  # when a quote's fill is judged; one of the markouts' horizons
 
+MID = np.dtype([("time", "<i8"), ("mid", "<f8")])  # a point of a `MidsRow`
 Times = NDArray[np.int64]
 
 

@@ -22,7 +22,7 @@ def reported(state):
     with Journal(state / "journal.sqlite") as journal:
         records = Records(journal.db)
         [symbol] = records.symbols()
-        return build_report(journal).strategies, records.mids(symbol)["mid"][-1]
+        return build_report(journal).strategies, records.mids.read(symbol)["mid"][-1]
 
 
 @pytest.mark.parametrize("marked", [False, True])

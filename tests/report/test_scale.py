@@ -1,14 +1,19 @@
 """A journal too large for memory is read in pieces, and must give what it would if read at once."""
 
+import sqlite3
 import tracemalloc
+from collections import defaultdict
+from itertools import pairwise
 
 import msgspec
 import numpy as np
 from pytest import approx
 
-from tickpaper.report import records, spool, trades
+from tickpaper.grid import MID
+from tickpaper.report import reading, records, spool, trades
 from tickpaper.report.build import build_report
 from tickpaper.report.durations import Durations
+from tickpaper.report.prices import Prices
 from tickpaper.storage.journal import Journal
 
 
@@ -23,12 +28,52 @@ def figures(value):
 def test_small_pieces_on_disk_give_the_same_report(mixed_run, mixed_report, monkeypatch):
     monkeypatch.setattr(spool, "MOST_HELD_BYTES", 2000)
     monkeypatch.setattr(records, "ROWS_AT_ONCE", 37)
-    monkeypatch.setattr(records, "MIDS_ROWS_AT_ONCE", 1)
+    monkeypatch.setattr(reading, "MOST_ROWS", 7)
     monkeypatch.setattr(trades, "SLICES", 1)
     with Journal(mixed_run / "journal.sqlite") as journal:
         in_pieces = build_report(journal)
     found, expected = (figures(msgspec.to_builtins(report)) for report in (in_pieces, mixed_report))
     assert found == approx(expected, rel=1e-12)
+
+
+def test_rows_joined_by_sqlite_are_those_that_a_cursor_gives(mixed_run):
+    with Journal(mixed_run / "journal.sqlite") as journal:
+        for query in (records.SIGNALS, records.ORDERS, records.FILLS, records.LEDGER, records.EQUITY):
+            journal.db.create_function("blocker", 1, len)
+            cells = ", ".join([*query.key, "time_ns", *(sql for _, sql in query.columns.values())])
+            expected = defaultdict(list)
+            for row in journal.db.execute(f"SELECT {cells} FROM {query.table} WHERE {query.where}"):
+                expected[row[: len(query.key)]].append(row[len(query.key) :])
+            piles = reading.read_rows(journal.db, query)
+            assert set(piles.keys) == expected.keys() != set()
+            for key, rows in expected.items():
+                assert np.array_equal(piles.read(key), np.array(rows, query.fields))
+
+
+def test_mids_keep_their_order_across_rows_of_any_length_and_holes_between_them():
+    db, random, expected = sqlite3.connect(":memory:"), np.random.default_rng(0), defaultdict(bytes)
+    db.execute("CREATE TABLE mids (symbol TEXT, points BLOB)")
+    for rowid in random.integers(1, 30, 500).cumsum().tolist():
+        symbol, points = f"COIN{random.integers(12)}", random.bytes(MID.itemsize * random.integers(4))
+        db.execute("INSERT INTO mids (rowid, symbol, points) VALUES (?, ?, ?)", [rowid, symbol, points])
+        expected[symbol] += points
+    piles = reading.read_mids(db)
+    assert {symbol: piles.read(symbol).tobytes() for symbol in piles.keys} == expected
+
+
+def test_compiled_look_ups_are_numpys():
+    random = np.random.default_rng(0)
+    points = np.array(
+        list(zip(random.integers(0, 4, 5000).cumsum() + 1, random.random(5000), strict=True)), MID
+    )
+    prices, times, mids = Prices(np.array_split(points, 7), 6000, 7000), points["time"], points["mid"]
+    for when in (np.arange(4, 9000, 3), np.arange(4, 9000, 700), random.integers(4, 9000, 500)):
+        expected = mids[np.searchsorted(times, when, "right") - 1]
+        assert np.array_equal(prices.last(when), expected)
+        assert np.array_equal(prices.seen(when), np.where(when <= 7000, expected, np.nan), equal_nan=True)
+    moments = np.sort(random.integers(4, 9000, 300))
+    spans = [mids[start : end + 1] for start, end in pairwise(np.searchsorted(times, moments, "right") - 1)]
+    assert np.array_equal(prices.ranges(moments), [list(map(min, spans)), list(map(max, spans))])
 
 
 def test_a_spool_holds_little_in_memory(monkeypatch):

@@ -11,12 +11,12 @@ from pytest import approx
 
 from scripted import along, replayed, scripted
 from support import export, replay
+from tickpaper.grid import MID
 from tickpaper.report.activity import Window
 from tickpaper.report.build import build_report
 from tickpaper.report.page import report_page
 from tickpaper.report.price_response import CLUSTERS, Markouts
 from tickpaper.report.prices import Prices
-from tickpaper.report.records import MID
 from tickpaper.simulator import GeneratedMarket
 from tickpaper.storage.journal import Journal
 
@@ -27,17 +27,17 @@ class Follower(tickpaper.Strategy):
     bars = tickpaper.BarNeed("1h", 1)
 
     def on_bar(self, market, bars):
-        return tickpaper.Signal(1.0 if bars["close"][-1] > bars["open"][-1] else -1.0)
+        return tickpaper.Signal(1.0 if bars["close"][-1] > bars["open"][-1] else -1.0, expires_after_s=EXPIRY)
 """
 
 
-def run_on_candles(folder, days):
+def run_on_candles(folder, days, expires_after_s=None):
     closes = 60_000 * np.exp(np.random.default_rng(0).normal(0, 0.004, 24 * days + 1).cumsum()).round(5)
     candles = pd.DataFrame({"open": closes[:-1], "close": closes[1:]}).round(1)
     candles = candles.assign(high=candles.max(axis=1), low=candles.min(axis=1), volume=1)
     candles.index = pd.date_range("2025-01-01", periods=len(candles), freq="h", name="time")
     candles.to_csv(folder / "BTCUSDT.csv")
-    (folder / "follower.py").write_text(FOLLOWER)
+    (folder / "follower.py").write_text(FOLLOWER.replace("EXPIRY", str(expires_after_s)))
     (folder / "instruments.json").write_text(json.dumps(GeneratedMarket(["BTCUSDT"]).instruments_reply()))
     config = "[strategies.bars]\nkind = 'follower.py:Follower'\nbalance = 100000"
     replay(folder / "BTCUSDT.csv", config, folder / "state", folder / "instruments.json")
@@ -90,10 +90,21 @@ def test_a_markouts_error_is_the_cluster_robust_one():
     mids, weights = 100 + random.normal(0, 0.01, 2010).cumsum(), random.uniform(1, 2, 1999)
     times = np.arange(1, 2000)
     markouts = Markouts(Window("", 0, 1999, 1), {"ten": 10})
-    markouts.add(Prices(np.array(list(enumerate(mids)), MID), [], 3000), times, mids[times], weights)
+    markouts.add(Prices([np.array(list(enumerate(mids)), MID)], len(mids), 3000), times, mids[times], weights)
 
     moves = (mids[times + 10] / mids[times] - 1) * 1e4
     groups = {"groups": times // (2000 // CLUSTERS)}
     fit = sm.WLS(moves, np.ones(len(moves)), weights).fit(cov_type="cluster", cov_kwds=groups)
     (found,) = markouts.results()
     assert (found.mean_bps, found.standard_error_bps) == approx((fit.params[0], fit.bse[0]))
+
+
+def test_a_signal_that_expires_as_a_candle_closes_is_scored_at_that_close(tmp_path):
+    """Each is replaced at that very moment too, so it scores what it would with no expiry."""
+    bands = []
+    for expires_after_s in (None, 3600):
+        (folder := tmp_path / str(expires_after_s)).mkdir()
+        _, report = run_on_candles(folder, 2, expires_after_s)
+        bands += report.strategies["bars"].confidence
+    lasting, expiring = (band.mean_return_bps * band.signals for band in bands)
+    assert expiring == approx(lasting) and abs(lasting) > 1

@@ -5,7 +5,7 @@ from random import Random
 
 import numpy as np
 import pytest
-from arch.bootstrap import StationaryBootstrap
+from arch.bootstrap import StationaryBootstrap, optimal_block_length
 from msgspec import structs
 from pytest import approx
 from scipy.signal import lfilter
@@ -15,7 +15,14 @@ from support import Bench, replay
 from tickpaper.report import wording
 from tickpaper.report.build import build_report
 from tickpaper.report.trades import BET, Bets
-from tickpaper.report.verdict import Evidence, bootstrap_variance, judge, standard_errors, variance_of_total
+from tickpaper.report.verdict import (
+    Evidence,
+    block_length,
+    bootstrap_variance,
+    judge,
+    standard_errors,
+    variance_of_total,
+)
 from tickpaper.settings import BrokerSettings, Limits
 from tickpaper.storage.journal import Journal
 
@@ -122,6 +129,15 @@ def test_the_bootstrap_variance_is_what_resampling_gives(block):
     values = lfilter([1], [1, -0.7], np.random.default_rng(0).normal(size=100))
     drawn = StationaryBootstrap(block, values, seed=0).var(np.sum, reps=4000).item()
     assert bootstrap_variance(values, block) == approx(drawn, rel=0.06)
+
+
+@pytest.mark.parametrize("count", [16, 17, 40, 100, 256])
+def test_the_block_length_is_archs(count):
+    noise = np.random.default_rng(count).standard_t(3, (40, count))
+    for streakiness, own in zip(np.linspace(-0.9, 1, len(noise)), noise, strict=True):
+        values = lfilter([1], [1, -streakiness], own)
+        assert block_length(values) == approx(optimal_block_length(values)["stationary"].item())
+    assert np.isnan(block_length(np.ones(count)))
 
 
 def test_many_small_wins_with_losers_left_open_are_no_edge():

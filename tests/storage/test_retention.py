@@ -15,6 +15,7 @@ from storage.test_recover import mend, report, start
 from support import START_NS, export
 from tickpaper import events, grid
 from tickpaper.commands.setup import check
+from tickpaper.grid import MID
 from tickpaper.replay.verify import verify
 from tickpaper.storage.export import omissions
 from tickpaper.storage.folder import StateFolder
@@ -22,7 +23,7 @@ from tickpaper.storage.journal import Journal
 from tickpaper.storage.models import pin_model
 from tickpaper.storage.recorder import Recorder
 from tickpaper.storage.retention import thinning
-from tickpaper.storage.retention.picks import MID, pick_equity, pick_prices
+from tickpaper.storage.retention.picks import pick_equity, pick_prices
 from tickpaper.storage.schema.journal_steps import STEPS
 from tickpaper.units import DAY, SECOND
 

@@ -3,6 +3,7 @@
 import sqlite3
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -97,7 +98,7 @@ class Examination:
             "markouts": response.markouts(),
             "resting_orders": response.resting_orders(),
             "confidence": response.confidence(),
-            "blocked": response.blocked(self._records.blockers, cost_rate),
+            "blocked": response.blocked(list(self._records.blockers), cost_rate),
         }
 
 
@@ -142,11 +143,11 @@ def build_report(journal: Journal, only: Sequence[str] = (), trials: int = 1) ->
     """`trials` is how many strategies the user says were tried in all. The journal may know of more."""
     with journal.transaction():
         db, run = journal.db, read_facts(journal)
-        histories = read_histories(db, run.end_ns)
+        records = Records(db)
+        histories = read_histories(db, records.resets, run.end_ns)
         check_names(journal, only, histories)
         start_ns = min((one.whole.window.start_ns + 1 for one in histories.values()), default=run.end_ns)
         trials = max(trials, run.trials, sum(len(history.stretches) for history in histories.values()))
-        records = Records(db)
         studies = {
             name: StrategyStudy(history, run, records)
             for name, history in histories.items()
@@ -154,7 +155,7 @@ def build_report(journal: Journal, only: Sequence[str] = (), trials: int = 1) ->
         }
         readers = [reader for one in studies.values() for reader in one.readers]
         gaps = study(records, readers, run.end_ns, run.mids_until_ns)
-        health, caveats = _health(db, start_ns, run.end_ns), Caveats(db)
+        health, caveats = _health(journal, start_ns, run.end_ns), Caveats(db)
         return Report(
             format=REPORT_FORMAT,
             source=run.source,
@@ -178,16 +179,21 @@ def check_names(journal: Journal, names: Sequence[str], histories: dict[str, Str
             raise InputError(f"{journal.path.parent} has no strategy {name!r}; {suggest(name, histories)}")
 
 
-def _health(db: sqlite3.Connection, start_ns: int, end_ns: int) -> dict[str, list[HealthPoint]]:
+def _health(journal: Journal, start_ns: int, end_ns: int) -> dict[str, list[HealthPoint]]:
+    """Each point is a mean over symbols and time. The rows are in time's order, so no long sort is needed."""
     query = """
         SELECT strategy, max(time_ns), avg(loss), avg(prior) FROM (
             SELECT strategy, time_ns, json_extract(figures, '$.log_loss') AS loss,
-                json_extract(figures, '$.prior_log_loss') AS prior FROM health
-        ) WHERE loss NOT NULL AND prior NOT NULL GROUP BY strategy, time_ns / ? ORDER BY 2
+                json_extract(figures, '$.prior_log_loss') AS prior
+            FROM health WHERE rowid > ? AND rowid <= ? LIMIT -1
+        ) WHERE loss NOT NULL AND prior NOT NULL GROUP BY strategy
     """
+    stretch_ns, rows = (end_ns - start_ns) // HEALTH_POINTS + 1, journal.row_counts()["health"]
+    ends_ns = range(start_ns // stretch_ns * stretch_ns + stretch_ns - 1, end_ns, stretch_ns)
     health: dict[str, list[HealthPoint]] = {}
-    for name, *point in db.execute(query, [(end_ns - start_ns) // HEALTH_POINTS + 1]):
-        health.setdefault(name, []).append(HealthPoint(*point))
+    for span in pairwise([0, *(journal.rowid_at("health", at, rows) for at in ends_ns), rows]):
+        for name, *point in journal.db.execute(query, span):
+            health.setdefault(name, []).append(HealthPoint(*point))
     return health
 
 

@@ -5,6 +5,7 @@ from collections import defaultdict
 
 import numpy as np
 
+from tickpaper.kernels import kernel
 from tickpaper.report.activity import Activity, Window
 from tickpaper.report.durations import Durations
 from tickpaper.report.prices import Prices
@@ -20,6 +21,7 @@ BAR_HORIZONS = (1, 2, 3, 5, 10, 20)
 CLUSTERS = 20  # neighbouring markouts overlap, so the error comes from how these stretches of time differ
 MIN_CLUSTERS = 5
 BANDS = 10
+LONGEST_EXPIRY_S = 4e9  # longer than any run, and short enough to add to a time
 
 
 def horizons(bar_ns: int) -> dict[str, int]:
@@ -40,16 +42,11 @@ class Markouts:
         self, prices: Prices, times: Times, from_price: Floats, signed_weight: Floats, drift: float = 0.0
     ) -> None:
         """`drift` is a return in each nanosecond that is not to the trades' credit."""
-        if not len(times):
-            return
-        cluster = (times - self._start_ns) // self._cluster_ns
+        times, from_price = np.ascontiguousarray(times), np.ascontiguousarray(from_price)
+        cluster = np.clip((times - self._start_ns) // self._cluster_ns, 0, CLUSTERS - 1)
         for sums, horizon_ns in zip(self._sums, self._horizons.values(), strict=True):
-            move_bps = (prices.seen(times + horizon_ns) / from_price - 1 - drift * horizon_ns) * 1e4
-            known = ~np.isnan(move_bps)
-            where, weight = cluster[known], signed_weight[known]
-            sums += [
-                np.bincount(where, w, CLUSTERS) for w in (None, np.abs(weight), weight * move_bps[known])
-            ]
+            later = prices.seen(times + horizon_ns)
+            _add_moves(sums, cluster, from_price, later, signed_weight, drift * horizon_ns)
 
     def results(self) -> list[Markout]:
         found = []
@@ -63,6 +60,19 @@ class Markouts:
                     error = math.sqrt(scatter) / float(weights.sum())
                 found.append(Markout(name, horizon_ns / SECOND, int(counts.sum()), mean, error))
         return found
+
+
+@kernel
+def _add_moves(
+    sums: Floats, cluster: Times, from_price: Floats, later: Floats, signed_weight: Floats, drift: float
+) -> None:
+    """To each cluster's count, weight and weighted move, where the later price is known."""
+    for row in range(len(cluster)):
+        move_bps = (later[row] / from_price[row] - 1 - drift) * 1e4
+        if not math.isnan(move_bps):
+            sums[0, cluster[row]] += 1
+            sums[1, cluster[row]] += abs(signed_weight[row])
+            sums[2, cluster[row]] += signed_weight[row] * move_bps
 
 
 class PriceResponse:
@@ -98,7 +108,8 @@ class PriceResponse:
 
     def _add_confidence(self, calls: Rows, replaced_ns: Times, prices: Prices) -> None:
         """A signal is scored at its own expiry, or failing that when the next one replaces it."""
-        expiry_ns = calls["time"] + (calls["expires_s"] * SECOND).astype(np.int64)
+        lasts_ns = np.minimum(calls["expires_s"], LONGEST_EXPIRY_S) * SECOND
+        expiry_ns = calls["time"] + lasts_ns.round().astype(np.int64)
         later = prices.seen(np.where(calls["expires_s"] > 0, expiry_ns, replaced_ns))
         known = ~np.isnan(later)
         move_bps = (np.sign(calls["exposure"]) * (later / calls["mid"] - 1) * 1e4)[known]

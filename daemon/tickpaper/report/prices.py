@@ -1,9 +1,13 @@
 """One symbol's mid at any moment of a run."""
 
+from collections.abc import Iterable
+
 import numpy as np
 from numpy.typing import NDArray
 
-from tickpaper.report.records import MID, Floats, Rows, Times
+from tickpaper.grid import MID
+from tickpaper.kernels import kernel
+from tickpaper.report.records import Floats, Rows, Times
 from tickpaper.report.results import Gaps
 from tickpaper.report.thinning import extremes
 from tickpaper.units import SECOND
@@ -13,12 +17,15 @@ DRIFT_SAMPLES = 1000
 
 
 class Prices:
-    def __init__(self, points: Rows, late: list[tuple[int, float]], known_until_ns: int) -> None:
-        """`late` has the times and mids that follow the points. There are millions, so little is copied."""
-        tail = np.array(late, MID)
-        self._times: Times = np.concatenate([[0], points["time"], tail["time"]])
-        np.maximum.accumulate(self._times, out=self._times)
-        self._last: Floats = np.concatenate([[np.nan], points["mid"], tail["mid"]])
+    def __init__(self, pieces: Iterable[Rows], most_points: int, known_until_ns: int) -> None:
+        """The points come in pieces, since there may be too many to hold twice."""
+        times, mids, count = np.empty(1 + most_points, np.int64), np.empty(1 + most_points), 1
+        times[0], mids[0] = 0, np.nan
+        for points in pieces:
+            _unpack(points, times[count - 1 :], mids[count : count + len(points)])
+            count += len(points)
+        self._times: Times = times[:count]
+        self._last: Floats = mids[:count]
         self._known_until_ns = known_until_ns
         self._in_gap = np.isnan(self._last)
         changes = np.flatnonzero(self._in_gap[:-1] != self._in_gap[1:]) + 1
@@ -32,8 +39,7 @@ class Prices:
 
     def seen(self, when: Times) -> Floats:
         """NaN where nobody knows: in a gap, or after the run's end."""
-        index = self._index(when)
-        return np.where((when <= self._known_until_ns) & ~self._in_gap[index], self._last[index], np.nan)
+        return _seen(self._times, self._last, self._in_gap, self._known_until_ns, np.ascontiguousarray(when))
 
     def last(self, when: Times) -> Floats:
         """The last mid there was, even in a gap."""
@@ -41,12 +47,7 @@ class Prices:
 
     def ranges(self, times: Times) -> tuple[Floats, Floats]:
         """The lowest and the highest mid from each of these moments to the next, both included."""
-        index = self._index(times)
-        mids, ends = self._last[: index[-1] + 1], self._last[index[1:]]
-        return (
-            np.minimum(np.minimum.reduceat(mids, index)[:-1], ends),
-            np.maximum(np.maximum.reduceat(mids, index)[:-1], ends),
-        )
+        return _ranges(self._last, self._index(times))
 
     def closes_a_candle(self, when: Times) -> NDArray[np.bool_]:
         closes: NDArray[np.bool_] = self._times[self._index(when - EXTREMES_NS)] == when - EXTREMES_NS
@@ -79,4 +80,54 @@ class Prices:
         return float(np.sum(mids[1:] / mids[:-1] - 1)) / max(end_ns - start_ns, 1)
 
     def _index(self, when: Times) -> Times:
-        return np.searchsorted(self._times, when, "right") - 1
+        return _rows_at(self._times, when.ravel()).reshape(when.shape)
+
+
+@kernel
+def _unpack(points: Rows, times: Times, mids: Floats) -> None:
+    """`times` begins with that of the point before, since time may not run back."""
+    latest_ns = times[0]
+    for row in range(len(mids)):
+        latest_ns = max(points[row]["time"], latest_ns)
+        times[row + 1], mids[row] = latest_ns, points[row]["mid"]
+
+
+@kernel
+def _row_at(times: Times, when: int, hint: int) -> int:
+    """The last row at or before then, or else the first. It is quickest if that lies just after `hint`."""
+    row, stride = hint if times[hint] <= when else 0, 8
+    while row + stride < len(times) and times[row + stride] <= when:
+        row, stride = row + stride, 2 * stride
+    while stride > 1:
+        stride //= 2
+        further = min(row + stride, len(times) - 1)
+        row = further if times[further] <= when else row
+    return row
+
+
+@kernel
+def _rows_at(times: Times, when: Times) -> Times:
+    rows, row = np.empty(len(when), np.int64), 0
+    for each in range(len(when)):
+        rows[each] = row = _row_at(times, when[each], row)
+    return rows
+
+
+@kernel
+def _seen(times: Times, mids: Floats, in_gap: NDArray[np.bool_], until_ns: int, when: Times) -> Floats:
+    found, row = np.empty(len(when)), 0
+    for each in range(len(when)):
+        row = _row_at(times, when[each], row)
+        found[each] = np.nan if in_gap[row] or when[each] > until_ns else mids[row]
+    return found
+
+
+@kernel
+def _ranges(mids: Floats, rows: Times) -> tuple[Floats, Floats]:
+    lows, highs = np.empty(len(rows) - 1), np.empty(len(rows) - 1)
+    for each in range(len(rows) - 1):
+        low = high = mids[rows[each]]
+        for row in range(rows[each] + 1, rows[each + 1] + 1):
+            low, high = min(low, mids[row]), max(high, mids[row])
+        lows[each], highs[each] = low, high
+    return lows, highs

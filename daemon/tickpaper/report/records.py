@@ -8,14 +8,15 @@ import re
 import sqlite3
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cached_property
-from itertools import count, islice
+from functools import cached_property, lru_cache
+from itertools import count
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from tickpaper.kernels import kernel
+from tickpaper.report.reading import Key, Query, read_mids, read_rows
 from tickpaper.report.spool import Spool
 from tickpaper.report.stops import Stops
 from tickpaper.rows import WARMING_UP
@@ -25,31 +26,17 @@ Rows = NDArray[Any]
 Floats = NDArray[np.float64]
 Times = NDArray[np.int64]
 
-MID = np.dtype([("time", "<i8"), ("mid", "<f8")])
-ROWS_AT_ONCE, MIDS_ROWS_AT_ONCE = 50_000, 5000
+ROWS_AT_ONCE = 50_000
 
 Owner = tuple[str, str]  # a strategy and a symbol
 
-
-@dataclass(frozen=True)
-class Query:
-    """`columns` gives each field's type and the SQL that fills it."""
-
-    source: str
-    columns: dict[str, tuple[str, str]]
-
-    @property
-    def fields(self) -> list[tuple[str, str]]:
-        return [("time", "i8"), *((name, kind) for name, (kind, _) in self.columns.items())]
-
-
 SIGNALS = Query(
-    "signals t",
+    "signals",
     {
         "exposure": ("f8", "exposure"),
         "confidence": ("f8", "confidence"),
-        "mid": ("f8", "mid"),
-        "expires_s": ("f4", "coalesce(expires_after_s, 0)"),
+        "mid": ("f8", "coalesce(mid, 0)"),
+        "expires_s": ("f8", "coalesce(expires_after_s, 0)"),
         "gate_scale": ("f4", "gate_scale"),
         "target": ("f8", "target_qty + 0.0"),
         "ready": ("?", f"reason != '{WARMING_UP}' AND held_back_by != 'sizing'"),
@@ -59,7 +46,7 @@ SIGNALS = Query(
 # An order's id is its strategy's name, a dash and its number.
 _ORDER_NUMBER = ("i8", "CAST(substr(order_id, length(strategy) + 2) AS INTEGER)")
 FILLS = Query(
-    "fills t",
+    "fills",
     {
         "order": _ORDER_NUMBER,
         "qty": ("f8", "iif(side = 'buy', 1.0, -1.0) * qty"),
@@ -75,7 +62,7 @@ FILLS = Query(
     },
 )
 ORDERS = Query(
-    "orders t",
+    "orders",
     {
         "number": _ORDER_NUMBER,
         # A stop is decided when it triggers, not when it is placed, so it has no decision mid.
@@ -87,70 +74,79 @@ ORDERS = Query(
 )
 _FROM_ORDERS = {"sent": "i8", "decision_mid": "f8", "quote": "?"}
 RESTING = np.dtype([("time", "i8"), ("value", "f8"), ("filled_value", "f8"), ("wait_ns", "i8")])
-_AMOUNT = {"amount": ("f8", "amount + 0.0")}
-FUNDING = Query("ledger t WHERE kind = 'funding'", _AMOUNT)
-LIQUIDATIONS = Query("ledger t WHERE kind = 'liquidation'", _AMOUNT)
-RESETS = Query("ledger t WHERE kind = 'reset'", _AMOUNT)
+# The rest of the ledger is in the fills.
+LEDGER = Query(
+    "ledger",
+    {"amount": ("f8", "amount + 0.0"), "epoch": ("i4", "epoch")},
+    key=("strategy", "symbol", "kind"),
+    where="kind != 'fee' AND kind != 'pnl'",
+)
 # The amount is what one coin that is held long receives.
-SETTLEMENTS = Query("(SELECT *, '' AS strategy FROM settlements) t", {"amount": ("f8", "-rate * mark")})
-EQUITY = Query("(SELECT *, '' AS symbol FROM equity) t", {"equity": ("f8", "equity + 0.0")})
-REFUSALS = Query("refusals t WHERE cause != 'gate'", {"blocker": ("i4", "blocker(cause)")})
+SETTLEMENTS = Query("settlements", {"amount": ("f8", "-rate * mark")}, key=("''", "symbol"))
+EQUITY = Query("equity", {"equity": ("f8", "equity + 0.0")}, key=("strategy", "''"))
+REFUSALS = Query("refusals", {"blocker": ("i4", "blocker(cause)")}, where="cause != 'gate'")
 _LIQUIDATED = (
     "SELECT strategy, time_ns, total(qty * price) FROM fills WHERE purpose = 'liquidation' GROUP BY 1, 2"
 )
-
-# SQLite's sort is stable, so each symbol's rows are joined in their order.
-_MIDS = """
-    SELECT symbol, CAST(group_concat(points, '') AS BLOB) FROM mids WHERE rowid > ? AND rowid <= ? GROUP BY 1
-"""
 _GATE_NAMES = re.compile(r"(?:^|; )(gate .+?): ")
 
 
 class Table:
     """Rows by strategy and symbol, oldest first. What concerns a whole account has the symbol ""."""
 
-    def __init__(self, db: sqlite3.Connection, query: Query) -> None:
-        self._spool: Spool[str] = Spool(np.dtype(query.fields))
-        columns = ", ".join(sql for _, sql in query.columns.values())
-        # A symbol holds no space, though a strategy's name may.
-        cursor = db.execute(f"SELECT t.symbol || ' ' || t.strategy, t.time_ns, {columns} FROM {query.source}")
-        owners: dict[str, int] = defaultdict(count().__next__)
-        while len(read := np.fromiter(islice(cursor, ROWS_AT_ONCE), [("owner", "O"), *query.fields])):
-            piles = np.fromiter(map(owners.__getitem__, read["owner"].tolist()), np.int32)
-            rows = read[[name for name, _ in query.fields]].astype(query.fields)
-            self._spool.share_out(rows, piles, list(owners))
-        self.owners = {(name, symbol) for symbol, name in (owner.split(" ", 1) for owner in owners)}
+    def __init__(self, piles: Spool[Key], *kind: str) -> None:
+        self._piles, self._kind = piles, kind
+        self.owners = {(key[0], key[1]) for key in piles.keys if key[2:] == kind}
 
     def of(self, strategy: str, symbol: str = "") -> Rows:
-        return self._spool.read(f"{symbol} {strategy}")
+        return self._piles.read((strategy, symbol, *self._kind))
+
+    def count(self, strategy: str, symbol: str) -> int:
+        return self._piles.count((strategy, symbol, *self._kind))
 
 
 class Records:
+    """A long table is read when it is first asked for."""
+
     def __init__(self, db: sqlite3.Connection) -> None:
         self._db = db
-        blockers: dict[str, int] = defaultdict(count().__next__)
-        db.create_function("blocker", 1, lambda why: blockers[" and ".join(_GATE_NAMES.findall(why)) or why])
-        self.signals = Table(db, SIGNALS)
-        self.fills = Table(db, FILLS)
-        self._orders = Table(db, ORDERS)
-        self.funding = Table(db, FUNDING)
-        self.settlements = Table(db, SETTLEMENTS)
-        self.liquidations = Table(db, LIQUIDATIONS)
+        ledger = read_rows(db, LEDGER)
+        self.funding, self.liquidations, self.resets = (
+            Table(ledger, kind) for kind in ("funding", "liquidation", "reset")
+        )
         self.liquidated_values = {
             (name, at): value
             for name, at, value in (db.execute(_LIQUIDATED) if self.liquidations.owners else ())
         }
-        self.refusals = Table(db, REFUSALS)
-        self.blockers = list(blockers)
+        self.settlements = Table(read_rows(db, SETTLEMENTS))
         self.stops = Stops(db)
+        self.blockers: dict[str, int] = defaultdict(count().__next__)  # numbered as they are read
+
+    def _read(self, query: Query) -> Table:
+        blockers = self.blockers
+        number = lru_cache(lambda why: blockers[" and ".join(_GATE_NAMES.findall(why)) or why])
+        self._db.create_function("blocker", 1, number)
+        return Table(read_rows(self._db, query))
+
+    @cached_property
+    def signals(self) -> Table:
+        return self._read(SIGNALS)
+
+    @cached_property
+    def fills(self) -> Table:
+        return self._read(FILLS)
+
+    @cached_property
+    def _orders(self) -> Table:
+        return self._read(ORDERS)
+
+    @cached_property
+    def refusals(self) -> Table:
+        return self._read(REFUSALS)
 
     @cached_property
     def equity(self) -> Table:
-        return Table(self._db, EQUITY)
-
-    @cached_property
-    def resets(self) -> Table:
-        return Table(self._db, RESETS)
+        return self._read(EQUITY)
 
     @cached_property
     def portfolios(self) -> dict[str, set[str]]:
@@ -161,7 +157,7 @@ class Records:
         )
         for name, settings in self._db.execute(query).fetchall():
             found.setdefault(name, set()).update(
-                json.loads(settings)["strategy"].get("symbols") or self._mids.keys
+                json.loads(settings)["strategy"].get("symbols") or self.mids.keys
             )
         return found
 
@@ -173,39 +169,24 @@ class Records:
         return {(name, symbol) for name, symbol in every if symbol}
 
     def symbols(self) -> list[str]:
-        return sorted({*self._mids.keys, *(symbol for _, symbol in self.traders)})
-
-    def mids(self, symbol: str) -> Rows:
-        return self._mids.read(symbol)
+        return sorted({*self.mids.keys, *(symbol for _, symbol in self.traders)})
 
     def executions(self, strategy: str, symbol: str) -> tuple[Rows, Rows]:
         """The fills, each with what its order knew; and the orders that rested, each with what it got."""
         stored, orders = self.fills.of(strategy, symbol), self._orders.of(strategy, symbol)
-        fills = np.zeros(len(stored), [*FILLS.fields, *_FROM_ORDERS.items()])
-        fills[[name for name, _ in FILLS.fields]] = stored
+        fills = np.empty(len(stored), [*FILLS.fields, *_FROM_ORDERS.items()])
+        for block, into in zip(blocks(stored), blocks(fills), strict=True):
+            into[[name for name, _ in FILLS.fields]] = block
         del stored
-        by_number = np.argsort(orders["number"])
-        has_order = np.isin(fills["order"], orders["number"])
-        own = by_number[np.searchsorted(orders["number"][by_number], fills["order"][has_order])]
-        fills["sent"] = fills["time"]
-        for field, source in (("sent", "time"), ("decision_mid", "decision_mid"), ("quote", "quote")):
-            fills[field][has_order] = orders[source][own]
-        # A split's fills meet no book, and its two prices are in different shares.
-        fills["decision_mid"][fills["split"]] = 0
-        bookless = fills["split"] | ~has_quotes(fills)
-        fills["bid"][bookless] = fills["ask"][bookless] = fills["price"][bookless]
-        return fills, _resting(orders, own[fills["maker"][has_order]], fills[has_order & fills["maker"]])
+        resting = np.zeros(len(orders), RESTING)
+        by_number = np.argsort(orders["number"], kind="stable")
+        rows = np.searchsorted(orders["number"][by_number], fills["order"])
+        _join(fills, orders, np.append(by_number, -1)[rows], resting)
+        return fills, resting.compress(resting["value"] > 0)
 
     @cached_property
-    def _mids(self) -> Spool[str]:
-        """SQLite joins each symbol's rows, since a live run has millions of short ones."""
-        spool: Spool[str] = Spool(MID)
-        query = "SELECT (SELECT min(rowid) FROM mids), (SELECT max(rowid) FROM mids)"
-        first, last = self._db.execute(query).fetchone()
-        for start in range(first - 1, last, MIDS_ROWS_AT_ONCE) if last else ():
-            for symbol, points in self._db.execute(_MIDS, [start, start + MIDS_ROWS_AT_ONCE]):
-                spool.add(symbol, points or b"")
-        return spool
+    def mids(self) -> Spool[str]:
+        return read_mids(self._db)
 
     @cached_property
     def portfolios_began_ns(self) -> dict[str, int]:
@@ -224,19 +205,35 @@ def first_act_ns(signals: Rows, fills: Rows) -> int:
     return int(min([*signals["time"][signals["ready"]][:1], *fills["time"][:1]], default=NEVER))
 
 
-def has_quotes(fills: Rows) -> NDArray[np.bool_]:
-    quoted: NDArray[np.bool_] = (fills["bid"] > 0) & (fills["ask"] > 0)
-    return quoted
-
-
-def _resting(orders: Rows, filled: Times, fills: Rows) -> Rows:
-    """`filled` has the row in `orders` of each of these makers' fills."""
-    resting = np.zeros(len(orders), RESTING)
-    resting["time"], resting["value"], resting["wait_ns"] = orders["time"], orders["resting_value"], -1
-    resting["filled_value"] = np.bincount(filled, np.abs(fills["qty"]), len(orders)) * orders["limit"]
-    rows, firsts = np.unique(filled, return_index=True)
-    resting["wait_ns"][rows] = fills["time"][firsts] - orders["time"][rows]
-    return resting[resting["value"] > 0]
+@kernel
+def _join(fills: Rows, orders: Rows, order_rows: Times, resting: Rows) -> None:
+    """`order_rows` has where each fill's order is, if it has one. `resting` gets a row for each order."""
+    for row in range(len(orders)):
+        rested = resting[row]
+        rested["time"], rested["value"], rested["wait_ns"] = (
+            orders[row]["time"],
+            orders[row]["resting_value"],
+            -1,
+        )
+    for row in range(len(fills)):
+        fill, own = fills[row], order_rows[row]
+        fill["sent"], fill["decision_mid"], fill["quote"] = fill["time"], 0, False
+        if own >= 0 and orders[own]["number"] == fill["order"]:
+            order, rested = orders[own], resting[own]
+            fill["sent"], fill["decision_mid"], fill["quote"] = (
+                order["time"],
+                order["decision_mid"],
+                order["quote"],
+            )
+            if fill["maker"]:
+                rested["filled_value"] += abs(fill["qty"]) * order["limit"]
+                if rested["wait_ns"] < 0:
+                    rested["wait_ns"] = fill["time"] - order["time"]
+        # A split's fills meet no book, and its two prices are in different shares.
+        if fill["split"]:
+            fill["decision_mid"] = 0
+        if fill["split"] or not (fill["bid"] > 0 and fill["ask"] > 0):
+            fill["bid"] = fill["ask"] = fill["price"]
 
 
 def blocks(rows: Rows) -> Iterator[Rows]:

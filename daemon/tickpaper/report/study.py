@@ -1,17 +1,19 @@
 """One pass over a journal's prices, shared by every window that is studied."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Protocol
 
 import numpy as np
 
+from tickpaper.grid import MID
 from tickpaper.report.activity import Activity, Window
 from tickpaper.report.prices import Prices
-from tickpaper.report.records import Records, has_quotes
+from tickpaper.report.records import Records, Rows, during
 from tickpaper.report.results import Gaps
 from tickpaper.report.tally import Tally
 from tickpaper.report.trades import fill_mids
+from tickpaper.units import NEVER
 
 
 class Reader(Protocol):
@@ -21,17 +23,24 @@ class Reader(Protocol):
 
 
 def prices_of(records: Records, symbol: str, end_ns: int, mids_until_ns: int) -> Prices:
-    points = records.mids(symbol)
-    late: list[tuple[int, float]] = []
-    last_ns = points["time"][-1] if len(points) else 0
     # A live journal's mids trail its fills by a few seconds, so the latest fills' quotes stand in.
-    for strategy, traded in sorted(records.fills.owners) if mids_until_ns < end_ns else ():
-        if traded == symbol:
-            fills = records.fills.of(strategy, symbol)
-            fills = fills[fills["time"] > last_ns]
-            mids = np.where(has_quotes(fills) & ~fills["split"], fill_mids(fills), fills["price"])
+    traders = [name for name, traded in records.fills.owners if traded == symbol and mids_until_ns < end_ns]
+
+    def pieces() -> Iterator[Rows]:
+        last_ns = 0
+        late: list[tuple[int, float]] = []
+        for points in records.mids.pieces(symbol):
+            last_ns = points["time"][-1]
+            yield points
+        for fills in (records.fills.of(name, symbol) for name in traders):
+            fills = fills[during(fills["time"], last_ns, NEVER)]
+            has_book = (fills["bid"] > 0) & (fills["ask"] > 0) & ~fills["split"]
+            mids = np.where(has_book, fill_mids(fills), fills["price"])
             late += zip(fills["time"].tolist(), mids.tolist(), strict=True)
-    return Prices(points, sorted(late), mids_until_ns)
+        yield np.array(sorted(late), MID)
+
+    most = records.mids.count(symbol) + sum(records.fills.count(name, symbol) for name in traders)
+    return Prices(pieces(), most, mids_until_ns)
 
 
 def study(records: Records, readers: Iterable[Reader], end_ns: int, mids_until_ns: int) -> dict[str, Gaps]:

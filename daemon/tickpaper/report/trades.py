@@ -1,14 +1,15 @@
 """What one strategy's fills in one symbol cost, and the bets that they make up."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
-from tickpaper.report.records import Floats, Rows
+from tickpaper.kernels import kernel
+from tickpaper.report.records import Floats, Rows, Times
 from tickpaper.report.spool import Spool
 
 SLICES = 64  # of time, each of whose bets are read at once
 BET = np.dtype([("opened", "i8"), ("closed", "i8"), ("size", "f8")])
+# When the last pool's first bet ended, that pool's risk so far, and the sums of the risks before it.
+POOLS = np.dtype([("count", "i8"), ("free_ns", "i8"), ("last", "f8"), ("total", "f8"), ("squares", "f8")])
 
 
 def fill_mids(fills: Rows) -> Floats:
@@ -34,22 +35,26 @@ def bets(fills: Rows, end_ns: int) -> Rows:
 
     Unlike a round trip, this also counts the decisions of a strategy that is never flat.
     """
-    return np.fromiter(_bets(fills, end_ns), BET)
+    found = np.empty(len(fills), BET)
+    columns = (np.ascontiguousarray(fills[name]) for name in ("time", "position", "price"))
+    return found[: _find_bets(found, end_ns, *columns)]
 
 
-def _bets(fills: Rows, end_ns: int) -> Iterator[tuple[int, int, float]]:
-    opened_ns, peak, size, held = 0, 0.0, 0.0, 0.0
-    columns = (np.ascontiguousarray(fills[name]).data for name in ("time", "position", "price"))
-    for time_ns, position, price in zip(*columns, strict=True):
+@kernel
+def _find_bets(found: Rows, end_ns: int, times: Times, positions: Floats, prices: Floats) -> int:
+    """Returns how many there are."""
+    count, peak, held = 0, 0.0, 0.0
+    for row in range(len(times)):
+        position = positions[row]
         if peak and position / peak <= 0.5:
-            yield opened_ns, time_ns, size
-            peak = 0.0
-        if abs(position) > abs(peak or held) or position * held < 0:
-            opened_ns = opened_ns if peak else time_ns
-            peak, size = position, abs(position) * price
+            found[count - 1]["closed"], peak = times[row], 0.0
+        if abs(position) > abs(peak if peak else held) or position * held < 0:
+            if not peak:
+                found[count]["opened"], found[count]["closed"] = times[row], end_ns
+                count += 1
+            peak, found[count - 1]["size"] = position, abs(position) * prices[row]
         held = position
-    if peak:
-        yield opened_ns, end_ns, size
+    return count
 
 
 class Bets:
@@ -64,21 +69,25 @@ class Bets:
 
     def count_independent(self) -> float:
         """Bets held at the same time count once, and a few large or long ones outweigh many small ones."""
-        risks: list[Rows] = [np.zeros(1)]
-        free_ns = -1
+        pools = np.zeros(1, POOLS)
+        pools["free_ns"] = -1
         for key in sorted(self._by_end.keys):
             own = self._by_end.read(key)
-            own = own.take(np.argsort(own["closed"], kind="stable"))
-            # Every bet up to the next first overlaps this one, as a pair's second leg does, and joins it.
-            is_first = np.zeros(len(own), bool)
-            for row, (opened_ns, closed_ns) in enumerate(
-                zip(own["opened"].tolist(), own["closed"].tolist(), strict=True)
-            ):
-                if opened_ns >= free_ns:
-                    is_first[row], free_ns = True, closed_ns
-            pools = np.bincount(is_first.cumsum(), own["size"] ** 2 * (own["closed"] - own["opened"] + 1))
-            risks[-1][-1] += pools[0]
-            risks += [pools[1:]] if len(pools) > 1 else []
-        risk = np.concatenate(risks)[1:]
+            _pool(own, np.argsort(own["closed"], kind="stable"), pools)
+        count, _, last, total, squares = pools[0].tolist()
         # Kish's effective sample size, with each pool weighted by the variance that it brings.
-        return min(float(len(risk)), float(risk.sum() ** 2 / np.sum(risk**2))) if len(risk) else 0.0
+        return float(min(count, (total + last) ** 2 / (squares + last**2))) if count else 0.0
+
+
+@kernel
+def _pool(bets: Rows, by_end: Times, state: Rows) -> None:
+    """A bet that overlaps the last pool's first, as a pair's second leg does, joins that pool."""
+    pools = state[0]
+    for row in by_end:
+        bet = bets[row]
+        if bet["opened"] >= pools["free_ns"]:
+            pools["count"] += 1
+            pools["total"] += pools["last"]
+            pools["squares"] += pools["last"] ** 2
+            pools["free_ns"], pools["last"] = bet["closed"], 0.0
+        pools["last"] += bet["size"] ** 2 * (bet["closed"] - bet["opened"] + 1)

@@ -6,9 +6,10 @@ from operator import attrgetter
 import numpy as np
 from numpy.typing import NDArray
 
+from tickpaper.grid import MID
 from tickpaper.report.activity import Activity, Window
 from tickpaper.report.prices import Prices
-from tickpaper.report.records import MID, Rows
+from tickpaper.report.records import Rows
 from tickpaper.report.results import PriceChart, Series, Trip, Trips
 from tickpaper.report.thinning import extremes
 from tickpaper.report.trips import describe
@@ -39,7 +40,7 @@ class TripLog:
     def __init__(self, window: Window) -> None:
         self.window = window
         self._closed_pnl = 0.0
-        self._notable: list[Trip] = []
+        self._notable: list[Trip] = []  # the worst, and then the best
         self._latest: list[Trip] = []
         self._open: list[Trip] = []
         self._sketches: dict[str, _Sketch] = {}
@@ -48,13 +49,13 @@ class TripLog:
         symbol, fills, trips = activity.symbol, activity.fills, activity.trips
         if not len(trips):
             return
-        closed = trips[trips["closed"] != NEVER]
-        by_pnl = np.argsort(closed["pnl"])
-        notable = [
-            describe(symbol, closed[row], fills) for row in np.union1d(by_pnl[:LISTED], by_pnl[-LISTED:])
-        ]
-        self._notable += notable
-        self._latest += [describe(symbol, trip, fills) for trip in closed[-LATEST:]]
+        closed = trips[: len(trips) - (trips["closed"][-1] == NEVER)]
+        notable = [describe(symbol, trip, fills) for trip in self._contenders(closed)]
+        self._notable = sorted([*self._notable, *notable], key=attrgetter("net_pnl"))
+        del self._notable[LISTED:-LISTED]
+        since_ns = self._latest[0].closed_ns if len(self._latest) == LATEST else 0
+        latest = [describe(symbol, trip, fills) for trip in closed[-LATEST:] if trip["closed"] >= since_ns]
+        self._latest = sorted([*self._latest, *latest], key=attrgetter("closed_ns"))[-LATEST:]
         pnl = float(closed["pnl"].sum())
         self._closed_pnl += pnl
         if len(closed) < len(trips):
@@ -76,14 +77,24 @@ class TripLog:
             len(fills),
         )
 
+    def _contenders(self, closed: Rows) -> Rows:
+        """Those that are among the best or the worst so far."""
+        by_pnl = np.argsort(closed["pnl"])
+        own = closed[np.union1d(by_pnl[:LISTED], by_pnl[-LISTED:])]
+        if len(self._notable) < 2 * LISTED:
+            return own
+        worse, better = self._notable[LISTED - 1 : LISTED + 1]
+        contenders: Rows = own[(own["pnl"] <= worse.net_pnl) | (own["pnl"] >= better.net_pnl)]
+        return contenders
+
     def trips(self) -> Trips:
-        by_pnl = sorted(self._notable, key=attrgetter("net_pnl"))
+        by_pnl = self._notable
         return Trips(
             closed_pnl=self._closed_pnl,
             open_pnl=sum((trip.net_pnl for trip in self._open), 0.0),
             best=[trip for trip in by_pnl[::-1][:LISTED] if trip.net_pnl > 0],
             worst=[trip for trip in by_pnl[:LISTED] if trip.net_pnl <= 0],
-            latest=sorted(self._latest, key=attrgetter("closed_ns"))[::-1][:LATEST],
+            latest=self._latest[::-1],
             open=sorted(self._open, key=lambda trip: -abs(trip.net_pnl)),
         )
 

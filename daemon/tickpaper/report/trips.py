@@ -89,8 +89,8 @@ def describe(symbol: str, trip: Rows, fills: Rows) -> Trip:
         side="long" if trip["long"] else "short",
         opened_ns=int(trip["opened"]),
         closed_ns=None if trip["closed"] == NEVER else int(trip["closed"]),
-        entry_price=float(np.average(own["price"], weights=entered)),
-        exit_price=float(np.average(own["price"], weights=left)) if left.any() else None,
+        entry_price=float((own["price"] * entered).sum() / entered.sum()),
+        exit_price=float((own["price"] * left).sum() / left.sum()) if left.any() else None,
         largest_value=float(np.max((held + left) * own["price"])),
         net_pnl=float(trip["pnl"]),
     )

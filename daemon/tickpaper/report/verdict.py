@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 from msgspec import Struct, structs
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft
 
 from tickpaper.report.doubts import is_negligible, swing
@@ -17,6 +18,7 @@ MIN_BETS_TO_FORECAST = 3  # fewer say nothing about the pace or the direction
 MIXTURE_BETS = 5  # makes the interval tightest from about 20 to 200 bets
 SLICES = 256
 MIN_SLICES = 16
+QUIET_LAGS = 5  # so many in a row with no clear correlation, and a streak is over
 FURTHEST_FORECAST = 1000  # times the data so far
 RISK_ERROR = 0.2  # how far off the standard deviation may be, which matters to a Sharpe ratio far from zero
 FOUR_IN_FIVE = 0.84  # standard errors by which a true mean must clear a bar, to pass it that often
@@ -52,17 +54,29 @@ def variance_of_total(steps: Floats, price_steps: Floats, range_ratio: float = 0
     while losers are left open, so the price risk that was carried along the way is the floor. That risk
     may lie inside the steps: `range_ratio` is the variance that their highs and lows show, over their own.
     """
-    # It takes over 100 MB, so it comes after a long run's arrays have been freed.
-    from arch.bootstrap import optimal_block_length
-
     floor = max(float(np.sum(price_steps**2)), range_ratio * float(np.sum(steps**2)))
     moves = steps[np.abs(steps) > 1e-9]
     if len(moves) < MIN_SLICES:
         return max(floor, float(np.sum(moves**2)))
     slices = np.add.reduceat(moves, np.linspace(0, len(moves), min(SLICES, len(moves)), False).astype(int))
-    with np.errstate(all="ignore"):
-        block = float(optimal_block_length(slices)["stationary"].iloc[0])
+    block = block_length(slices)
     return max(floor, bootstrap_variance(slices, math.ceil(block) if block > 1 else 1))
+
+
+def block_length(values: Floats) -> float:
+    """Politis and White's choice for the stationary bootstrap, as corrected with Patton. NaN if none vary."""
+    count, centred = len(values), values - values.mean()
+    lags = np.arange(math.ceil(math.sqrt(count)) + QUIET_LAGS + 1)
+    products = np.correlate(centred, centred, "full")[count - 1 + lags]
+    # Each lag is scaled by the values that are left when one more than that many go from either end.
+    heads, tails = (np.cumsum(own**2)[count - 2 - lags] for own in (centred, centred[::-1]))
+    with np.errstate(all="ignore"):
+        is_quiet = np.abs(products) / np.sqrt(heads * tails) < 2 * math.sqrt(math.log10(count) / count)
+        quiet_from = np.flatnonzero(sliding_window_view(is_quiet[:-1], QUIET_LAGS).all(axis=1))
+        reach = min(2 * max(quiet_from[0], 1), lags[-1]) if len(quiet_from) else lags[-1]
+        tapered = products * np.clip(2 * (1 - lags / reach), 0, 1)
+        ratio = 2 * np.sum(lags * tapered) / (2 * tapered.sum() - tapered[0])
+    return float(np.minimum(np.cbrt(count * ratio**2), math.ceil(min(3 * math.sqrt(count), count / 3))))
 
 
 def bootstrap_variance(values: Floats, block: int) -> float:

@@ -45,8 +45,8 @@ class _Source:
 
     def __init__(self, journal: Journal) -> None:
         self.journal, self.facts = journal, read_facts(journal)
-        self.histories = read_histories(journal.db, self.facts.end_ns)
         self.records, self.caveats = Records(journal.db), Caveats(journal.db)
+        self.histories = read_histories(journal.db, self.records.resets, self.facts.end_ns)
 
     def described(self, paired: list[str]) -> Run:
         facts, unpaired = self.facts, [name for name in self.histories if name not in paired]

@@ -10,7 +10,6 @@ from tickpaper.grid import STEPS_NS, Times, grid_of, inside_steps, step_for
 from tickpaper.units import MINUTE
 
 LONGEST_STEP_NS = MINUTE
-MID = np.dtype([("time", "<i8"), ("mid", "<f8")])
 
 Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]

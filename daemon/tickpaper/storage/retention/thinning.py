@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from tickpaper.execution.quotes import PURPOSE as QUOTE
-from tickpaper.grid import ADVERSE_AFTER_NS, Times
+from tickpaper.grid import ADVERSE_AFTER_NS, MID, Times
 from tickpaper.rows import WARMING_UP
 from tickpaper.storage.journal import Journal
 from tickpaper.storage.restating import ENDED
@@ -190,9 +190,7 @@ class _Slice:
     def _thin_prices(self) -> Steps:
         """Each symbol's rows become one, in the place of its last."""
         groups = yield from self._read("mids", "symbol", "points", self._rowids("mids"))
-        points = {
-            key: np.frombuffer(b"".join(row[1] for row in rows), picks.MID) for key, rows in groups.items()
-        }
+        points = {key: np.frombuffer(b"".join(row[1] for row in rows), MID) for key, rows in groups.items()}
         if not points:
             return
         from_ns = min(int(own["time"].min()) for own in points.values())
