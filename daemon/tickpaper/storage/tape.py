@@ -25,7 +25,7 @@ from tickpaper.units import SECOND, iso_time
 TAPE_FORMAT = 3
 OWN_RECORD = b'{"tickpaper"'
 _HEADER = b'{"tickpaper":"header"'
-COMPRESSION_LEVEL = 3
+COMPRESSION_LEVEL = 1  # on frames, levels 2 and 3 take longer and are no smaller
 _SEGMENT_NAME = re.compile(r"(\d{14})-\w+\.tape\.zst")
 
 
