@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta, Struct
+from msgspec.structs import astuple
 
 from tickpaper.bybit.intervals import BYBIT_INTERVALS, OUR_INTERVALS
 from tickpaper.events import (
@@ -88,6 +89,14 @@ class _Quote(Struct, gc=False, rename="camel"):
     open_interest: str = ""
 
 
+class _QuoteNumbers(Struct, gc=False, array_like=True):
+    mark: Size | None
+    index: Size | None
+    funding_rate: Rate | None
+    next_funding_ms: Milliseconds | None
+    open_interest: Size | None
+
+
 class _TickerFrame(Struct, gc=False):
     topic: str
     ts: Milliseconds
@@ -124,7 +133,6 @@ _decode_envelope = msgspec.json.Decoder(_Envelope, strict=False).decode
 _decode_book = msgspec.json.Decoder(_BookFrame, strict=False).decode
 _decode_trades = msgspec.json.Decoder(_TradeFrame, strict=False).decode
 _decode_ticker = msgspec.json.Decoder(_TickerFrame, strict=False).decode
-_TickerNumbers = tuple[Size | None, Size | None, Rate | None, Milliseconds | None, Size | None]
 
 
 @lru_cache(maxsize=4096)
@@ -164,7 +172,8 @@ def trade_fields(frame: bytes) -> TradeFields:
 
 
 def _book(time_ns: int, frame: bytes) -> BookUpdate:
-    return book_update(time_ns, *book_fields(frame))
+    symbol, bids, asks, snapshot, depth, update_id, exchange_ms, sequence = book_fields(frame)
+    return book_update(time_ns, symbol, bids, asks, snapshot, depth, update_id, exchange_ms, sequence)
 
 
 def _trades(time_ns: int, frame: bytes) -> Trades | None:
@@ -186,8 +195,8 @@ def _ticker(time_ns: int, frame: bytes) -> Ticker:
     )
     if not any(fields):
         return Ticker(time_ns, symbol, message.ts)
-    numbers = msgspec.convert([text or None for text in fields], _TickerNumbers, strict=False)
-    return Ticker(time_ns, symbol, message.ts, *numbers)
+    numbers = msgspec.convert([text or None for text in fields], _QuoteNumbers, strict=False)
+    return Ticker(time_ns, symbol, message.ts, *astuple(numbers))
 
 
 def _kline(time_ns: int, frame: bytes, symbol: str) -> Kline | None:

@@ -47,10 +47,10 @@ class BookWatch:
         self._bus, self._tasks = bus, tasks
         self._attempts: dict[str, _Attempts] = {}
 
-    def check(self) -> None:
+    def check(self, symbols: list[str]) -> None:
         # With frames waiting, a book may only look silent.
         now, now_ns = time.monotonic(), self._bus.now_ns() - self._bus.backlog_ns()
-        for symbol in self._stream.symbols:
+        for symbol in symbols:
             connection, feed = self._stream.connection(symbol), self._engine.feeds.get(symbol)
             attempts = self._attempts.get(symbol)
             if attempts is None or not connection.open:

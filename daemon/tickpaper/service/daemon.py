@@ -23,6 +23,7 @@ from tickpaper.plugins.guarded_load import load_pinned
 from tickpaper.plugins.inputs import input_symbols
 from tickpaper.service import control
 from tickpaper.service.backfill import Backfill
+from tickpaper.service.background import in_turns
 from tickpaper.service.board import Board
 from tickpaper.service.book_watch import BookWatch
 from tickpaper.service.bus import Bus, ReceiveClock
@@ -55,6 +56,7 @@ from tickpaper.units import DAY, SECOND
 SWITCH_INTERVAL_S = 0.0002  # how long a scrape or the writer may keep a frame waiting for the interpreter
 TICK_S = 0.1
 FOLLOW_EVERY_TICKS = 20  # drops a removed symbol once its positions are closed
+BOOKS_PER_TURN = 34
 COMMIT_EVERY_S = 0.1
 THIN_FOR_S = 0.01  # after each commit, while there are old rows
 STATUS_EVERY_S = 0.5
@@ -118,6 +120,7 @@ class Daemon:
         self._lags: deque[float] = deque(maxlen=LAG_SAMPLES)
         self._next_delay_warning_at = self._late_until = 0.0
         self._unchecked: Settings | None = None
+        self._naming_files: object = None
         self._bad_frames = 0
         self._started_ns = self.bus.now_ns()
         self._checkpointed_at = self._rotated_at = time.monotonic()
@@ -258,7 +261,8 @@ class Daemon:
             if engine.roster.changes != changes_seen or tick % FOLLOW_EVERY_TICKS == 0:
                 changes_seen = engine.roster.changes
                 stream.follow(self._wanted_topics(), self.config.feed.timeout_s)
-            watch.check()
+            async for symbols in in_turns(stream.symbols, BOOKS_PER_TURN):
+                watch.check(symbols)
             await asyncio.sleep(TICK_S)
 
     def _wanted_topics(self) -> dict[str, tuple[str, ...]]:
@@ -314,8 +318,10 @@ class Daemon:
             self._recorder.thin(THIN_FOR_S)
 
     def _note_files_in_use(self) -> None:
-        lineages = self.engine.roster.retrained.lineages
-        self._recorder.files_in_use = pinned_in((self.engine.settings, self._unchecked, lineages))
+        models = [lineage.model for lineage in self.engine.roster.retrained.lineages.values()]
+        naming = (self.engine.settings, self._unchecked, models)
+        if naming != self._naming_files:
+            self._naming_files, self._recorder.files_in_use = naming, pinned_in(naming)
 
     def _status(self) -> Status:
         intake, bus, now_ns = self._intake, self.bus, self.bus.now_ns()

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from time import perf_counter
+from types import MethodType
 from typing import Any
 
 import structlog
@@ -33,19 +34,23 @@ class PluginWatch:
         self._last_call, self._slots = last_call, last_call.slots
         self._running = NOBODY
         self._shut_out = self.culprit
+        self._watcher_of = cache(self._new_watcher)
 
     def around(self, key: str, enter: Enter) -> Enter:
+        return MethodType(self._watcher_of(key), enter)  # quicker to call than a `partial`
+
+    def _new_watcher(self, key: str) -> Callable[..., Any]:
         """Whatever can be looked up beforehand is, since this runs for each strategy on each frame."""
         slots, label, meter = self._slots, _label(key), self.meters[key]
 
-        def watched(hook: Callable[..., Any], *arguments: Any) -> Any:
+        def watched(enter: Enter, *hook_and_arguments: Any) -> Any:
             if self._shut_out and self._shut_out.key == key:
                 raise PluginError(self._shut_out.cause)
             outer = self._running
             slots[IN_HOOK] = self._running = label
             began_s = perf_counter()
             try:
-                return enter(hook, *arguments)
+                return enter(*hook_and_arguments)
             finally:
                 meter.seconds += perf_counter() - began_s
                 meter.calls += 1
