@@ -1,5 +1,6 @@
 """`verify`, and replaying a live run's own tape."""
 
+import re
 import sqlite3
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
@@ -131,6 +132,44 @@ def test_tape_files_are_proved_apart_in_parallel_or_by_time(rig):
         "from the checkpoint" in rig.verify("--since", (spoilt + timedelta(seconds=2.5)).isoformat()).stdout
     )
     assert "the tape runs from" in rig.verify("--until", "2020-01-01", status=2).stderr
+
+
+@pytest.mark.slow
+def test_a_dask_cluster_finds_what_one_process_does(rig):
+    distributed = pytest.importorskip("distributed")
+    rig.configure({"coin": COIN, "learner": LEARNER}, storage={"rotate_every_s": 1}).start()
+    rig.until(lambda: len(tape_files(rig)) > 4)
+    rig.stop()
+    loopback = {
+        "host": "127.0.0.1",
+        "dashboard_address": None,
+        "worker_dashboard_address": "127.0.0.1:0",
+        "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"},
+    }
+    with (
+        distributed.LocalCluster(n_workers=2, threads_per_worker=1, **loopback) as cluster,
+        distributed.Client(cluster) as client,
+    ):
+
+        def on_dask(status):
+            there = tickpaper("verify", rig.state, "--scheduler", cluster.scheduler_address, check=False)
+            here = rig.verify(status=status)
+            assert (there.returncode, there.stdout) == (status, here.stdout) and here.stderr in there.stderr
+            return there.stdout + there.stderr
+
+        assert f"{len(records(rig)):,} records" in on_dask(0)
+        done = client.run(lambda dask_worker: dask_worker.state.executed_count).values()
+        assert sum(done) == len(tape_files(rig)) and min(done) > 0
+
+        with closing(sqlite3.connect(rig.state / "journal.sqlite")) as db, db:
+            db.execute("UPDATE fills SET fee = '0' WHERE rowid = (SELECT max(rowid) FROM fills)")
+        assert "fee is 0 in the journal" in on_dask(1)
+
+        path = tape_files(rig)[1]
+        header, *rest = read_lines(path)
+        write_lines(path, [re.sub(rb'"format":\d+', b'"format":99', header), *rest])
+        assert "upgrade tickpaper" in on_dask(2)
+    assert "upgrade tickpaper" in tickpaper("verify", rig.state, "--jobs", 2, check=False).stderr
 
 
 def test_a_checkpoint_that_the_tape_before_it_does_not_lead_to_is_found(rig):
