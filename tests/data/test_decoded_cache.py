@@ -6,12 +6,14 @@ from pathlib import Path
 
 import pytest
 
-from support import write_market
+from support import replay, write_market
 from tickpaper.data import decoded_cache
 from tickpaper.data.readers import read_recording
 from tickpaper.errors import InputError
 from tickpaper.events import one_by_one
+from tickpaper.replay.verify import DiffersError, verify
 from tickpaper.simulator import GeneratedMarket
+from tickpaper.storage.folder import StateFolder
 
 
 @pytest.fixture
@@ -43,6 +45,17 @@ def test_the_second_reading_decodes_nothing_and_gives_the_same_events_and_warnin
     assert through_cache(tape, first) == (wanted := plainly(tape))
     monkeypatch.setattr(decoded_cache, "read_packed", None)
     assert through_cache(tape, again) == wanted and again == first and "torn" in first[0]
+
+
+def test_verify_reads_the_file_itself_and_so_finds_a_cache_that_misled_the_replay(tape, tmp_path):
+    (elsewhere := tmp_path / "other").mkdir()
+    other, instruments = write_market(elsewhere, GeneratedMarket(["BTCUSDT", "ETHUSDT"], seed=2), 20)
+    through_cache(other)
+    [entry] = entries()
+    entry.rename(entry.with_name(decoded_cache._name_of(tape)))
+    replay(tape, "[strategies.hold]\nkind = 'hold'", tmp_path / "state", instruments)
+    with pytest.raises(DiffersError):
+        verify(StateFolder(tmp_path / "state"))
 
 
 def _book(stamp, levels):

@@ -57,9 +57,11 @@ def cache_folder() -> Path:
     return Path(os.environ.get("TICKPAPER_CACHE_DIR") or usual) / "recordings"
 
 
-def read_frames(path: Path, warn: Warn, on_progress: Progress | None = None) -> Iterator[Event]:
+def read_frames(
+    path: Path, warn: Warn, on_progress: Progress | None = None, cached: bool = True
+) -> Iterator[Event]:
     """The events of `read_recording`, most of them in runs."""
-    for part, block in _parts(path):
+    for part, block in _parts(path) if cached else _decoded(path):
         for warning in part.warnings:
             warn(warning)
         if on_progress:

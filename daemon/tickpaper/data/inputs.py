@@ -50,6 +50,7 @@ class Inputs:
         warn: Warn,
         symbol: str | None = None,
         span: tuple[int, int] | None = None,
+        cached: bool = True,
     ) -> None:
         self.files = find_files(paths, warn)
         self.total_bytes = sum(file.stat().st_size for file in self.files)
@@ -59,7 +60,7 @@ class Inputs:
         self.carried_instruments: set[str] = set()
         self.simulated = False
         self._has_trades = False
-        self._warn = warn
+        self._warn, self._cached = warn, cached
         self._first: dict[Path, Event] = {}
         self._check_files()
 
@@ -105,7 +106,7 @@ class Inputs:
         files = sorted(self._first, key=lambda file: (self._first[file].time_ns, file.name))
         files = self.files if len(self.files) == 1 else files
         while files:
-            stream, files = read_frames(files[0], self._warn, on_progress), files[1:]
+            stream, files = read_frames(files[0], self._warn, on_progress, self._cached), files[1:]
             next_ns = self._first[files[0]].time_ns if files else NEVER
             for event in stream:
                 if (event.last_ns if type(event) is FrameRun else event.time_ns) > next_ns:
@@ -137,7 +138,7 @@ class Inputs:
     def _opened_late(self, file: Path, on_progress: Progress | None) -> Iterator[Event]:
         """A file stays shut until the merge reaches it, so that a year of files needs no more memory."""
         yield self._first[file]
-        yield from islice(one_by_one(read_frames(file, self._warn, on_progress)), 1, None)
+        yield from islice(one_by_one(read_frames(file, self._warn, on_progress, self._cached)), 1, None)
 
     def _note(self, event: Event) -> None:
         if isinstance(event, TapeHeader):

@@ -10,7 +10,7 @@ import msgspec
 from tickpaper import events
 from tickpaper.data.inputs import ALWAYS, Inputs
 from tickpaper.data.readers import Progress
-from tickpaper.errors import InputError, TickpaperError
+from tickpaper.errors import InputError, TickpaperError, ignore
 from tickpaper.replay.comparison import Comparison
 from tickpaper.replay.run import Recipe, Run
 from tickpaper.replay.stretch import Proof, Stretch, unprovable
@@ -79,7 +79,8 @@ def _verify_replay(
             check_event(fit, folder)
     except InputError as error:
         raise unprovable(error) from None
-    inputs = Inputs([Path(file) for file in recipe.files], lambda _: None, recipe.symbol, recipe.span)
+    # A proof rests on the files themselves. So it also shows if the replay was misled by its cache.
+    inputs = Inputs([Path(file) for file in recipe.files], ignore, recipe.symbol, recipe.span, cached=False)
     run, comparison = Run(recipe, folder), Comparison(journal, {})
     for rows in run.play(inputs, on_progress):
         comparison.check(rows)
