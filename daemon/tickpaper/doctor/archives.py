@@ -56,10 +56,7 @@ def _is_zip(start: bytes) -> bool:
 
 def _is_trade_table(start: bytes) -> bool:
     try:
-        return (
-            zlib.decompressobj(GZIP_WINDOW)
-            .decompress(start, 100)
-            .startswith(b"timestamp,symbol,side,size,price")
-        )
+        header = zlib.decompressobj(GZIP_WINDOW).decompress(start, 100)
     except zlib.error:
         return False
+    return header.startswith(b"timestamp,symbol,side,size,price")

@@ -79,8 +79,7 @@ def _check_latency(config: Config, timing: Timing, delay_ms: float, suggested_ms
     found = f"the feed is {delay_ms:.0f} ms late, and an order would take about {order_ms:.0f} ms"
     brokers = [strategy.broker for strategy in config.settings.strategies.values()] or [BrokerSettings()]
     least_ms = min(broker.latency_ms for broker in brokers)
-    problems = [f"{found}, so a latency_ms of {least_ms:g} makes fills too kind"] * (
-        least_ms < delay_ms + order_ms
-    )
+    is_too_kind = least_ms < delay_ms + order_ms
+    problems = [f"{found}, so a latency_ms of {least_ms:g} makes fills too kind"] if is_too_kind else []
     advice = f"broker.latency_ms = {suggested_ms} or more"
     return judge("latency", problems, f"Set {advice}", f"{found}: use {advice}. It is {least_ms:g}")

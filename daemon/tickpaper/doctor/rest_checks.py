@@ -61,9 +61,8 @@ def reach(call: Caller) -> tuple[Check, Timing | None]:
         "Check feed.rest_url, the network and any proxy. Bybit refuses the United States and mainland China, "
         "and wants ten minutes of silence after a ban"
     )
-    return judge(
-        "rest", problems, remedy, f"a round trip takes {best.round_trip_ms:.0f} ms" if best else ""
-    ), best
+    fine = f"a round trip takes {best.round_trip_ms:.0f} ms" if best else ""
+    return judge("rest", problems, remedy, fine), best
 
 
 def check_clock(timing: Timing) -> Check:
@@ -138,25 +137,20 @@ def check_replies(
 def _risk_tiers(symbol: str, now_ms: int, rest: BybitRest) -> str | None:
     if not (tiers := rest.risk_tiers([symbol]).get(symbol)):
         return "there are no risk tiers"
-    is_sane = 0.01 < tiers[0].maintenance_rate * tiers[0].max_leverage < 1
-    return (
-        None if is_sane else f"a maintenance margin of {tiers[0].maintenance_rate} does not fit its leverage"
-    )
+    if not 0.01 < tiers[0].maintenance_rate * tiers[0].max_leverage < 1:
+        return f"a maintenance margin of {tiers[0].maintenance_rate} does not fit its leverage"
+    return None
 
 
 def _candles(symbol: str, now_ms: int, rest: BybitRest) -> str | None:
     bars = closed_bars(rest, symbol, "1m", now_ms * MILLISECOND - 11 * MINUTE, now_ms * MILLISECOND)
     if len(bars) < 9:
         return f"only {len(bars)} of the last ten minutes have a candle"
-    if any(
-        (bars[name] < bars["low"]).any() or (bars[name] > bars["high"]).any() for name in ("open", "close")
-    ):
+    if any(((bars[name] < bars["low"]) | (bars[name] > bars["high"])).any() for name in ("open", "close")):
         return "a candle opens or closes outside its range"
-    return (
-        None
-        if (bars["open"][1:] == bars["close"][:-1]).all()
-        else "a candle does not open at the close before it"
-    )
+    if (bars["open"][1:] != bars["close"][:-1]).any():
+        return "a candle does not open at the close before it"
+    return None
 
 
 def unlikely_rate(rate: float, contract: Instrument | None) -> str | None:
@@ -181,8 +175,6 @@ def _samples(fetch: Callable[..., dict[int, float]], symbol: str, now_ms: int, r
     if any(time_ms % SAMPLE_MS for time_ms in samples):
         return "a sample is not stamped on a multiple of five minutes"
     late_ms = now_ms - max(samples) - SAMPLE_MS
-    return (
-        f"the latest sample is {late_ms // 1000} s overdue"
-        if late_ms * MILLISECOND > SAMPLE_PATIENCE_NS
-        else None
-    )
+    if late_ms * MILLISECOND > SAMPLE_PATIENCE_NS:
+        return f"the latest sample is {late_ms // 1000} s overdue"
+    return None

@@ -22,6 +22,7 @@ _NUMERIC_DATE = r"\d\d?[-/.]\d\d?[-/.]\d\d"
 _OWN_ZONE = r":\d\d(?:\.\d+)?\s*(?:Z|UTC|GMT|[-+]\d)"
 _GROUPED = "[0-9]{1,3}(?:[,. '\u00a0\u202f][0-9]{3}){3,}"
 _MEND = "write times as 2024-01-31 13:00"
+_LEAST_SECONDS = 10**8
 _UNIT_BOUNDS = (10**11, 10**14, 10**17)  # between seconds, milli-, micro- and nanoseconds
 SAMPLE_ROWS = 100  # at each end
 
@@ -111,10 +112,13 @@ def _with_colons(clock: Any) -> Any:
     return digits.str[:2] + ":" + digits.str[2:4] + ":" + digits.str[4:]
 
 
+def _not_a_time(table: Table, wrong: Any) -> InputError:
+    return table.fault(wrong.index[0], f"{str(wrong.iloc[0])[:40]!r} is not a time; {_MEND}")
+
+
 def _nanoseconds(table: Table, cells: Any, times: Any) -> Array:
     if not (fits := times.between(EARLIEST, LATEST)).all():
-        wrong = cells[~fits]
-        raise table.fault(wrong.index[0], f"{str(wrong.iloc[0])[:40]!r} is not a time; {_MEND}")
+        raise _not_a_time(table, cells[~fits])
     nanoseconds: Array = times.dt.tz_localize(None).to_numpy("M8[ns]").astype("i8")
     return nanoseconds
 
@@ -124,7 +128,7 @@ def _from_whole_number(cells: Any) -> Array | None:
     with suppress(pa.ArrowInvalid):
         whole = pa.array(cells).cast(pa.int64()).to_numpy()
         unit_ns = np.array([SECOND, MILLISECOND, 1000, 1])[np.searchsorted(_UNIT_BOUNDS, whole, "right")]
-        if whole.min() >= 10**8 and (whole * unit_ns.astype(float)).max() < LATEST.value:
+        if whole.min() >= _LEAST_SECONDS and (whole * unit_ns.astype(float)).max() < LATEST.value:
             return np.asarray(whole * unit_ns)
     return None
 
@@ -140,12 +144,12 @@ def _from_number(table: Table, cells: Any) -> Array:
         problem = f"the time {rounded.iloc[0]} has lost its last digits, as a spreadsheet does on saving"
         raise table.fault(rounded.index[0], f"{problem}; download the file again")
     numbers = pd.to_numeric(cells.str.replace(",", "."), errors="coerce").to_numpy("f8", na_value=np.nan)
-    sizes = [numbers < 1e4, numbers < 1e5, numbers < 1e8, numbers < 1e11, numbers < 1e14, numbers < 1e17]
+    sizes = [numbers < bound for bound in (1e4, 1e5, _LEAST_SECONDS, *_UNIT_BOUNDS)]
     spreadsheet_ms = np.round((numbers - SPREADSHEET_1970) * (DAY // SECOND)) * 1e3
     choices = [np.nan, spreadsheet_ms, np.nan, numbers * 1e3, numbers, numbers / 1e3]
     ms = np.round(np.select(sizes, choices, numbers / 1e6))
     if (wrong := cells[~(ms < LATEST.value / MILLISECOND)]).size:
-        raise table.fault(wrong.index[0], f"{wrong.iloc[0][:40]!r} is not a time; {_MEND}")
+        raise _not_a_time(table, wrong)
     return np.asarray(ms.astype("i8") * MILLISECOND)
 
 
@@ -192,12 +196,8 @@ def _from_text(table: Table, cells: Any, evenly_spaced: bool) -> Any:
         _irregularity(times)[: 3 if evenly_spaced else 1] for times in (day_first, month_first)
     )
     dotted = evenly_spaced and "." in text.iloc[0][:3]  # nobody writes the month first with dots
-    if (
-        by_day == by_month
-        and not by_day[0]
-        and not dotted
-        and (unsure := cells[day_first != month_first]).size
-    ):
+    both_fit = by_day == by_month and not by_day[0] and not dotted
+    if both_fit and (unsure := cells[day_first != month_first]).size:
         raise table.fault(unsure.index[0], f"{unsure.iloc[0]!r} may have the day or the month first; {_MEND}")
     return day_first if by_day <= by_month else month_first
 
