@@ -131,6 +131,17 @@ def test_a_statistic_of_the_column_is_found_in_a_row_that_the_sample_lacks():
         check(leaking, frame, 200)
 
 
+def test_too_long_a_window_is_found_in_rows_that_the_sample_lacks(monkeypatch):
+    monkeypatch.setattr("tickpaper.plugins.agreement.CHECKED_ROWS", count := 300)
+    frame = random_candles(20_000)
+    honest = maker(lambda frame: frame.close.pct_change(), 10)
+    rows = np.setdiff1d(np.arange(100, 20_000), _Pass("X", honest, as_bars(frame)).sample(count))[::200]
+    leaking = leaks_at(frame.index[rows], lambda close: close.shift(20).fillna(0))
+    assert not np.isin(rows, _Pass("X", maker(leaking, 10), as_bars(frame)).sample(count)).any()
+    with pytest.raises(InputError, match="warm-up, of 21 bars"):
+        check(leaking, frame, 10)
+
+
 def test_a_rule_that_sees_past_blank_bars_is_asked_for_each_sampled_row_alone(monkeypatch):
     def peeks_past_blanks(frame):
         known = frame.close.dropna()

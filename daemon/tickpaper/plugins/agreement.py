@@ -11,7 +11,8 @@ from itertools import chain, islice
 import numpy as np
 
 from tickpaper.arrays import Array
-from tickpaper.bars.bar import BAR, INTERVALS_NS, MAX_WARM_UP, OPTIONAL_COLUMNS
+from tickpaper.bars.bar import MAX_WARM_UP
+from tickpaper.bars.generated import generated_bars
 from tickpaper.bars.windows import BLANKS, rescaled, spaced_groups, stretches, windows_apart
 from tickpaper.errors import InputError
 from tickpaper.plugins.api import BarNeed
@@ -32,8 +33,6 @@ LEAST_JUMP = 1000  # times the latter; a tie makes a value jump, where a short w
 RESCALINGS = 1 + 1e-10 * np.arange(1, 17)
 WHOLE_RESCALINGS = RESCALINGS[:6]
 MOST_UPSET = 0.05  # more, and rounding is carried from row to row, as by a cumsum of ties
-GENERATED_BARS = 3000
-GENERATED_FROM_NS = 1_704_067_200 * 10**9  # a Monday
 
 
 def usable_rows(bars: Array, need: BarNeed) -> Array:
@@ -210,16 +209,16 @@ def _refuse_look_ahead(cases: Iterable[Case], warm_up: int) -> list[Case]:
     return failed
 
 
-def _is_cleared(samples: Mapping[_Pass, Array], warm_up: int) -> bool:
-    """Whether the quick ways leave no doubt. Raises InputError if they lead to a look-ahead.
-
-    They do not judge the warm-up: among so many rows, even a settled average tips one now and then.
-    """
+def _is_cleared(samples: Mapping[_Pass, Array], cases: Sequence[Case], warm_up: int) -> bool:
+    """Whether the quick ways leave no doubt. Raises InputError if they lead to a fault."""
     doubts = {whole: whole.doubts(sample) for whole, sample in samples.items() if len(sample)}
     doubted = [(whole, row) for whole, (rows, _) in doubts.items() for row in rows]
     # A few are asked for alone in any case, for a rule that goes by the length of what it is given.
     few = [(whole, row) for whole, rows in samples.items() for row in rows[-1 - len(rows) // 200 :].tolist()]
     failed = _refuse_look_ahead(chain(doubted, few), warm_up)
+    # Among so many rows even a settled average tips one now and then, so one place is no proof.
+    if any(whole is not failed[0][0] or abs(row - failed[0][1]) > warm_up for whole, row in failed):
+        raise _too_short([*cases, *failed], failed, warm_up)
     return not failed and all(are_ties for _, are_ties in doubts.values())
 
 
@@ -264,7 +263,7 @@ def checked_tables(
     }
     if cases := [(whole, row) for whole, rows in samples.items() for row in rows.tolist()]:
         warm_up = passes[0].maker.bars.warm_up
-        is_cleared = total > CHECKED_ROWS and _is_cleared(samples, warm_up)
+        is_cleared = total > CHECKED_ROWS and _is_cleared(samples, cases, warm_up)
         if not is_cleared and (failed := _refuse_look_ahead(cases, warm_up)):
             raise _too_short(cases, failed, warm_up)
     for whole in passes:
@@ -278,7 +277,7 @@ def checked_tables(
 def try_on_generated_bars(maker: TableMaker) -> tuple[str, ...]:
     """Refuses what would never work live, where there is no history to check on. Returns the columns."""
     need = maker.bars
-    whole = _Pass("a generated market", lambda: maker, _generated_bars(need))
+    whole = _Pass("a generated market", lambda: maker, generated_bars(need.interval, need.warm_up))
     cases = [(whole, row) for row in whole.sample(ROWS_AT_LOAD).tolist()]
     if failed := _refuse_look_ahead(cases, need.warm_up):
         # How long a decaying average needs depends on the data, so that is left to the real bars.
@@ -286,19 +285,3 @@ def try_on_generated_bars(maker: TableMaker) -> tuple[str, ...]:
         if (never_known & ~np.isnan([whole.table.values[row] for _, row in cases]).any(axis=0)).any():
             raise _too_short(cases, failed, need.warm_up)
     return whole.table.columns
-
-
-def _generated_bars(need: BarNeed) -> Array:
-    step_ns = INTERVALS_NS[need.interval]
-    count = min(max(GENERATED_BARS, 3 * need.warm_up), (2**63 - GENERATED_FROM_NS) // step_ns)
-    bars, random = np.zeros(count, BAR), np.random.default_rng(0)
-    bars["open_ns"] = GENERATED_FROM_NS + step_ns * np.arange(count)
-    prices = 100 * np.exp(np.cumsum(random.normal(0, 0.005, count + 1)))
-    bars["open"], bars["close"] = prices[:-1], prices[1:]
-    bars["high"] = np.maximum(prices[:-1], prices[1:]) * random.uniform(1, 1.003, count)
-    bars["low"] = np.minimum(prices[:-1], prices[1:]) / random.uniform(1, 1.003, count)
-    for name in ("volume", *OPTIONAL_COLUMNS):
-        bars[name] = random.lognormal(0, 0.5, count)
-    bars["taker_buy_volume"] = bars["volume"] * random.uniform(0, 1, count)
-    bars["funding_rate"] = random.normal(1e-4, 1e-4, count)
-    return bars
