@@ -66,8 +66,8 @@ def raw(wire, step):
     return send
 
 
-def wire_of(*frames, mask=False):
-    return b"".join(frame.serialize(mask=mask) for frame in frames)
+def wire_of(*frames):
+    return b"".join(frame.serialize(mask=False) for frame in frames)
 
 
 @pytest.mark.parametrize(
@@ -94,7 +94,7 @@ async def test_messages_of_any_length_come_whole_however_they_are_cut_and_withou
 @pytest.mark.parametrize(
     ("wire", "reason"),
     [
-        (wire_of(Frame(TEXT, b"x"), mask=True), "incorrect masking"),
+        (b"\x81\x84" + bytes(8), "incorrect masking"),
         (b"\x81\x7f" + (MAX_FRAME_BYTES + 1).to_bytes(8), "message too big"),
         (b"\xc1\x01x", "reserved bits"),
         (b"\x89\x7e\x00\x7e" + bytes(126), "control frame too long"),
@@ -112,9 +112,9 @@ async def test_frames_that_come_with_the_handshake_are_kept():
         request = await reader.readuntil(b"\r\n\r\n")
         (protocol := ServerProtocol()).receive_data(request)
         response = protocol.accept(protocol.events_received()[0]).serialize()
-        writer.write(response + wire_of(Frame(TEXT, b"1\n")) + b"\x81\x02\x81")
+        writer.write(response + wire_of(Frame(TEXT, b"1\n")) + b"\x81\x02")
         await reader.read(1)
-        writer.write(b"\x00" + wire_of(Frame(TEXT, b"3")))
+        writer.write(b"\x81\x00" + wire_of(Frame(TEXT, b"3")))
         writer.close()
 
     async with await asyncio.start_server(answer, "127.0.0.1", 0) as server:
