@@ -104,6 +104,17 @@ class Receiver:
         delays[index] = (decided_ns - due_ns[index]) / 1000
         return delays
 
+    def delay_figures(self, sent_ns, window):
+        """The 99th percentile in µs, and the figures in words. Time that the host took is nobody's delay."""
+        delays, paused = self.delays_us(sent_ns)[window], self.sender.host_paused(sent_ns[window])
+        median, p99, p999, worst = np.nanpercentile(delays[~paused], [50, 99, 99.9, 100])
+        words = f"median {median:.0f} µs, p99 {p99:.0f} µs, p99.9 {p999:.0f} µs, worst {worst / 1000:.0f} ms"
+        if paused.any():
+            words += (
+                f" (p99 {np.nanpercentile(delays, 99):.0f} µs with the {paused.mean():.1%} that met a pause)"
+            )
+        return p99, words
+
     @contextlib.contextmanager
     def scraped(self, every_s):
         done = threading.Event()
@@ -121,9 +132,9 @@ def _holds(options, scratch, symbols, strategies, frames, rate):
     """Whether the last tenth of 5 seconds at this rate is still decided on promptly."""
     frames, warm_up = frames[: 5 * rate], 2 * len(symbols)
     with Receiver(options, scratch, symbols, strategies) as receiver, receiver.scraped(2):
-        send = receiver.sender.send
+        flood = receiver.sender.flood
         try:
-            due_ns = np.concatenate([send(frames[:warm_up], 200), send(frames[warm_up:], rate, spin=False)])
+            due_ns = np.concatenate([flood(frames[:warm_up], 500), flood(frames[warm_up:], rate)])
         except OSError:  # it fell so far behind that it hung up
             return False
         time.sleep(0.2)
@@ -131,7 +142,7 @@ def _holds(options, scratch, symbols, strategies, frames, rate):
     return bool(np.median(last) < HELD_WITHIN_MS * 1000)
 
 
-def highest_rate(options, scratch, low=10_000, high=200_000):
+def highest_rate(options, scratch, low=14_000, high=100_000):
     symbols = symbol_names(100)
     frames = generate(symbols, 5 * high, options.seed, books_only=True)
     found = {}
@@ -145,70 +156,71 @@ def highest_rate(options, scratch, low=10_000, high=200_000):
                 else (held, rate)
             )
         found[name] = held
-        print(f"{name}: {held:,} book frames a second" + " or fewer" * (held == low), flush=True)
+        beyond = " or fewer" * (held == low) + " or more" * (failed == high)
+        print(f"{name}: {held:,} book frames a second{beyond}", flush=True)
     print(f"ratio: {np.divide(*found.values()):.2f}")
 
 
-def five_hundred_symbols(options, scratch, rate=25_000, seconds=30):
+def five_hundred_symbols(options, scratch, rate=25_000, seconds=20):
     symbols = symbol_names(500)
     frames = generate(symbols, rate * seconds, options.seed)
     with Receiver(options, scratch, symbols, LEARNER + PROBE) as receiver, receiver.scraped(5):
         before = receiver.cpu_seconds()
-        due_ns = receiver.sender.send(frames, rate, spin=False)
+        due_ns = receiver.sender.flood(frames, rate)
         busy, memory = (receiver.cpu_seconds() - before) / seconds, receiver.memory_mb()
-    delays = receiver.delays_us(due_ns)[-10 * rate :] / 1000
     braked = "backlog" in (receiver.folder / "log").read_text()
     print(f"500 symbols at {rate:,} frames a second: {busy:.0%} of one core, {memory:.0f} MB")
     print(f"backlog brake: {braked}")
-    print(
-        "delay in the last 10 s: median {:.1f} ms, p99 {:.1f} ms".format(*np.nanpercentile(delays, [50, 99]))
-    )
+    print("delay in the last 10 s:", receiver.delay_figures(due_ns, slice(-10 * rate, None))[1])
 
 
-def latency(options, scratch, rate=5000, warm_up_s=20, seconds=65):
-    """Long enough for a checkpoint at its default interval, and scraped every 15 s."""
-    symbols, first = symbol_names(100), warm_up_s * rate
-    frames = generate(symbols, (warm_up_s + seconds + 2) * rate, options.seed)
-    end = first + seconds * rate
-    contenders = {"tickpaper, every kind": EVERY_KIND + PROBE, "tickpaper, online learner": LEARNER + PROBE}
+def latency(options, scratch, rate=5000):
+    """The learner's minute holds all that the daemon does at its defaults: a checkpoint and a verdict too."""
+    symbols = symbol_names(100)
+    frames = generate(symbols, 67 * rate, options.seed)
+    often = "[storage]\ncheckpoint_every_s = 30\n"  # so that a shorter run has one
     tails = {}
-    for name, strategies in (contenders | {"cryptofeed": ""}).items():
+    for name, strategies, warm_up_s, seconds in (
+        ("tickpaper, every kind", often + EVERY_KIND + PROBE, 20, 20),
+        ("tickpaper, online learner", LEARNER + PROBE, 5, 60),
+        ("cryptofeed", "", 5, 30),
+    ):
+        first, end, closes_bars = warm_up_s * rate, (warm_up_s + seconds) * rate, EVERY_KIND in strategies
         with Receiver(options, scratch, symbols, strategies) as receiver, receiver.scraped(15):
             sender = receiver.sender
-            parts = [sender.send(frames[:first], rate, spin=False)]
+            parts = [sender.flood(frames[:first], rate)]
             assert not sender.rest_is_busy(), "the backfill outlasted the warm-up"
-            parts.append(sender.send(frames[first:end], rate))
+            parts.append(sender.pace(frames[first:end], rate))
             closed_ns = time.monotonic_ns()
-            if "matching_network" in strategies:
+            if closes_bars:
                 sender.close_bars([15, 60])
-            parts.append(sender.send(frames[end:], rate))
-        delays = receiver.delays_us(due_ns := np.concatenate(parts))
-        median, p99, worst = np.nanpercentile(delays[first:end], [50, 99, 100])
-        print(f"{name}: median {median:.0f} µs, p99 {p99:.0f} µs, worst {worst / 1000:.0f} ms", flush=True)
-        tails[name] = p99 / 1000
-        if "matching_network" in strategies:
-            cleared_ms = (due_ns[end:] + 1000 * delays[end:] - closed_ns) / 1e6
+            parts.append(sender.pace(frames[end : end + 2 * rate], rate))
+        tails[name], words = receiver.delay_figures(sent_ns := np.concatenate(parts), slice(first, end))
+        print(
+            f"{name}, at {(end - first) * 1e9 / np.ptp(parts[1]):,.0f} frames a second: {words}", flush=True
+        )
+        if closes_bars:
+            cleared_ms = (sent_ns[end:] + 1000 * receiver.delays_us(sent_ns)[end:] - closed_ns) / 1e6
             print(f"  a close of both intervals on 100 symbols is cleared in {np.nanmin(cleared_ms):.0f} ms")
-    ours, theirs = tails["tickpaper, online learner"], tails["cryptofeed"]
+    ours, theirs = tails["tickpaper, online learner"] / 1000, tails["cryptofeed"] / 1000
     goals.note("Live delay with the learner, 99th percentile", ours, "ms", "cryptofeed", theirs, theirs)
 
 
-def during_a_fit(options, scratch, rate=2000, seconds=40):
+def during_a_fit(options, scratch, rate=2000, seconds=15):
     """The same frames with and without fits running back to back. Those share the daemon's core."""
-    symbols = symbol_names(20)
-    frames = generate(symbols, (20 + seconds) * rate, options.seed)
+    symbols, first = symbol_names(20), 20 * rate
+    frames = generate(symbols, first + seconds * rate, options.seed)
     for name, every_days in (("one fit, long over", 1), ("always fitting", 1e-6)):
         strategies = LEARNER + RETRAINING.format(every_days=every_days, symbols=symbols[:4]) + PROBE
         with Receiver(options, scratch, symbols, strategies) as receiver:
-            log, send = receiver.folder / "log", receiver.sender.send
-            parts = [send(frames[: 20 * rate], rate, spin=False)]
+            log, parts = receiver.folder / "log", [receiver.sender.flood(frames[:first], rate)]
             before = log.read_text().count('"new_model"')
             assert before, f"the first fit outlasted the warm-up:\n{log.read_text()[-2000:]}"
-            parts.append(send(frames[20 * rate :], rate))
+            parts.append(receiver.sender.pace(frames[first:], rate))
             swaps = log.read_text().count('"new_model"') - before
-        delays = receiver.delays_us(np.concatenate(parts))[20 * rate :]
-        median, p99, worst = np.nanpercentile(delays, [50, 99, 100])
-        print(f"{name}: median {median:.0f} µs, p99 {p99:.0f} µs, worst {worst / 1000:.0f} ms; {swaps} swaps")
+        print(
+            f"{name}: {receiver.delay_figures(np.concatenate(parts), slice(first, None))[1]}; {swaps} swaps"
+        )
 
 
 def memory(options, scratch, rate=40_000):
@@ -217,7 +229,7 @@ def memory(options, scratch, rate=40_000):
     with Receiver(options, scratch, symbols, EVERY_KIND) as receiver, receiver.scraped(15):
         sizes = []
         for _ in range(10):  # each round starts with snapshots
-            receiver.sender.send(frames, rate, spin=False)
+            receiver.sender.flood(frames, rate)
             time.sleep(1)
             sizes.append(receiver.memory_mb())
     print(f"10 symbols, every kind: {sizes[0]:.0f} MB after {len(frames):,} frames")
@@ -235,7 +247,7 @@ def start_up(options, scratch):
 
     for _ in range(2):  # the first run fills numba's cache
         with Receiver(options, scratch, symbols, EVERY_KIND) as receiver:
-            receiver.sender.send(frames, 1000)
+            receiver.sender.flood(frames, 1000)
             while not receiver.get("/readyz"):
                 time.sleep(0.02)
             ready_s = time.monotonic() - receiver.started

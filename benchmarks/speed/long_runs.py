@@ -40,7 +40,7 @@ def verify(options, scratch, rate=40_000, rounds=3):
         options, scratch, symbols, f"[storage]\nrotate_every_s = 3\n{live.LEARNER}"
     ) as receiver:
         for _ in range(rounds):
-            receiver.sender.send(frames, rate, spin=False)
+            receiver.sender.flood(frames, rate)
         middle = datetime.fromtimestamp(time.time() - rounds * len(frames) / rate / 2, UTC).isoformat()
     state = receiver.folder / "state"
     files, alone_s = len(list(state.glob("tape/*"))), _wall_seconds("verify", state, "--jobs", 1)

@@ -1,6 +1,7 @@
 """A stand-in for Bybit that only sends frames made beforehand, so that it is never the bottleneck."""
 
 import json
+import os
 import re
 import select
 import socket
@@ -9,6 +10,7 @@ import subprocess
 import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 from urllib.parse import parse_qsl, urlsplit
 
 import numpy as np
@@ -47,6 +49,10 @@ def generate(symbols, count, seed, books_only=False):
         if len(frames) == count:
             break
     return frames
+
+
+def _stolen_ticks():
+    return int(Path("/proc/stat").read_text().split(maxsplit=9)[8])
 
 
 def _rest_handler(instruments):
@@ -90,6 +96,8 @@ class Sender:
         self._tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         self._tls.load_cert_chain(self.certificate, key)
         self._symbols, self._sockets, self._protocols = symbols, {}, {}
+        self._answered_at = 0.0
+        self._steal = []  # when it looked, and the ticks that the host had taken from our cores by then
         self._listener = socket.create_server(("127.0.0.1", 0))
         self._rest = ThreadingHTTPServer(
             ("127.0.0.1", 0), _rest_handler(GeneratedMarket(symbols).instruments_reply())
@@ -105,7 +113,7 @@ class Sender:
             each.close()
 
     def wait_for_subscriptions(self):
-        deadline = time.monotonic() + 40
+        deadline = time.monotonic() + 120  # it may have to compile
         while len(self._sockets) < len(self._symbols):
             assert time.monotonic() < deadline, "the receiver never subscribed"
             self.answer(0.1)
@@ -139,25 +147,56 @@ class Sender:
             for data in protocol.data_to_send():
                 ready.sendall(data)
 
-    def send(self, frames, rate, spin=True):
-        """Evenly paced. Returns when each frame was due, so that a sender held up by the receiver counts."""
+    def flood(self, frames, rate):
+        """Each millisecond, all that are due. Returns when each was, so that being held up counts."""
         sockets, step_ns, sent = self._sockets, 1e9 / rate, 0
-        start_ns = answered_ns = time.monotonic_ns()
+        start_ns = time.monotonic_ns()
         while sent < len(frames):
-            now_ns = time.monotonic_ns()
-            due = min(int((now_ns - start_ns) / step_ns) + 1, len(frames))
+            due = min(int((time.monotonic_ns() - start_ns) / step_ns) + 1, len(frames))
             batches = {}
             for symbol, wire in frames[sent:due]:
                 batches.setdefault(sockets[symbol], []).append(wire)
             for target, batch in batches.items():
                 target.sendall(b"".join(batch))
             sent = due
-            if now_ns - answered_ns > 10**8:
-                answered_ns = now_ns
-                self.answer()
-            if not spin:
-                time.sleep(0.001)
+            self._answer_now_and_then()
+            time.sleep(0.001)
         return start_ns + np.arange(len(frames)) * step_ns
+
+    def pace(self, frames, rate):
+        """One at a time, for a rate that never fills the socket. Returns when each was really sent.
+
+        It does not make up for a pause of its own with a burst, which would count against the receiver.
+        """
+        sent_ns, step_ns = np.empty(len(frames)), 10**9 // rate
+        due_ns = time.monotonic_ns()
+        for index, (symbol, wire) in enumerate(frames):
+            time.sleep(max(due_ns - time.monotonic_ns(), 0) / 1e9)
+            target, now_ns = self._sockets[symbol], time.monotonic_ns()
+            target.sendall(wire)
+            sent_ns[index], due_ns = now_ns, max(due_ns, now_ns - step_ns // 2) + step_ns
+            self._answer_now_and_then()
+        return sent_ns
+
+    def _answer_now_and_then(self):
+        if time.monotonic() - self._answered_at > 0.1:
+            self._answered_at = time.monotonic()
+            self._steal.append((time.monotonic_ns(), _stolen_ticks()))
+            self.answer()
+
+    def host_paused(self, sent_ns):
+        """Which of these frames were sent about when a virtual machine's host withheld a core.
+
+        The kernel counts such time once it is over, and the receiver then has frames to catch up on.
+        """
+        looked_ns, ticks = np.array([*self._steal, (time.monotonic_ns(), _stolen_ticks())]).T
+        paused = np.zeros(len(sent_ns), bool)
+        for before in np.flatnonzero(np.diff(ticks) > 1):  # a single tick may be many tiny delays
+            stolen_ns = (ticks[before + 1] - ticks[before]) * 10**9 // os.sysconf("SC_CLK_TCK")
+            paused |= (looked_ns[before] - stolen_ns < sent_ns) & (
+                sent_ns < looked_ns[before + 1] + 2 * stolen_ns
+            )
+        return paused
 
     def close_bars(self, minutes):
         """Confirms the running bar of each interval on every symbol, all at once."""
