@@ -6,12 +6,14 @@ from functools import cache, partial
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.core import event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _log = logging.getLogger(__name__)
 _is_cached: dict[Callable[..., Any], bool] = {}  # each kernel's function
+_array_types: dict[object, object] = {}
 
 
 def kernel(function: Function) -> Function:
@@ -29,7 +31,17 @@ def bind(function: Function, *example_arguments: object) -> Function:
 
     That check costs more than most kernels. The caller must keep to the types of the examples.
     """
-    return cast(Function, _compiled(function, tuple(map(numba.typeof, example_arguments))))
+    return cast(Function, _compiled(function, tuple(map(_type_of, example_arguments))))
+
+
+def _type_of(example: object) -> object:
+    """numba takes a millisecond over an array of records, which each new symbol would pay several times."""
+    if type(example) is not np.ndarray:
+        return numba.typeof(example)
+    layout = (example.dtype, example.dtype.isalignedstruct, example.ndim, example.flags.num)
+    if layout not in _array_types:
+        _array_types[layout] = numba.typeof(example)
+    return _array_types[layout]
 
 
 @cache
