@@ -3,6 +3,7 @@
 import csv
 from collections.abc import Iterable
 from decimal import Decimal
+from itertools import chain
 from typing import TextIO
 
 from msgspec import Struct, structs
@@ -11,6 +12,7 @@ from tickpaper.rows import ROW_TYPES, AccountSummary, MidsRow, OrderRow
 from tickpaper.storage.journal import Journal
 from tickpaper.units import iso_time
 
+ROWS_AT_ONCE = 1000
 THINNED = ("signals", "orders", "order_updates", "equity", "health", "refusals")
 
 _ORDER_COLUMNS = ", ".join(f"o.{name} AS {name}" for name in OrderRow.__struct_fields__)
@@ -74,8 +76,14 @@ def export_table(journal: Journal, table: str, out: TextIO) -> None:
     cursor = journal.db.execute(QUERIES[table])
     header = [column[0] for column in cursor.description]
     is_money = [name in MONEY_COLUMNS for name in header]
-    rows = (
-        [cell if money else as_text(cell) for cell, money in zip(row, is_money, strict=True)]
-        for row in cursor
-    )
-    write_csv(out, header, rows)
+    batches = iter(lambda: cursor.fetchmany(ROWS_AT_ONCE), [])
+    write_csv(out, header, chain.from_iterable(_guarded(rows, is_money) for rows in batches))
+
+
+def _guarded(rows: list[tuple[object, ...]], is_money: list[bool]) -> Iterable[Iterable[object]]:
+    """By columns, since most hold few distinct values and none that needs a change."""
+    columns = [
+        cells if money or all(as_text(cell) is cell for cell in set(cells)) else map(as_text, cells)
+        for cells, money in zip(zip(*rows, strict=True), is_money, strict=True)
+    ]
+    return zip(*columns, strict=True)
