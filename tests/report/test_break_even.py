@@ -61,7 +61,7 @@ def test_the_horizon_is_where_a_planted_move_covers_the_costs(tmp_path):
 
 def test_a_rising_market_is_no_reason_to_hold_longer(tmp_path):
     found = advice_on(tmp_path, knows=False, drift=5e-4)
-    assert found.horizon_s is None and "Closed after a fixed time of up to" in found.advice["holding time"]
+    assert found.horizon_s is None and "after a fixed time, no time up to" in found.advice["holding time"]
 
 
 def test_a_few_bets_cannot_tell(mixed_report):

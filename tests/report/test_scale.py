@@ -10,7 +10,7 @@ import numpy as np
 from pytest import approx
 
 from tickpaper.grid import MID
-from tickpaper.report import reading, records, spool, trades
+from tickpaper.report import excursions, reading, records, spool, trades
 from tickpaper.report.build import build_report
 from tickpaper.report.durations import Durations
 from tickpaper.report.prices import Prices
@@ -29,6 +29,7 @@ def test_small_pieces_on_disk_give_the_same_report(mixed_run, mixed_report, monk
     monkeypatch.setattr(spool, "MOST_HELD_BYTES", 2000)
     monkeypatch.setattr(records, "ROWS_AT_ONCE", 37)
     monkeypatch.setattr(reading, "MOST_ROWS", 7)
+    monkeypatch.setattr(excursions, "FILLS_AT_ONCE", 20)
     monkeypatch.setattr(trades, "SLICES", 1)
     with Journal(mixed_run / "journal.sqlite") as journal:
         in_pieces = build_report(journal)
@@ -70,7 +71,9 @@ def test_compiled_look_ups_are_numpys():
     for when in (np.arange(4, 9000, 3), np.arange(4, 9000, 700), random.integers(4, 9000, 500)):
         expected = mids[np.searchsorted(times, when, "right") - 1]
         assert np.array_equal(prices.last(when), expected)
-        assert np.array_equal(prices.seen(when), np.where(when <= 7000, expected, np.nan), equal_nan=True)
+        later = when + np.array([[0], [1], [90]])
+        expected = np.where(later <= 7000, mids[np.searchsorted(times, later, "right") - 1], np.nan)
+        assert np.array_equal(prices.seen(when, (0, 1, 90)), expected, equal_nan=True)
     moments = np.sort(random.integers(4, 9000, 300))
     spans = [mids[start : end + 1] for start, end in pairwise(np.searchsorted(times, moments, "right") - 1)]
     assert np.array_equal(prices.ranges(moments), [list(map(min, spans)), list(map(max, spans))])

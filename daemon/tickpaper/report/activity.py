@@ -34,12 +34,15 @@ class Activity:
         self.signals = records.signals.of(strategy, symbol)
         self.refusals = records.refusals.of(strategy, symbol)
         self.fills, self.resting = records.executions(strategy, symbol)
+        # In all, up to and including each fill.
+        self.paid = np.cumsum(self.fills["qty"] * self.fills["price"] + self.fills["fee"])
         self.funding = records.funding.of(strategy, symbol)
         self.settlements = records.settlements.of("", symbol)
         self.trips = round_trips(records, strategy, self.fills, self.funding)
         self.bets = trades.bets(self.fills, end_ns)
         self.began_ns = records.portfolios_began_ns.get(strategy) or first_act_ns(self.signals, self.fills)
-        self.timed = len(np.unique(self.signals["exposure"][self.signals["ready"]])) > 1 or len(self.bets) > 1
+        wishes = self.signals["exposure"][self.signals["ready"]]
+        self.timed = bool(np.any(wishes != wishes[:1])) or len(self.bets) > 1
         self._idle = [(-1, self.began_ns), *records.stops.idle(strategy)]
 
     def position_at(self, when: Times) -> Floats:

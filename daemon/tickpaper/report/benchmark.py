@@ -70,11 +70,11 @@ def _full_size(activity: Activity, when: Times) -> tuple[Floats, Floats]:
     It changes only when the strategy is sized anew, so one that only holds is its own benchmark.
     """
     signals, fills = activity.signals, activity.fills
-    sized = signals[signals["target"] * signals["exposure"] * signals["gate_scale"] > 0]
-    if len(sized):
-        coins = sized["target"] / (sized["exposure"] * sized["gate_scale"])
-        latest = np.maximum(np.searchsorted(sized["time"], when, "right") - 1, 0)
-        return coins[latest], (coins * sized["mid"])[latest]
+    rows = np.flatnonzero(signals["target"] * signals["exposure"] * signals["gate_scale"] > 0)
+    if len(rows):
+        latest = signals.take(rows[np.maximum(np.searchsorted(signals["time"][rows], when, "right") - 1, 0)])
+        coins = latest["target"] / (latest["exposure"] * latest["gate_scale"])
+        return coins, coins * latest["mid"]
     if len(fills):
         largest = fills[np.argmax(np.abs(fills["position"]))]
         coins = np.full(len(when), abs(largest["position"]))

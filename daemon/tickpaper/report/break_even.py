@@ -42,17 +42,18 @@ class Levers:
                 self._add_fills(block, prices, drift)
 
     def _add_fills(self, fills: Rows, prices: Prices, drift: float) -> None:
-        entries = fills[fills["qty"] * fills["position"] > 0]
+        entries = fills.compress(fills["qty"] * fills["position"] > 0)
         added = np.sign(entries["qty"]) * np.minimum(np.abs(entries["qty"]), np.abs(entries["position"]))
         mids = trades.fill_mids(entries)
         self._holds.add(prices, entries["time"], mids, added * mids, drift)
         if self._has_book:
-            prompt = fills[~fills["maker"] & (fills["decision_mid"] > 0)]
+            prompt = fills.compress(~fills["maker"] & (fills["decision_mid"] > 0))
             mids = trades.fill_mids(prompt)
             sent_ns = np.maximum(prompt["sent"], self.window.start_ns)
-            self._arrivals.add(prices, sent_ns, mids, prompt["qty"] * mids)
-            self._prompt_value += float(np.abs(prompt["qty"]) @ mids)
-            self._waited += float((np.abs(prompt["qty"]) * mids) @ (prompt["time"] - sent_ns)) / MILLISECOND
+            value = prompt["qty"] * mids
+            self._arrivals.add(prices, sent_ns, mids, value)
+            self._prompt_value += float(np.abs(value).sum())
+            self._waited += float(np.sum(np.abs(value) * (prompt["time"] - sent_ns))) / MILLISECOND
 
     def result(self, period: Period) -> BreakEven | None:
         trading = period.trading
@@ -119,8 +120,8 @@ class Levers:
         if too_short:
             return (
                 None,
-                f"Closed after a fixed time of up to {too_short}, its entries would not cover {cost}. "
-                "Of longer times, this run cannot tell.",
+                f"If each entry were closed after a fixed time, no time up to {too_short} would cover "
+                f"{cost}. This run cannot tell whether a longer one would.",
             )
         return None, f"Cannot tell whether any hold covers {cost}: the moves after its entries could be luck."
 
@@ -141,7 +142,7 @@ def _fee(interval: Interval, trading: Trading) -> Finding:
         luck = f" Allowing for luck, it can bear {bearable}."
     else:
         luck = (
-            f" Whether it can bear any fee, this run cannot tell: luck allows {bearable}." if high > 0 else ""
+            f" This run cannot tell whether it can bear any fee: luck allows {bearable}." if high > 0 else ""
         )
     if even >= 0:
         return even, f"It would have broken even at {number(even)} bps a fill. {paid}{luck}"

@@ -3,7 +3,6 @@
 import sqlite3
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,7 @@ from tickpaper.report import performance
 from tickpaper.report.activity import Activity
 from tickpaper.report.break_even import Levers
 from tickpaper.report.caveats import Caveats
+from tickpaper.report.health import read_health
 from tickpaper.report.idleness import why_idle
 from tickpaper.report.periods import StrategyHistory, Stretch, read_histories
 from tickpaper.report.price_response import PriceResponse
@@ -43,7 +43,6 @@ from tickpaper.report.verdict import judge
 from tickpaper.storage.journal import Journal
 from tickpaper.validation import suggest
 
-HEALTH_POINTS = 300
 INCIDENTS_LISTED = 25
 
 
@@ -155,7 +154,7 @@ def build_report(journal: Journal, only: Sequence[str] = (), trials: int = 1) ->
         }
         readers = [reader for one in studies.values() for reader in one.readers]
         gaps = study(records, readers, run.end_ns, run.mids_until_ns)
-        health, caveats = _health(journal, start_ns, run.end_ns), Caveats(db)
+        health, caveats = read_health(journal, start_ns, run.end_ns), Caveats(db)
         return Report(
             format=REPORT_FORMAT,
             source=run.source,
@@ -177,24 +176,6 @@ def check_names(journal: Journal, names: Sequence[str], histories: dict[str, Str
     for name in names:
         if name not in histories:
             raise InputError(f"{journal.path.parent} has no strategy {name!r}; {suggest(name, histories)}")
-
-
-def _health(journal: Journal, start_ns: int, end_ns: int) -> dict[str, list[HealthPoint]]:
-    """Each point is a mean over symbols and time. The rows are in time's order, so no long sort is needed."""
-    query = """
-        SELECT strategy, max(time_ns), avg(loss), avg(prior) FROM (
-            SELECT strategy, time_ns, json_extract(figures, '$.log_loss') AS loss,
-                json_extract(figures, '$.prior_log_loss') AS prior
-            FROM health WHERE rowid > ? AND rowid <= ? LIMIT -1
-        ) WHERE loss NOT NULL AND prior NOT NULL GROUP BY strategy
-    """
-    stretch_ns, rows = (end_ns - start_ns) // HEALTH_POINTS + 1, journal.row_counts()["health"]
-    ends_ns = range(start_ns // stretch_ns * stretch_ns + stretch_ns - 1, end_ns, stretch_ns)
-    health: dict[str, list[HealthPoint]] = {}
-    for span in pairwise([0, *(journal.rowid_at("health", at, rows) for at in ends_ns), rows]):
-        for name, *point in journal.db.execute(query, span):
-            health.setdefault(name, []).append(HealthPoint(*point))
-    return health
 
 
 def _outages(db: sqlite3.Connection, gaps: dict[str, Gaps]) -> Outages:

@@ -6,7 +6,9 @@ from tickpaper.grid import inside_steps
 from tickpaper.report import trades
 from tickpaper.report.activity import Activity
 from tickpaper.report.prices import EXTREMES_NS, Prices
-from tickpaper.report.records import Floats, Rows, Times, during
+from tickpaper.report.records import Floats, Times, during
+
+FILLS_AT_ONCE = 200_000  # about, since each takes a dozen arrays
 
 
 class Excursions:
@@ -18,7 +20,9 @@ class Excursions:
 
     def add(self, activity: Activity, prices: Prices, pnl: Floats) -> None:
         """`pnl` is this symbol's at each moment of the grid, before funding."""
-        worst, best = _worst_and_best(activity.fills, prices, self._grid)
+        steps = max((len(self._grid) - 1) // (len(activity.fills) // FILLS_AT_ONCE + 1), 1)
+        parts = (self._grid[start : start + steps + 1] for start in range(0, len(self._grid) - 1, steps))
+        worst, best = np.hstack([_worst_and_best(activity, prices, part) for part in parts])
         change = np.diff(pnl)
         worst = np.minimum(worst - pnl[:-1], np.minimum(change, 0))
         best = np.maximum(best - pnl[:-1], np.maximum(change, 0))
@@ -41,12 +45,13 @@ class Excursions:
         return np.append(np.column_stack([path[:-1], troughs, peaks]).ravel(), path[-1])
 
 
-def _worst_and_best(fills: Rows, prices: Prices, grid: Times) -> tuple[Floats, Floats]:
+def _worst_and_best(activity: Activity, prices: Prices, grid: Times) -> tuple[Floats, Floats]:
     """The least and the most that the PnL was in each step, from the legs between one fill and the next.
 
     A fill inside a candle bears the time of its close. The position before it met neither extreme beyond
     the fill's price, and is taken to have met the other one. The position after it is taken to meet both.
     """
+    fills = activity.fills
     span = during(fills["time"], grid[0], grid[-1])
     own = fills[span]
     level = np.where(own["maker"], own["price"], trades.fill_mids(own))
@@ -68,9 +73,10 @@ def _worst_and_best(fills: Rows, prices: Prices, grid: Times) -> tuple[Floats, F
     before, fell = after - 1, level < came_from[after - 1]
     lows[before[fell]], highs[before[~fell]] = level[fell], level[~fell]
 
-    filled = span.start + np.cumsum(order < len(own))[:-1]
-    position = np.append(0, fills["position"])[filled]
-    paid = np.append(0, np.cumsum(fills["qty"] * fills["price"] + fills["fee"]))[filled]
+    last_fill = span.start - 1 + np.cumsum(order < len(own))[:-1]
+    position, paid = np.zeros((2, len(last_fill)))
+    has = last_fill >= 0
+    position[has], paid[has] = fills["position"][last_fill[has]], activity.paid[last_fill[has]]
     at_low, at_high = position * lows - paid, position * highs - paid
     steps = np.flatnonzero(order >= len(times) - len(grid))[:-1]
     return (

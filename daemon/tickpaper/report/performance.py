@@ -56,7 +56,6 @@ def performance(
         cuts[[0, -1]] = True  # the periods at the ends may be short, but leaving them out could hide a loss
         pnl = np.diff(net[cuts])
         ratios = sharpe(pnl, YEAR / period_ns), sortino(pnl, YEAR / period_ns)
-    traded = sum(own.traded for own in tally.symbols.values())
     days = tally.window.seconds * SECOND / DAY
     return Performance(
         max(fall for fall, _ in falls),
@@ -66,7 +65,7 @@ def performance(
         float(np.mean(tally.gross != 0)),
         float(tally.gross.mean()),
         tally.mean_net_exposure,
-        traded / starting_equity / days if starting_equity > 0 and days else 0.0,
+        tally.traded / starting_equity / days if starting_equity > 0 and days else 0.0,
         drawdowns,
     )
 

@@ -81,11 +81,7 @@ def waterfall(amounts: dict[str, float], net_pnl: float) -> list[tuple[str, Inte
 
 
 def money_parts(period: Period) -> list[tuple[str, Interval]]:
-    amounts = {
-        label: getattr(period.breakdown, part)
-        for part, label in wording.PARTS.items()
-        if part not in wording.RARE_PARTS or getattr(period.breakdown, part)
-    }
+    amounts = {label: getattr(period.breakdown, part) for part, label in wording.parts_shown(period).items()}
     return waterfall(amounts, period.net_pnl)
 
 

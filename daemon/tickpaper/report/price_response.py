@@ -42,11 +42,12 @@ class Markouts:
         self, prices: Prices, times: Times, from_price: Floats, signed_weight: Floats, drift: float = 0.0
     ) -> None:
         """`drift` is a return in each nanosecond that is not to the trades' credit."""
-        times, from_price = np.ascontiguousarray(times), np.ascontiguousarray(from_price)
-        cluster = np.clip((times - self._start_ns) // self._cluster_ns, 0, CLUSTERS - 1)
-        for sums, horizon_ns in zip(self._sums, self._horizons.values(), strict=True):
-            later = prices.seen(times + horizon_ns)
-            _add_moves(sums, cluster, from_price, later, signed_weight, drift * horizon_ns)
+        horizons_ns = list(self._horizons.values())
+        for when, prices_then, weights in zip(*map(blocks, (times, from_price, signed_weight)), strict=True):
+            cluster = np.clip((when - self._start_ns) // self._cluster_ns, 0, CLUSTERS - 1)
+            later, prices_then = prices.seen(when, horizons_ns), np.ascontiguousarray(prices_then)
+            for sums, horizon_ns, own in zip(self._sums, horizons_ns, later, strict=True):
+                _add_moves(sums, cluster, prices_then, own, weights, drift * horizon_ns)
 
     def results(self) -> list[Markout]:
         found = []
@@ -93,24 +94,26 @@ class PriceResponse:
         self.signals += len(signals)
         self._resting += [len(resting), resting["value"].sum(), resting["filled_value"].sum()]
         self._waits.add(resting["wait_ns"][resting["wait_ns"] >= 0])
-        for block in blocks(fills):
-            for kind, own in (("taker", block[~block["maker"]]), ("maker", block[block["maker"]])):
-                self._markouts[kind].add(prices, own["time"], own["price"], own["qty"] * own["price"])
+        signed_value = fills["qty"] * fills["price"]
+        for kind, own in (("taker", ~fills["maker"]), ("maker", fills["maker"])):
+            self._markouts[kind].add(prices, fills["time"][own], fills["price"][own], signed_value[own])
         for blocker, times in zip(*np.unique(refusals["blocker"], return_counts=True), strict=True):
             self._blocked[int(blocker)][1] += times
 
         replaced_ns = np.append(signals["time"], self.window.end_ns)[1:]
         is_call = (signals["exposure"] != 0) & (signals["mid"] > 0)
-        calls, replaced_ns = signals[is_call], replaced_ns[is_call]
-        self._markouts["signals"].add(prices, calls["time"], calls["mid"], np.sign(calls["exposure"]))
-        self._add_confidence(calls, replaced_ns, prices)
-        self._add_blocked(calls, replaced_ns, prices)
+        for block, until_ns, chosen in zip(*map(blocks, (signals, replaced_ns, is_call)), strict=True):
+            calls = block.compress(chosen)
+            self._markouts["signals"].add(prices, calls["time"], calls["mid"], np.sign(calls["exposure"]))
+            self._add_confidence(calls, until_ns[chosen], prices)
+        is_blocked = is_call & (signals["blocker"] >= 0)
+        self._add_blocked(signals.compress(is_blocked), replaced_ns[is_blocked], prices)
 
     def _add_confidence(self, calls: Rows, replaced_ns: Times, prices: Prices) -> None:
         """A signal is scored at its own expiry, or failing that when the next one replaces it."""
         lasts_ns = np.minimum(calls["expires_s"], LONGEST_EXPIRY_S) * SECOND
         expiry_ns = calls["time"] + lasts_ns.round().astype(np.int64)
-        later = prices.seen(np.where(calls["expires_s"] > 0, expiry_ns, replaced_ns))
+        [later] = prices.seen(np.where(calls["expires_s"] > 0, expiry_ns, replaced_ns))
         known = ~np.isnan(later)
         move_bps = (np.sign(calls["exposure"]) * (later / calls["mid"] - 1) * 1e4)[known]
         confidence = calls["confidence"][known]
@@ -118,7 +121,7 @@ class PriceResponse:
         self._bands += [np.bincount(band, w, BANDS) for w in (None, confidence, move_bps > 0, move_bps)]
 
     def _add_blocked(self, calls: Rows, replaced_ns: Times, prices: Prices) -> None:
-        for blocker in np.unique(calls["blocker"][calls["blocker"] >= 0]).tolist():
+        for blocker in np.unique(calls["blocker"]).tolist():
             mine = calls["blocker"] == blocker
             own, until_ns = calls[mine], replaced_ns[mine]
             move = prices.last(until_ns) / own["mid"] - 1

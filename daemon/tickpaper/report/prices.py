@@ -1,6 +1,6 @@
 """One symbol's mid at any moment of a run."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -37,9 +37,10 @@ class Prices:
             self._last[before[np.searchsorted(self._gap_starts, rows, "right")]] if len(changes) else 1
         )
 
-    def seen(self, when: Times) -> Floats:
-        """NaN where nobody knows: in a gap, or after the run's end."""
-        return _seen(self._times, self._last, self._in_gap, self._known_until_ns, np.ascontiguousarray(when))
+    def seen(self, when: Times, later_ns: Sequence[int] = (0,)) -> Floats:
+        """A row for each of these rising delays. NaN where nobody knows: in a gap, or after the run's end."""
+        when, delays = np.ascontiguousarray(when), np.array(later_ns, np.int64)
+        return _seen(self._times, self._last, self._in_gap, self._known_until_ns, when, delays)
 
     def last(self, when: Times) -> Floats:
         """The last mid there was, even in a gap."""
@@ -114,11 +115,16 @@ def _rows_at(times: Times, when: Times) -> Times:
 
 
 @kernel
-def _seen(times: Times, mids: Floats, in_gap: NDArray[np.bool_], until_ns: int, when: Times) -> Floats:
-    found, row = np.empty(len(when)), 0
+def _seen(
+    times: Times, mids: Floats, in_gap: NDArray[np.bool_], until_ns: int, when: Times, delays: Times
+) -> Floats:
+    found, rows = np.empty((len(delays), len(when))), np.zeros(len(delays), np.int64)
     for each in range(len(when)):
-        row = _row_at(times, when[each], row)
-        found[each] = np.nan if in_gap[row] or when[each] > until_ns else mids[row]
+        row = 0
+        for delay in range(len(delays)):
+            time_ns = when[each] + delays[delay]
+            rows[delay] = row = _row_at(times, time_ns, max(row, rows[delay]))
+            found[delay, each] = np.nan if in_gap[row] or time_ns > until_ns else mids[row]
     return found
 
 

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from tickpaper.grid import MID
 from tickpaper.report.spool import Spool
 
-MOST_ROWS, USUAL_BYTES = 50_000, 2**20  # in a batch
+MOST_ROWS, USUAL_BYTES = 50_000, 2**22  # in a batch
 _STRUCT_CODES = {"i8": "q", "i4": "i", "f8": "d", "f4": "f", "?": "?"}
 _BREAK = b"\x7f"  # names are printable, and a point made of this byte would lie in the year 2261
 _BREAK_NS = int.from_bytes(_BREAK * 8)

@@ -101,6 +101,9 @@ class Table:
     def of(self, strategy: str, symbol: str = "") -> Rows:
         return self._piles.read((strategy, symbol, *self._kind))
 
+    def pieces(self, strategy: str, symbol: str) -> Iterator[Rows]:
+        return self._piles.pieces((strategy, symbol, *self._kind))
+
     def count(self, strategy: str, symbol: str) -> int:
         return self._piles.count((strategy, symbol, *self._kind))
 
@@ -173,11 +176,11 @@ class Records:
 
     def executions(self, strategy: str, symbol: str) -> tuple[Rows, Rows]:
         """The fills, each with what its order knew; and the orders that rested, each with what it got."""
-        stored, orders = self.fills.of(strategy, symbol), self._orders.of(strategy, symbol)
-        fills = np.empty(len(stored), [*FILLS.fields, *_FROM_ORDERS.items()])
-        for block, into in zip(blocks(stored), blocks(fills), strict=True):
-            into[[name for name, _ in FILLS.fields]] = block
-        del stored
+        fills = np.empty(self.fills.count(strategy, symbol), [*FILLS.fields, *_FROM_ORDERS.items()])
+        orders, at = self._orders.of(strategy, symbol), 0
+        for piece in self.fills.pieces(strategy, symbol):
+            fills[at : at + len(piece)][[name for name, _ in FILLS.fields]] = piece
+            at += len(piece)
         resting = np.zeros(len(orders), RESTING)
         by_number = np.argsort(orders["number"], kind="stable")
         rows = np.searchsorted(orders["number"][by_number], fills["order"])
@@ -209,12 +212,10 @@ def first_act_ns(signals: Rows, fills: Rows) -> int:
 def _join(fills: Rows, orders: Rows, order_rows: Times, resting: Rows) -> None:
     """`order_rows` has where each fill's order is, if it has one. `resting` gets a row for each order."""
     for row in range(len(orders)):
-        rested = resting[row]
-        rested["time"], rested["value"], rested["wait_ns"] = (
-            orders[row]["time"],
-            orders[row]["resting_value"],
-            -1,
-        )
+        if orders[row]["resting_value"]:
+            rested = resting[row]
+            rested["time"], rested["value"] = orders[row]["time"], orders[row]["resting_value"]
+            rested["wait_ns"] = -1
     for row in range(len(fills)):
         fill, own = fills[row], order_rows[row]
         fill["sent"], fill["decision_mid"], fill["quote"] = fill["time"], 0, False

@@ -30,9 +30,9 @@ class QuoteTally:
         mids = trades.fill_mids(fills)
         later = prices.last(np.minimum(fills["time"] + self._horizon_ns, window.end_ns))
         self._fills += len(fills)
-        self._traded += float(np.abs(fills["qty"]) @ fills["price"])
-        self._spread += float(fills["qty"] @ (mids - fills["price"]))
-        self._adverse += float(fills["qty"] @ (later - mids))
+        self._traded += float(np.sum(np.abs(fills["qty"]) * fills["price"]))
+        self._spread += float(np.sum(fills["qty"] * (mids - fills["price"])))
+        self._adverse += float(np.sum(fills["qty"] * (later - mids)))
 
     def result(self) -> Quoting | None:
         if not self._fills:

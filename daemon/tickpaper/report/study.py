@@ -32,7 +32,7 @@ def prices_of(records: Records, symbol: str, end_ns: int, mids_until_ns: int) ->
         for points in records.mids.pieces(symbol):
             last_ns = points["time"][-1]
             yield points
-        for fills in (records.fills.of(name, symbol) for name in traders):
+        for fills in (piece for name in traders for piece in records.fills.pieces(name, symbol)):
             fills = fills[during(fills["time"], last_ns, NEVER)]
             has_book = (fills["bid"] > 0) & (fills["ask"] > 0) & ~fills["split"]
             mids = np.where(has_book, fill_mids(fills), fills["price"])

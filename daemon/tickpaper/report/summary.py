@@ -39,12 +39,8 @@ def verdicts(report: Report) -> Table:
 
 def money(report: Report) -> Table:
     periods = list(_periods(report))
-    parts = [
-        part
-        for part in wording.PARTS
-        if part not in wording.RARE_PARTS or any(getattr(period.breakdown, part) for _, period in periods)
-    ]
-    header = ["strategy", *(wording.PARTS[part] for part in parts)]
+    parts = wording.parts_shown(*(period for _, period in periods))
+    header = ["strategy", *parts.values()]
     return header, [
         [name, *(signed(getattr(period.breakdown, part)) for part in parts)] for name, period in periods
     ]

@@ -49,7 +49,7 @@ class Tally:
         mids = prices.last(grid)
         value = activity.position_at(grid) * mids
         funding = _from_zero(total_at(activity.funding, grid))
-        paid = level_at(fills["time"], np.cumsum(fills["qty"] * fills["price"] + fills["fee"]), grid)
+        paid = level_at(fills["time"], activity.paid, grid)
         paid_at_mid = level_at(fills["time"], np.cumsum(fills["qty"] * trades.fill_mids(fills)), grid)
         net, from_prices = _from_zero(value - paid) + funding, _from_zero(value - paid_at_mid)
         self.at_mid += net
@@ -79,7 +79,7 @@ class Tally:
         )
         self.timed |= activity.timed
         bets = activity.bets
-        bets = bets[(bets["closed"] > window.start_ns) & (bets["opened"] <= window.end_ns)]
+        bets = bets.compress((bets["closed"] > window.start_ns) & (bets["opened"] <= window.end_ns))
         bets["opened"] = np.maximum(bets["opened"], window.start_ns)
         bets["closed"] = np.minimum(bets["closed"], window.end_ns)
         self._bets.add(bets)
@@ -93,6 +93,10 @@ class Tally:
     def gross(self) -> Floats:
         gross: Floats = self.held[0] - self.held[1]
         return gross
+
+    @property
+    def traded(self) -> float:
+        return math.fsum(own.traded for own in self.symbols.values())
 
     @property
     def net_pnl(self) -> float:
@@ -117,15 +121,12 @@ class Tally:
         return Breakdown(**parts)
 
     def trading(self) -> Trading:
-        each = self.symbols.values()
-        fills, traded = sum(own.fills for own in each), math.fsum(own.traded for own in each)
-        fees = 0.0 - self.parts["fees"]
-        return _trading(self.net_pnl, fills, traded, fees, self._trips, self.gross)
+        fills = sum(own.fills for own in self.symbols.values())
+        return _trading(self.net_pnl, fills, self.traded, 0.0 - self.parts["fees"], self._trips, self.gross)
 
     def cost_rate(self, *parts: str) -> float | None:
         """These parts of the breakdown, as a share of the value traded."""
-        traded = sum(own.traded for own in self.symbols.values())
-        return -sum(self.parts[part] for part in parts) / traded if traded else None
+        return -sum(self.parts[part] for part in parts) / self.traded if self.traded else None
 
     def evidence(self) -> Evidence:
         window, market, ratio = self.window, self.market, self.excursions.variance_ratio

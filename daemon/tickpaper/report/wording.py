@@ -32,7 +32,7 @@ PARTS = {
     "fees": "fees",
     "funding": "funding",
     "liquidation": "liquidation",
-    "mark_to_mid": "mark less mid",
+    "mark_to_mid": "mark minus mid",
 }
 QUOTING_PARTS = {
     "spread_earned": "spread earned",
@@ -131,6 +131,15 @@ def plural(count: float, noun: str) -> str:
     return f"{count:,.0f} {noun}{'s' * (round(count) != 1)}"
 
 
+def parts_shown(*periods: Period) -> dict[str, str]:
+    """The breakdown's parts and their labels, without rare ones that none of these has."""
+    return {
+        part: label
+        for part, label in PARTS.items()
+        if part not in RARE_PARTS or any(getattr(period.breakdown, part) for period in periods)
+    }
+
+
 def break_even(period: Period, trading: Trading | None = None) -> str:
     """Of the whole, or of one symbol. Over a few bets it would be the market's move, passed off as a fee."""
     fee_bps = (trading or period.trading).break_even_fee_bps
@@ -183,7 +192,7 @@ def reach(judgement: Judgement) -> str:
         return ""
     return (
         f"This much data rules out an annual Sharpe ratio above {ratios.high:z,.1f} or below "
-        f"{ratios.low:z,.1f}, and would usually detect an edge of {number(judgement.detectable_sharpe, 1)}."
+        f"{ratios.low:z,.1f}, and would usually detect one of {number(judgement.detectable_sharpe, 1)}."
     )
 
 
@@ -207,10 +216,10 @@ def grounds(judgement: Judgement) -> str:
     name, interval = deciding_interval(judgement)
     lies = "lies below zero" if judgement.verdict == "no_edge" else "includes zero"
     if interval.low > 0:
-        lies = "is not clear of the cost of closing its positions" + " and of its doubts" * any(
+        lies = "is not clear of the cost of closing its positions" + " and of what its caveats allow" * any(
             swing(judgement.caveats)
         )
-    return f"That is decided by the interval on its {name}, {bounds(interval)}, which {lies}."
+    return f"The interval on its {name}, {bounds(interval)}, {lies}."
 
 
 def finding(judgement: Judgement) -> str:

@@ -120,11 +120,11 @@ class Parting:
             twin_a, twin_b = in_a[rows_a], in_b[rows_b]
             counted = ~(_within(edges, apart, twin_a["time"]) | _within(edges, apart, twin_b["time"]))
             twin_a, twin_b = twin_a[counted], twin_b[counted]
-            value, dearer = np.abs(twin_b["qty"]) @ twin_a["price"], twin_b["price"] - twin_a["price"]
+            value, dearer = np.sum(np.abs(twin_b["qty"]) * twin_a["price"]), twin_b["price"] - twin_a["price"]
             self._twins += [
                 len(twin_a),
                 value,
-                twin_b["qty"] @ dearer,
+                np.sum(twin_b["qty"] * dearer),
                 np.sum(twin_b["time"] - twin_a["time"]),
             ]
             unlike = ~(
@@ -187,7 +187,7 @@ class Parting:
 
 
 def _lacking(count: _Count) -> str:
-    return f"{count.different:,} of these had no twin" if count.different else "each had a twin"
+    return f"{count.different:,} of these had no match" if count.different else "each had a match"
 
 
 def _wishes(activity: Activity) -> tuple[Times, Floats]:
@@ -211,8 +211,7 @@ def _has_twin(times: Times, values: Floats, other_times: Times, others: Floats, 
 
 
 def _pnl_at(activity: Activity, prices: Prices, when: Times) -> Floats:
-    fills = activity.fills
-    paid = level_at(fills["time"], np.cumsum(fills["qty"] * fills["price"] + fills["fee"]), when)
+    paid = level_at(activity.fills["time"], activity.paid, when)
     return activity.position_at(when) * prices.last(when) - paid + total_at(activity.funding, when)
 
 
