@@ -73,10 +73,10 @@ def test_a_few_bets_cannot_tell(mixed_report):
 @pytest.mark.parametrize(
     ("net", "beyond", "decided_by", "words"),
     [
-        (0, -100, "beyond_market", "on its PnL beyond the market, -130.80 to -69.20, which lies below zero"),
-        (-100, 0, "interval", "on its net PnL, -130.80 to -69.20, which lies below zero"),
-        (100, 0, "beyond_market", "on its PnL beyond the market, -30.80 to +30.80, which includes zero"),
-        (33, 100, "interval", "on its net PnL, +2.20 to +63.80, which is not clear of the cost of closing"),
+        (0, -100, "beyond_market", "on its PnL beyond the market, -130.80 to -69.20, lies below zero"),
+        (-100, 0, "interval", "on its net PnL, -130.80 to -69.20, lies below zero"),
+        (100, 0, "beyond_market", "on its PnL beyond the market, -30.80 to +30.80, includes zero"),
+        (33, 100, "interval", "on its net PnL, +2.20 to +63.80, is not clear of the cost of closing"),
         (100, 90, "both", "Both intervals lie above zero"),
     ],
 )

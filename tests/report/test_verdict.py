@@ -119,7 +119,7 @@ def test_too_little_data_says_what_is_ruled_out_and_what_could_be_detected():
     idle = judged_days(random, 0)
     ratios, said = idle.sharpe_interval, wording.finding(idle)
     assert f"above {ratios.high:.1f} or below {ratios.low:.1f}" in said
-    assert f"detect an edge of {idle.detectable_sharpe:.1f}" in said
+    assert f"detect one of {idle.detectable_sharpe:.1f}" in said
     found = [judged_days(random, idle.detectable_sharpe).verdict == "edge" for _ in range(300)]
     assert np.mean(found) == approx(0.8, abs=0.08)
 
