@@ -27,6 +27,7 @@ class Prices:
         self._times: Times = times[:count]
         self._last: Floats = mids[:count]
         self._known_until_ns = known_until_ns
+        self._outlines: dict[tuple[int, int, int], Rows] = {}
         self._in_gap = np.isnan(self._last)
         changes = np.flatnonzero(self._in_gap[:-1] != self._in_gap[1:]) + 1
         self._gap_ends, self._gap_starts = changes[::2], changes[1::2]
@@ -67,6 +68,11 @@ class Prices:
 
     def outline(self, start_ns: int, end_ns: int, stretches: int) -> Rows:
         """The lowest and the highest mid in each of so many stretches between the two times."""
+        if (asked := (start_ns, end_ns, stretches)) not in self._outlines:  # each strategy asks for the same
+            self._outlines[asked] = self._outline(*asked)
+        return self._outlines[asked]
+
+    def _outline(self, start_ns: int, end_ns: int, stretches: int) -> Rows:
         first, last = self._index(np.array([start_ns, end_ns]))
         first = max(first, 1)
         rows = first + extremes(self._times[first : last + 1], self._last[first : last + 1], stretches)

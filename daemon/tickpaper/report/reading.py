@@ -6,7 +6,7 @@ A cursor costs far more for each cell than SQLite does, so each query here joins
 import sqlite3
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import product
+from itertools import pairwise, product
 from struct import Struct
 from typing import Any
 
@@ -15,9 +15,10 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from tickpaper.grid import MID
+from tickpaper.kernels import kernel
 from tickpaper.report.spool import Spool
 
-MOST_ROWS, USUAL_BYTES = 50_000, 2**22  # in a batch
+MOST_ROWS, USUAL_BYTES = 50_000, 2**20  # in a batch
 _STRUCT_CODES = {"i8": "q", "i4": "i", "f8": "d", "f4": "f", "?": "?"}
 _BREAK = b"\x7f"  # names are printable, and a point made of this byte would lie in the year 2261
 _BREAK_NS = int.from_bytes(_BREAK * 8)
@@ -58,15 +59,30 @@ def read_mids(db: sqlite3.Connection) -> Spool[str]:
     columns = [_joined("symbol", _BREAK), _joined("points", _BREAK * MID.itemsize)]
     for text, points in _batches(db, "mids", columns):
         symbols, numbers = _numbered(text)
-        breaks = np.flatnonzero(np.frombuffer(points, MID)["time"] == _BREAK_NS) * MID.itemsize
-        ends = np.append(np.column_stack([breaks, breaks + MID.itemsize]), len(points))
-        # Every second cell is a break.
-        order = np.argsort(numbers.astype(np.min_scalar_type(len(symbols))), kind="stable")
-        _, offsets, by_symbol = _cells(points, ends).take(_to_arrow(2 * order)).buffers()
-        cuts = np.frombuffer(offsets, np.int64)[np.append(0, np.bincount(numbers).cumsum())].tolist()
-        for symbol, start, end in zip(symbols, cuts, cuts[1:], strict=False):
-            spool.add(symbol, memoryview(by_symbol)[start:end])
+        by_symbol, edges = _by_symbol(np.frombuffer(points, MID), numbers, len(symbols))
+        content = by_symbol.view(np.uint8).data
+        for symbol, (start, end) in zip(symbols, pairwise((edges * MID.itemsize).tolist()), strict=True):
+            spool.add(symbol, content[start:end])
     return spool
+
+
+@kernel
+def _by_symbol(points: NDArray[Any], symbol_of_row: Numbers, symbols: int) -> tuple[NDArray[Any], Numbers]:
+    """A break ends each row but the last. Returns the other points, and where each symbol's begin and end."""
+    breaks = np.flatnonzero(points["time"] == _BREAK_NS)
+    if len(breaks) + 1 != len(symbol_of_row):
+        raise ValueError("a row of mids is not made of whole points")
+    starts, ends = np.append(0, breaks + 1), np.append(breaks, len(points))
+    edges = np.zeros(symbols + 1, np.int64)
+    for row, symbol in enumerate(symbol_of_row):
+        edges[symbol + 1] += ends[row] - starts[row]
+    edges = edges.cumsum()
+    found, free = np.empty(edges[-1], points.dtype), edges.copy()
+    for row, symbol in enumerate(symbol_of_row):
+        for at in range(starts[row], ends[row]):
+            found[free[symbol] + at - starts[row]] = points[at]
+        free[symbol] += ends[row] - starts[row]
+    return found, edges
 
 
 def _joined(column: str, separator: bytes) -> str:
@@ -89,16 +105,8 @@ def _numbered(joined: bytes | None) -> tuple[list[str], Numbers]:
     """The distinct names, and which of them each row has."""
     text = (joined or b"") + _BREAK
     ends = np.flatnonzero(np.frombuffer(text, np.uint8) == ord(_BREAK)) + 1
-    encoded = _cells(text, ends).dictionary_encode()
+    # Arrow's own conversions would import pandas, which takes longer than a short run's report.
+    buffers = [None, pa.py_buffer(np.append(0, ends)), pa.py_buffer(text)]
+    encoded = pa.Array.from_buffers(pa.large_binary(), len(ends), buffers).dictionary_encode()
     names = [name.removesuffix(_BREAK).decode() for name in encoded.dictionary.to_pylist()]
     return names, np.frombuffer(encoded.indices.buffers()[1], np.int32, len(ends))
-
-
-def _cells(content: bytes, ends: Numbers) -> Any:
-    buffers = [None, pa.py_buffer(np.append(0, ends)), pa.py_buffer(content)]
-    return pa.Array.from_buffers(pa.large_binary(), len(ends), buffers)
-
-
-def _to_arrow(numbers: Numbers) -> Any:
-    """Arrow's own conversion would import pandas, which takes longer than a short run's report."""
-    return pa.Array.from_buffers(pa.int64(), len(numbers), [None, pa.py_buffer(numbers)])
