@@ -33,4 +33,4 @@ def plain(number: Decimal) -> str:
 
 
 def iso_time(time_ns: int) -> str:
-    return datetime.fromtimestamp(time_ns // SECOND, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    return datetime.fromtimestamp(time_ns // SECOND, UTC).isoformat().replace("+00:00", "Z")

@@ -41,6 +41,8 @@ def assert_the_same_both_ways(files, config, instruments, folder, monkeypatch, c
     monkeypatch.setattr(engine, "play_candles", each_event)
     monkeypatch.setattr(FramePlayer, "play", lambda player, run: each_event(player._engine, run))
     monkeypatch.setattr(RiskMonitor, "is_within_bands", lambda self: False)
+    monkeypatch.setattr(RiskMonitor, "has_outgrown_bands", True)
+    monkeypatch.setattr("tickpaper.risk.monitor.ROOM_FOR_MARKS", 0)  # so the limits are tested at every price
     replay(files, config, folder / "slow", instruments)
     fast, slow = journal_of(folder / "fast"), journal_of(folder / "slow")
     for table in TABLES:
@@ -69,7 +71,10 @@ def account_terms(draw, loss_scale=1):
 def random_candles(draw, seed, is_odd):
     walk, count = np.random.default_rng(seed), draw.randrange(1500, 2000) if is_odd else 2000
     path = 100 * np.exp(np.cumsum(walk.standard_t(3, 3 * count + 1) * 3e-4))
-    frame = along(path, 3, interval="5min" if is_odd and draw.random() < 0.3 else "min", funding_rate=1e-4)
+    interval = "5min" if is_odd and draw.random() < 0.3 else "min"
+    frame = along(path, 3, interval=interval, funding_rate=1e-4)
+    if seed // 3 % 2:  # enough, with leverage, for funding alone to halt an account
+        frame["funding_rate"] = walk.choice([1e-4, 2e-4, 3e-4, 4e-3, -4e-3], count)
     frame["volume"] = walk.integers(1, 100, count).astype(float)
     frame["taker_buy_volume"] = np.where(walk.random(count) < 0.002, np.nan, 0.5)
     frame.iloc[700:705] = [*[frame.close.iloc[699]] * 4, 0, 1e-4, 0]

@@ -24,24 +24,30 @@ def close_candle(feed: SymbolFeed, candle: Candle) -> None:
             close_candles([(feed, candle)])
             return
     feed.close_market(candle)
+    feed.settle_funding(candle)
+    feed.review_accounts(candle)
     feed.on_candle(candle)
     for trader in feed.acting_after_close:
         trader.after_close()
 
 
 def close_candles(closing: Sequence[tuple[SymbolFeed, Candle]]) -> None:
-    """Orders match in every symbol, and every market closes, before any plug-in hears of it."""
+    """Orders match, markets close, funding is paid and limits are tested before any plug-in hears of it."""
     concerned: dict[str, Trader] = {}  # one for each account
     for feed, candle in closing:
         for trader in feed.traders:
             if trader.is_concerned_by(candle):
                 concerned[trader.account.name] = trader
-    for name in concerned:
+    for name in sorted(concerned):
         _walk(name, closing)
     for feed, candle in closing:
         feed.close_market(candle)
-    for name in concerned:
+    for name in sorted(concerned):
         concerned[name].tell_of_fills()
+    for feed, candle in closing:
+        feed.settle_funding(candle)
+    for feed, candle in closing:
+        feed.review_accounts(candle)
     for feed, candle in closing:
         feed.on_candle(candle)
     for feed, _ in closing:

@@ -89,6 +89,7 @@ class SymbolFeed:
         self._rows = rows
         self._warden = warden
         self._splits: SplitWatch | None = None
+        self._settled_ns = 0
 
     def add_trader(self, trader: Trader) -> None:
         # By name, so that the order does not depend on when each strategy was added.
@@ -226,8 +227,11 @@ class SymbolFeed:
         """Whether it is a recording that has said nothing of funding."""
         return self.market.is_streamed and self.market.ticker.funding_rate is None
 
-    def on_candle(self, candle: Candle) -> None:
-        """After `close_market`."""
+    def settle_funding(self, candle: Candle) -> None:
+        """At its close. A quiet stretch may have done so ahead of the event."""
+        if candle.time_ns == self._settled_ns:
+            return
+        self._settled_ns = candle.time_ns
         if candle.unknown_settlements:
             self.doubt_funding(candle.unknown_settlements, candle.last_funding_rate)
         if candle.funding_rate:
@@ -236,7 +240,18 @@ class SymbolFeed:
             )
             for trader in self.traders:
                 trader.account.settle_funding(candle.symbol, settlement, "from the file")
-                trader.monitor.review_soon()
+
+    def review_accounts(self, candle: Candle) -> None:
+        """Those that its close or its funding may have taken to a limit."""
+        for trader in self.traders:
+            band, monitor = trader.band, trader.monitor
+            if not band.low < candle.close < band.high or (
+                candle.funding_rate and monitor.has_outgrown_bands
+            ):
+                monitor.review()
+
+    def on_candle(self, candle: Candle) -> None:
+        """The last step of a close."""
         for table, count in candle.bars:
             self.bars.on_bar(table, count)
         for trader in self.traders:

@@ -3,7 +3,7 @@
 Nothing is decided here. Each step that may matter goes through the engine as ordinary events.
 """
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from functools import partial
 
 from tickpaper.clock import Clock
@@ -11,6 +11,7 @@ from tickpaper.engine.calm import LOUD, Calm, Driven
 from tickpaper.engine.feed import SymbolFeed
 from tickpaper.engine.quiet_hooks import QuietHooks
 from tickpaper.engine.trader import Trader
+from tickpaper.events import Candle
 from tickpaper.market.market import MOST_STEPS_AT_ONCE
 from tickpaper.plugins.api import BarNeed
 from tickpaper.runs.candles import CandleBlock, CandleRun
@@ -76,6 +77,14 @@ class _Member:
             self.market.first_notable_step(self.block.candles, first + self._step, first + stop, *bounds)
             - first
         )
+
+    def funding_steps(self, stop: int) -> list[int]:
+        steps, first = self.block.funding_steps, self.first_step
+        within = steps[bisect_left(steps, first + self._step) : bisect_left(steps, first + stop)]
+        return [step - first for step in within]
+
+    def candle_at(self, step: int) -> Candle:
+        return self.block.candle((self.first_step + step) >> 1)
 
     def advance(self, step: int) -> None:
         """Take the steps before this one."""
@@ -173,23 +182,40 @@ class _Stretch:
         return end
 
     def _play_until(self, end: int) -> int:
-        """From one sample of equity to the next."""
+        """From each sample of equity, or settlement of funding, to the next."""
         engine, times, hooks, start = self._engine, self._times, self._hooks, self._start
         prices = [(member.market, member.block.step_price, member.first_step - 1) for member in self._members]
-        step = start
+        funding = sorted({end}.union(*(member.funding_steps(end) for member in self._members)), reverse=True)
+        step, stop = start, funding.pop()
         while True:
-            step = bisect_right(times, engine.sample_ns, step, end)
+            step = bisect_right(times, engine.sample_ns, step, stop)
             if hooks and (turn := hooks.ask_until(turns := (step - start + 1) // 2)) < turns:
                 step = end = start + 2 * turn
             if step == end:
-                self._catch_up(step)
-                return step
-            for market, step_price, before in prices:
-                market.mark = step_price.item(before + step)
-            if not engine.sample_quietly(times[step]):
-                self._catch_up(step)
-                if engine.advance(times[step]):
-                    return step
+                break
+            if times[step] > engine.sample_ns:
+                for market, step_price, before in prices:
+                    market.mark = step_price.item(before + step)
+                if not engine.sample_quietly(times[step]):
+                    self._catch_up(step)
+                    if engine.advance(times[step]):
+                        return step
+            if step == stop:
+                if not self._settle(step):
+                    break
+                stop = funding.pop()
+        self._catch_up(step)
+        return step
+
+    def _settle(self, step: int) -> bool:
+        """The funding of this close. Returns whether the calm still holds."""
+        self._clock.now_ns, holds = self._times[step], True
+        for member in self._members:
+            member.market.mark = (candle := member.candle_at(step)).close
+            member.feed.settle_funding(candle)
+            for trader in member.feed.traders:
+                holds &= not trader.monitor.has_outgrown_bands
+        return holds
 
     def _catch_up(self, step: int) -> None:
         """Take the steps before this one. A halt must find each signal as it stands."""

@@ -217,49 +217,43 @@ class StrategyRunner:
             self.account.notify("warning", "feed_delay", f"{late}; raise it, or check this machine's clock")
 
     def sample_quietly(self, time_ns: int, today: int) -> bool:
-        """`sample`, if all that it would do is journal the equity."""
-        account = self.account.state
-        if today != account.day or self._has_health:
+        """`sample`, if all that it would do is note the equity."""
+        if today != self.account.state.day or self._has_health or not self.monitor.is_within_bands():
             return False
-        if row := self._moved_equity(time_ns):
-            if row.equity > account.peak_equity or not self.monitor.is_within_bands():
-                return False
-            self._journal_equity(row)
+        self._note_equity(time_ns)
         return True
 
     def sample(self, time_ns: int, today: int) -> bool:
         """Journal the equity if it moved, and roll the day and the peak on. True after a review."""
         account, state = self.account, self.state
-        if moved := self._moved_equity(time_ns):
-            self._journal_equity(moved)
-        assert state.sampled
-        equity, is_new_day = state.sampled[0], today != account.state.day
-        if is_new_peak := bool(moved) and equity > account.state.peak_equity:
-            account.note_equity(equity)
+        moved, is_new_day = self._note_equity(time_ns), today != account.state.day
         if time_ns // MINUTE != state.health_minute:
             state.health_minute = time_ns // MINUTE
             self._journal_health(time_ns)
-        if is_new_day:
-            account.begin_day(today, equity)
-            if account.state.halt == "daily_loss":
-                account.lift_halt(equity)
+        is_lifted = is_new_day and account.state.halt == "daily_loss"
+        if is_new_day and state.sampled:
+            account.begin_day(today, state.sampled[0])
+            if is_lifted:
+                account.lift_halt(state.sampled[0])
                 account.notify("info", "halt_lifted", "a new UTC day began")
-        if not (is_new_day or is_new_peak or (moved and not self.monitor.is_within_bands())):
-            return False
-        self.monitor.review()
-        return True
+        if needs_review := is_lifted or ((moved or is_new_day) and not self.monitor.is_within_bands()):
+            self.monitor.review()
+        return needs_review
 
-    def _moved_equity(self, time_ns: int) -> EquityRow | None:
+    def _note_equity(self, time_ns: int) -> bool:
+        """Returns whether it moved."""
         account = self.account.state
         pnl, gross, net = self.broker.margin.at_marks()
         equity = account.balance + pnl
-        if self.state.sampled == (equity, net):
-            return None
-        return EquityRow(time_ns, self.name, account.balance, pnl, equity, gross, net, account.epoch)
-
-    def _journal_equity(self, row: EquityRow) -> None:
-        self.state.sampled = (row.equity, row.net_exposure)
-        self.account.rows.append(row)
+        if (sampled := (equity, net)) == self.state.sampled:
+            return False
+        self.state.sampled = sampled
+        self.account.rows.append(
+            EquityRow(time_ns, self.name, account.balance, pnl, equity, gross, net, account.epoch)
+        )
+        if equity > account.peak_equity:
+            self.account.note_equity(equity)
+        return True
 
     def _guard_for(self, symbol: str) -> Guard[Any]:
         """With no symbol, for a portfolio."""

@@ -98,14 +98,12 @@ def first_notable_step(
     mark_low: float,
     mark_high: float,
 ) -> int:
-    """The first that comes at `until_ns` or later, touches one of these bounds, or settles funding."""
+    """The first that comes at `until_ns` or later, or touches one of these bounds."""
     for step in range(start, stop):
         candle = candles[step >> 1]
         if (candle.close_ns if step & 1 else candle.open_ns) >= until_ns:
             return step
         if not _stays_between(candle, step, max(low, mark_low), min(high, mark_high)):
-            return step
-        if step & 1 and (candle.funding_rate or candle.unknown_settlements):
             return step
         if step & 1 and candle.mark_low and not (mark_low < candle.mark_low and candle.mark_high < mark_high):
             return step

@@ -27,3 +27,8 @@ def equity_floors(state: AccountState, limits: Limits) -> dict[Halt, Decimal]:
     if state.halt is None:
         floors["daily_loss"] = state.day_start_equity * _share_left(limits.max_daily_loss_pct)
     return floors
+
+
+def least_loss(equity: Decimal, limits: Limits) -> Decimal:
+    """What would halt the account if this equity were a new peak, and the start of a new day."""
+    return equity - equity * _share_left(min(limits.max_drawdown_pct, limits.max_daily_loss_pct))

@@ -11,9 +11,14 @@ from msgspec import Struct
 from tickpaper.account.account import Halt
 from tickpaper.broker.broker import Broker
 from tickpaper.broker.orders import Order, Refusal
-from tickpaper.risk.halts import HOW_IT_LIFTS, equity_floors
+from tickpaper.risk.halts import HOW_IT_LIFTS, equity_floors, least_loss
 from tickpaper.rows import Fill
 from tickpaper.settings import Limits
+from tickpaper.units import ZERO
+
+# Shares of the room to the nearest limit. A swing up can raise that limit, so each counts twice.
+ROOM_FOR_MARKS = 1 / 3
+ROOM_FOR_FUNDING = Decimal("0.125")
 
 
 class Supervised(Protocol):
@@ -28,7 +33,10 @@ class MonitorState(Struct):
 
 
 class SafeBand(Struct):
-    """While a symbol's mark stays between these, no halt or liquidation can be due."""
+    """While a symbol's mark stays between these, no halt or liquidation can be due.
+
+    That holds through new peaks and new days, and through a little funding.
+    """
 
     low: float = -math.inf
     high: float = math.inf
@@ -52,6 +60,7 @@ class RiskMonitor:
         self._runner = runner
         self._narrowed: list[SafeBand] = []
         self._banded_at = -1  # the margin's count of changes
+        self._safe_balances = ZERO, ZERO
         if state.review_due_ns is not None:
             self._clock.call_at(state.review_due_ns, self._name, self._review_when_due)
 
@@ -119,6 +128,12 @@ class RiskMonitor:
         rooms = [float(equity - floor) for floor in floors]
         return [*rooms, float(self.margin.above_maintenance())] if account.positions else rooms
 
+    @property
+    def has_outgrown_bands(self) -> bool:
+        """Whether orders or funding have changed the account too much since they were set."""
+        low, high = self._safe_balances
+        return self._banded_at != self.margin.changes or not low <= self.account.state.balance <= high
+
     def is_within_bands(self) -> bool:
         """If so, a review would find nothing."""
         if self._banded_at != self.margin.changes:
@@ -138,12 +153,17 @@ class RiskMonitor:
         for band in self._narrowed:
             band.low, band.high = -math.inf, math.inf
         self._narrowed = [self.bands[symbol] for symbol in account.positions]
+        self._safe_balances = account.balance, account.balance
         if not self._narrowed:
             return
         total = self.margin.total()
-        room = float(account.balance + total.unrealised_pnl - max([total.maintenance_margin, *floors]))
-        # Each mark may move by the same share. Halved, because the maintenance margin moves with it too.
-        share = room / float(total.gross) / 2
+        equity = account.balance + total.unrealised_pnl
+        room = min(equity - max([total.maintenance_margin, *floors]), least_loss(equity, self.limits))
+        self._safe_balances = (
+            account.balance - room * ROOM_FOR_FUNDING,
+            account.balance + room * ROOM_FOR_FUNDING,
+        )
+        share = float(room / total.gross) * ROOM_FOR_MARKS  # by which each mark may move
         for symbol, band in zip(account.positions, self._narrowed, strict=True):
             mark = self._broker.symbols[symbol].holding.mark
             band.low, band.high = mark * (1 - share), mark * (1 + share)

@@ -24,6 +24,8 @@ class CandleBlock:
         self.symbol, self.candles = symbol, candles
         self.step_ns = np.column_stack([candles["open_ns"], candles["close_ns"]]).ravel()
         self.step_price = np.column_stack([candles["open"], candles["close"]]).ravel()
+        settles = (candles["funding_rate"] != 0) | (candles["unknown_settlements"] != 0)
+        self.funding_steps: list[int] = (2 * np.flatnonzero(settles) + 1).tolist()
         # By interval: how many of its bars have closed before the first candle does, and then with each.
         edges = np.r_[candles["open_ns"][0], candles["close_ns"]]
         self.counts: dict[str, Any] = {table.interval: _closed_by(table.close_ns, edges) for table in tables}
@@ -39,16 +41,20 @@ class CandleBlock:
 
     def event(self, step: int) -> Event:
         row = step >> 1
-        fields = self.candles.item(row)
         if not step & 1:
-            return CandleOpen(fields[0], self.symbol, fields[1], 0.0, 0.0, fields[2], fields[3])
+            time_ns, price, bounce, traded = self.candles.item(row)[:4]
+            return CandleOpen(time_ns, self.symbol, price, 0.0, 0.0, bounce, traded)
         closed = [
             (self.tables[interval], count)
             for interval, counts in self.counts.items()
             if (count := counts.item(row + 1)) != counts.item(row)
         ]
+        return self.candle(row, tuple(closed))
+
+    def candle(self, row: int, closed: tuple[tuple[BarTable, int], ...] = ()) -> Candle:
+        fields = self.candles.item(row)
         time_ns, high, low, close, funding_rate = fields[4:9]
-        return Candle(time_ns, self.symbol, high, low, close, funding_rate, tuple(closed), *fields[9:])
+        return Candle(time_ns, self.symbol, high, low, close, funding_rate, closed, *fields[9:])
 
 
 class CandleRun(Several, frozen=True):

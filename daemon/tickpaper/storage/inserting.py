@@ -4,6 +4,7 @@ import sqlite3
 from collections.abc import Sequence
 from decimal import Decimal
 from functools import lru_cache
+from operator import attrgetter
 from typing import Any
 
 from msgspec.structs import astuple
@@ -33,10 +34,14 @@ def insert(db: sqlite3.Connection, kind: type[Row], rows: list[Any]) -> None:
     if kind is SignalRow and SignalBlock in map(type, rows):
         _insert_columns(db, kind, _signal_columns(rows))
     elif len(rows) >= ROWS_A_STATEMENT:
-        times, *others = zip(*map(astuple, rows), strict=True)
+        times, *others = _columns(kind, rows)
         _insert_columns(db, kind, [times, *map(_as_stored, map(_shortened, others))])
     else:
         write(db, "INSERT", kind.table, kind.__struct_fields__, list(map(astuple, rows)))
+
+
+def _columns(kind: type[Row], rows: Sequence[Row]) -> list[Column]:
+    return [list(map(attrgetter(name), rows)) for name in kind.__struct_fields__]
 
 
 def _shortened(column: Column) -> Column:
@@ -45,7 +50,11 @@ def _shortened(column: Column) -> Column:
 
 def _as_stored(column: Column) -> Column:
     """Quicker than by the adapter."""
-    return list(map(plain, column)) if set(map(type, column)) == {Decimal} else column
+    return (
+        list(map(plain, column))
+        if type(column[0]) is Decimal and set(map(type, column)) == {Decimal}
+        else column
+    )
 
 
 def _signal_columns(given: list[SignalRow | SignalBlock]) -> list[Column]:
@@ -58,7 +67,7 @@ def _signal_columns(given: list[SignalRow | SignalBlock]) -> list[Column]:
         distinct += each.signals
         times += each.times
         mids += each.mids
-    columns = dict(zip(SignalRow.__struct_fields__, zip(*map(astuple, distinct), strict=True), strict=True))
+    columns = dict(zip(SignalRow.__struct_fields__, _columns(SignalRow, distinct), strict=True))
 
     def spread(column: Column) -> Column:
         return (
