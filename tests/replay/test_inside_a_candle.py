@@ -5,6 +5,7 @@ import pytest
 from pytest import approx
 
 from price_paths import bars_of, walk
+from scripted import FREE, along, replayed, scripted
 from support import SYMBOL, Bench, export, replay
 from tickpaper import events
 from tickpaper.settings import Limits
@@ -187,3 +188,21 @@ def test_real_files(shared_data, tmp_path, case, config, figure, expected):
     replay(file, (cases / config).read_text(), tmp_path / "state", cases / "instruments.json")
     found = export(tmp_path / "state", "accounts")[0] | {"fills": len(export(tmp_path / "state", "fills"))}
     assert float(found[figure]) == expected
+
+
+def halts_of(tmp_path, frame, terms):
+    replayed(tmp_path, frame, FREE + scripted([1], more=terms))
+    return [row for row in export(tmp_path / "state", "notices") if row["event"] == "halted"]
+
+
+def test_a_new_day_raises_the_limit_however_much_room_the_day_before_left(tmp_path):
+    prices = np.r_[100, np.linspace(100, 200, 24), 200 * 0.99 ** np.arange(1, 20)]
+    terms = "notional = 10000\nlimits.max_drawdown_pct = 100"
+    (halt,) = halts_of(tmp_path, along(prices, interval="h"), terms)
+    assert int(halt["time_ns"]) // HOUR % 24 == 11  # 0.99 ** 11 is the first under 0.9
+
+
+def test_funding_alone_halts_at_the_settlement_that_reaches_the_limit(tmp_path):
+    frame = along([100] * 200, interval="h", funding_rate=0.0009)
+    (halt,) = halts_of(tmp_path, frame, LEVERAGED + "limits.max_drawdown_pct = 10")
+    assert (int(halt["time_ns"]) - frame.index[0].value) // HOUR == 8 * 14  # 72 USDT each, of 1,000

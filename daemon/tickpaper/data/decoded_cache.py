@@ -19,6 +19,7 @@ from typing import IO, Any, get_args
 
 import msgspec
 import zstandard
+from isal.isal_zlib import crc32
 from msgspec import Struct
 
 import tickpaper
@@ -34,9 +35,9 @@ SMALLEST_KEPT_BYTES = 256 * 1024
 USUAL_LIMIT_MB = 4000
 LEAST_FREE_BYTES = 5_000_000_000  # a daemon on the same disk must not be braked for the sake of a cache
 # Compressing triples what fits, but adds a tenth to a first replay. So it waits until room may be needed.
-BARELY_COMPRESSED_SHARE = 0.25  # of the limit, for each process
+UNCOMPRESSED_SHARE = 0.25  # of the limit, for each process
 _STARTED_S = time.time()
-_LENGTH = struct.Struct("<Q")
+_HEAD = struct.Struct("<QII")  # of a part: its length, its checksum, and whether it is compressed
 _OTHER_EVENTS = {Kline, Liquidations, BarHistory, Carryover, Restate, *get_args(OwnRecord)} - {
     *get_args(Translated)
 }
@@ -126,8 +127,12 @@ def _kept(entry: Path) -> Iterator[tuple[_Part, FrameBlock | None]]:
         with suppress(OSError):
             entry.touch()
         while True:
-            (size,) = _LENGTH.unpack(file.read(_LENGTH.size))
-            part = msgspec.msgpack.decode(zstandard.decompress(file.read(size)), type=_Part)
+            size, checksum, is_compressed = _HEAD.unpack(file.read(_HEAD.size))
+            if crc32(content := file.read(size)) != checksum:
+                raise OSError("it is damaged")
+            part = msgspec.msgpack.decode(
+                zstandard.decompress(content) if is_compressed else content, type=_Part
+            )
             yield part, FrameBlock(part.packed, _decode_others(part.others)) if part.packed else None
             if part.packed is None:
                 return
@@ -155,9 +160,6 @@ class _Writer:
 
     def __init__(self, entry: Path, limit: int) -> None:
         self._entry, self._limit, self._room = entry, limit, 0
-        self._barely, self._tightly = (
-            zstandard.ZstdCompressor(level, write_checksum=True) for level in (-100_000, -1)
-        )
         self._file: IO[bytes] | None = None
         with suppress(OSError):
             entry.parent.mkdir(0o700, parents=True, exist_ok=True)
@@ -166,14 +168,15 @@ class _Writer:
     def write(self, part: _Part) -> None:
         if self._file is None:
             return
-        has_room = _Writer.written_bytes < BARELY_COMPRESSED_SHARE * self._limit
-        content = (self._barely if has_room else self._tightly).compress(msgspec.msgpack.encode(part))
+        content = msgspec.msgpack.encode(part)
+        if is_compressed := _Writer.written_bytes >= UNCOMPRESSED_SHARE * self._limit:
+            content = zstandard.compress(content, -1)
         _Writer.written_bytes += len(content)
         try:
-            self._room -= len(content) + _LENGTH.size
+            self._room -= len(content) + _HEAD.size
             if self._room < 0:
-                self._room = _make_room(self._entry.parent, self._limit, len(content) + _LENGTH.size)
-            self._file.writelines([_LENGTH.pack(len(content)), content])
+                self._room = _make_room(self._entry.parent, self._limit, len(content) + _HEAD.size)
+            self._file.writelines([_HEAD.pack(len(content), crc32(content), is_compressed), content])
             self._file.flush()
         except OSError:
             self.discard()
