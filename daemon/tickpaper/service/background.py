@@ -1,7 +1,7 @@
-"""Work that frames must not wait for: off the event loop, or on it a little at a time."""
+"""Blocking work off the event loop."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Iterable
+from collections.abc import Callable
 from concurrent.futures import Future
 from contextvars import copy_context
 from threading import Thread
@@ -10,15 +10,6 @@ from typing import TypeVar
 from tickpaper.errors import InputError
 
 Result = TypeVar("Result")
-Item = TypeVar("Item")
-
-
-async def in_turns(items: Iterable[Item], size: int) -> AsyncIterator[list[Item]]:
-    """The items as they are now, `size` at a time. The sockets are read in between."""
-    listed = list(items)
-    for at in range(0, len(listed), size):
-        yield listed[at : at + size]
-        await asyncio.sleep(0)
 
 
 async def in_background(work: Callable[[], Result]) -> Result:

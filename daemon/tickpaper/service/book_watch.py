@@ -37,6 +37,10 @@ class _Attempts:
     proofs: int = 0
 
 
+def _is_quiet(market: Market, now_ns: int) -> bool:
+    return now_ns - market.time_ns > market.stale_after_ns // 2
+
+
 class BookWatch:
     """Owns what has been tried for each symbol's book."""
 
@@ -46,22 +50,24 @@ class BookWatch:
         self._engine, self._stream, self._rest_sync = engine, stream, rest_sync
         self._bus, self._tasks = bus, tasks
         self._attempts: dict[str, _Attempts] = {}
+        self._lively: dict[str, Market] = {}  # tradable at the last look. Frames wait, so a glance must do
 
-    def check(self, symbols: list[str]) -> None:
+    def check(self) -> None:
         # With frames waiting, a book may only look silent.
         now, now_ns = time.monotonic(), self._bus.now_ns() - self._bus.backlog_ns()
-        for symbol in symbols:
+        lively = self._lively
+        for symbol in self._stream.symbols:
+            if (known := lively.get(symbol)) and known.valid and not _is_quiet(known, now_ns):
+                continue
+            lively.pop(symbol, None)
             connection, feed = self._stream.connection(symbol), self._engine.feeds.get(symbol)
             attempts = self._attempts.get(symbol)
             if attempts is None or not connection.open:
                 self._attempts[symbol] = _Attempts(now)  # connecting subscribes anyway
             elif feed and feed.market.tradable(now_ns):
                 attempts.wait_s, attempts.failures = LEAST_WAIT_S, 0
-                market = feed.market
-                if (
-                    now_ns - market.time_ns > market.stale_after_ns // 2
-                    and attempts.compared_ns != market.time_ns
-                ):
+                market = lively[symbol] = feed.market
+                if _is_quiet(market, now_ns) and attempts.compared_ns != market.time_ns:
                     attempts.compared_ns = market.time_ns
                     self._tasks.create_task(self._compare_with_rest(market, attempts))
             elif now >= attempts.asked_at + attempts.wait_s:

@@ -23,7 +23,6 @@ from tickpaper.plugins.guarded_load import load_pinned
 from tickpaper.plugins.inputs import input_symbols
 from tickpaper.service import control
 from tickpaper.service.backfill import Backfill
-from tickpaper.service.background import in_turns
 from tickpaper.service.board import Board
 from tickpaper.service.book_watch import BookWatch
 from tickpaper.service.bus import Bus, ReceiveClock
@@ -56,7 +55,6 @@ from tickpaper.units import DAY, SECOND
 SWITCH_INTERVAL_S = 0.0002  # how long a scrape or the writer may keep a frame waiting for the interpreter
 TICK_S = 0.1
 FOLLOW_EVERY_TICKS = 20  # drops a removed symbol once its positions are closed
-BOOKS_PER_TURN = 34
 COMMIT_EVERY_S = 0.1
 THIN_FOR_S = 0.01  # after each commit, while there are old rows
 STATUS_EVERY_S = 0.5
@@ -261,8 +259,7 @@ class Daemon:
             if engine.roster.changes != changes_seen or tick % FOLLOW_EVERY_TICKS == 0:
                 changes_seen = engine.roster.changes
                 stream.follow(self._wanted_topics(), self.config.feed.timeout_s)
-            async for symbols in in_turns(stream.symbols, BOOKS_PER_TURN):
-                watch.check(symbols)
+            watch.check()
             await asyncio.sleep(TICK_S)
 
     def _wanted_topics(self) -> dict[str, tuple[str, ...]]:

@@ -12,14 +12,12 @@ from tickpaper.engine.engine import Engine
 from tickpaper.engine.feed import SymbolFeed
 from tickpaper.engine.runner import StrategyRunner
 from tickpaper.engine.summary import summarise
-from tickpaper.service.background import in_turns
 from tickpaper.service.slow_plugins import Meter
 from tickpaper.service.status import AccountStatus, PositionStatus, RestingSide, RestingStatus, SymbolStatus
 from tickpaper.units import MILLISECOND, SECOND
 
 ROUND_EVERY_S = 1.0
 DRIFT_ROUNDS = 60  # about a minute
-SYMBOLS_PER_TURN = 2
 UNBOOKED_FUNDING = "funding missed in a gap is not booked yet"
 
 Health = dict[str, dict[str, float]]
@@ -42,9 +40,9 @@ class StatusReader:
 
     async def keep_looking(self) -> None:
         while True:
-            async for feeds in in_turns(self._engine.feeds.values(), SYMBOLS_PER_TURN):
-                for feed in feeds:
-                    self._look_at(feed)
+            for feed in list(self._engine.feeds.values()):
+                self._look_at(feed)
+                await asyncio.sleep(0)
             await asyncio.sleep(ROUND_EVERY_S)
 
     def symbols(self, followed: Iterable[str], now_ns: int) -> list[SymbolStatus]:

@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import time
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -26,6 +27,8 @@ TAPE_FORMAT = 3
 OWN_RECORD = b'{"tickpaper"'
 _HEADER = b'{"tickpaper":"header"'
 COMPRESSION_LEVEL = 1  # on frames, levels 2 and 3 take longer and are no smaller
+# It is compressed in pieces, with a breath after each, in which frames that wait for the same core go first.
+MOST_PIECES, LEAST_LINES_A_PIECE, BREATH_S = 10, 50, 1e-5
 _SEGMENT_NAME = re.compile(r"(\d{14})-\w+\.tape\.zst")
 
 
@@ -160,12 +163,18 @@ class TapeWriter:
 
     def append(self, lines: list[bytes]) -> None:
         """On return the lines are on disk, and a reader can decompress them."""
-        text = b"".join(lines)
-        self._write(
-            self._compressor.compress(text) + self._compressor.flush(zstandard.COMPRESSOBJ_FLUSH_BLOCK)
-        )
-        self.records += len(lines)
-        self.checksum = zlib.crc32(text, self.checksum)
+        step, packed, checksum = max(len(lines) // MOST_PIECES + 1, LEAST_LINES_A_PIECE), [], self.checksum
+        for at in range(0, len(lines), step):
+            if at:
+                time.sleep(BREATH_S)
+            text = b"".join(lines[at : at + step])
+            packed += [
+                self._compressor.compress(text),
+                self._compressor.flush(zstandard.COMPRESSOBJ_FLUSH_BLOCK),
+            ]
+            checksum = zlib.crc32(text, checksum)
+        self._write(b"".join(packed))
+        self.records, self.checksum = self.records + len(lines), checksum
 
     def is_in_place(self) -> bool:
         return is_at(self._file.fileno(), self.segment.path)
