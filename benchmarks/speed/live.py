@@ -183,7 +183,7 @@ def latency(options, scratch, rate=5000):
     for name, strategies, warm_up_s, seconds in (
         ("tickpaper, every kind", often + EVERY_KIND + PROBE, 20, 20),
         ("tickpaper, online learner", LEARNER + PROBE, 5, 60),
-        ("cryptofeed", "", 5, 30),
+        ("cryptofeed", "", 5, 20),
     ):
         first, end, closes_bars = warm_up_s * rate, (warm_up_s + seconds) * rate, EVERY_KIND in strategies
         with Receiver(options, scratch, symbols, strategies) as receiver, receiver.scraped(15):
@@ -206,21 +206,22 @@ def latency(options, scratch, rate=5000):
     goals.note("Live delay with the learner, 99th percentile", ours, "ms", "cryptofeed", theirs, theirs)
 
 
-def during_a_fit(options, scratch, rate=2000, seconds=15):
-    """The same frames with and without fits running back to back. Those share the daemon's core."""
-    symbols, first = symbol_names(20), 20 * rate
-    frames = generate(symbols, first + seconds * rate, options.seed)
+def during_a_fit(options, scratch, rate=2000, seconds=15, longest_warm_up_s=40):
+    """With and without fits running back to back. Those share the daemon's core."""
+    symbols = symbol_names(20)
+    frames = generate(symbols, (longest_warm_up_s + seconds) * rate, options.seed)
     for name, every_days in (("one fit, long over", 1), ("always fitting", 1e-6)):
         strategies = LEARNER + RETRAINING.format(every_days=every_days, symbols=symbols[:4]) + PROBE
         with Receiver(options, scratch, symbols, strategies) as receiver:
-            log, parts = receiver.folder / "log", [receiver.sender.flood(frames[:first], rate)]
-            before = log.read_text().count('"new_model"')
-            assert before, f"the first fit outlasted the warm-up:\n{log.read_text()[-2000:]}"
-            parts.append(receiver.sender.pace(frames[first:], rate))
+            log, parts, first, before = receiver.folder / "log", [], 0, 0
+            while not before:
+                assert len(parts) < longest_warm_up_s, f"no fit has ended:\n{log.read_text()[-2000:]}"
+                parts.append(receiver.sender.flood(frames[first : first + rate], rate))
+                first, before = first + rate, log.read_text().count('"new_model"')
+            parts.append(receiver.sender.pace(frames[first : first + seconds * rate], rate))
             swaps = log.read_text().count('"new_model"') - before
-        print(
-            f"{name}: {receiver.delay_figures(np.concatenate(parts), slice(first, None))[1]}; {swaps} swaps"
-        )
+        _, words = receiver.delay_figures(np.concatenate(parts), slice(first, None))
+        print(f"{name}: {words}; {swaps} swaps")
 
 
 def memory(options, scratch, rate=40_000):
