@@ -1,5 +1,6 @@
 """The command line: which commands there are, and how errors become messages and exit codes."""
 
+import gc
 import os
 import sqlite3
 import sys
@@ -16,6 +17,7 @@ from tickpaper.compiling import show_compiling
 from tickpaper.errors import InputError, TickpaperError
 
 THREADS_GRACE_S = 2
+OBJECTS_BETWEEN_COLLECTIONS = 20_000  # at Python's 700, collecting adds a fifth to the time that imports take
 
 app = typer.Typer(
     cls=WithInstalledCommands, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
@@ -67,6 +69,7 @@ def _end_despite_threads(status: int) -> None:
 
 
 def main() -> None:
+    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
     try:
         _run()
     except SystemExit as ending:

@@ -100,6 +100,16 @@ class OnBars(Moody):
         return self.decide(market)
 
 
+class OnTwoIntervals(OnBars):
+    def setup(self):
+        super().setup()
+        self.bars = (self.bars, tickpaper.BarNeed("1h", 2, self.params.columns))
+
+    def on_bar(self, market, bars):
+        self.left += int(self.closed_bars("1h")["close"].sum() * 1000) % 3 - 1
+        return super().on_bar(market, bars)
+
+
 class OnBooks(Moody):
     price_only = True
 

@@ -89,13 +89,14 @@ def candle_config(draw, seed, finest):
         kinds = [
             f"kind = '{MOODY}:OnBars'\n{own}{interval}patience = 150\n",
             f"kind = '{MOODY}:OnBars'\n{own}{interval}patience = 150\ncolumns = ['taker_buy_volume']\n",
+            f"kind = '{MOODY}:OnTwoIntervals'\n{own}{interval}patience = 150\n",
             f"kind = '{MOODY}:OnBooks'\n{own}patience = 150\n",
             f"kind = '{MOODY}:Table'\n{own}{interval}",
             "kind = 'hold'\n",
             f"kind = 'random'\n{own}every_s = 3000\n",
         ]
         gates = "gates = ['fickle']\n" * (draw.random() < 0.2)
-        kind = kinds[(seed + number * draw.randrange(6)) % 6]
+        kind = kinds[(seed + number * draw.randrange(7)) % 7]
         config += f"[strategies.s{number}]\n{kind}{gates}{account_terms(draw)}"
     return config
 

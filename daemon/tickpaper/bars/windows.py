@@ -11,7 +11,6 @@ from tickpaper.bars.bar import BAR, OPTIONAL_COLUMNS, PRICE_COLUMNS
 
 BLANKS = 16
 BARS_AT_ONCE = 30_000
-LEAST_GROUPS = 30
 LEAST_STRETCH = 64
 
 
@@ -32,10 +31,10 @@ def stretches(total: int, rows: Array, count: int) -> Iterator[tuple[int, int]]:
     yield from pairwise(np.unique(np.linspace(count - 1, total, len(rows) // 4 + 3, dtype=int)).tolist())
 
 
-def spaced_groups(rows: Array, count: int) -> Iterator[Array]:
+def spaced_groups(rows: Array, count: int, least: int) -> Iterator[Array]:
     """The rows dealt out in turn, so that each window of `count` bars is far from the next in its group."""
     length = count + BLANKS
-    groups = deque(list[int]() for _ in range(max(len(rows) * length // BARS_AT_ONCE, LEAST_GROUPS)))
+    groups = deque(list[int]() for _ in range(max(len(rows) * length // BARS_AT_ONCE, least)))
     for row in np.sort(rows).tolist():
         group = [] if groups[0] and row - groups[0][-1] < length else groups.popleft()
         group.append(row)

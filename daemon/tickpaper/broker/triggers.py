@@ -16,5 +16,13 @@ def follow(trigger: Trigger, price: Decimal, instrument: Instrument) -> None:
         trigger.price = max(trigger.price, instrument.ceil_price(price - trigger.trail))
 
 
+def pulled_beyond(trigger: Trigger, instrument: Instrument) -> Decimal:
+    """The price up to which `follow` leaves a trailing stop where it is."""
+    assert trigger.trail is not None
+    if trigger.rises:
+        return instrument.ceil_price(trigger.price) - trigger.trail
+    return instrument.floor_price(trigger.price) + trigger.trail
+
+
 def reached(trigger: Trigger, price: Decimal) -> bool:
     return price >= trigger.price if trigger.rises else price <= trigger.price

@@ -5,6 +5,7 @@ from typing import Protocol
 
 from msgspec import Struct
 
+from tickpaper.broker import triggers
 from tickpaper.broker.candle_orders import level_of, waits_for_a_rise
 from tickpaper.clock import Clock
 from tickpaper.engine.feed import SymbolFeed
@@ -54,9 +55,13 @@ class Calm(Struct):
             self.low, self.high = max(self.low, resting[0]), min(self.high, resting[1])
         for order in exchange.conditional if resting else exchange.by_id.values():
             trigger = order.trigger
-            if order.status not in ("open", "untriggered") or (
-                trigger and (trigger.trail or trigger.by_mark)
-            ):
+            if trigger and trigger.trail:
+                pulled_at = float(triggers.pulled_beyond(trigger, exchange.holding.instrument))
+                if trigger.rises:
+                    self.low = max(self.low, pulled_at)
+                else:
+                    self.high = min(self.high, pulled_at)
+            if order.status not in ("open", "untriggered") or (trigger and trigger.by_mark):
                 self.until_ns = LOUD
             elif waits_for_a_rise(order):
                 self.high = min(self.high, level_of(order))

@@ -123,8 +123,10 @@ class _Member:
 
     def _spare_on_bar(self, trader: Trader, need: BarNeed, now_ns: int) -> bool:
         """Whether the closes of its bars can pass quietly."""
-        if trader.inputs or trader.timeframes.others or not trader.guard.can_peek:
+        if trader.inputs or not trader.guard.can_peek:
             return False
+        if trader.timeframes.others:
+            self.calm.end_at(trader.timeframes.ready_until_ns(now_ns))
         self.calm.end_at(
             self.feed.bars.usable_until_ns(need, self.block.tables[need.interval], MOST_STEPS_AT_ONCE)
         )

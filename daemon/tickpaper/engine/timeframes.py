@@ -48,6 +48,13 @@ class Timeframes:
             self._reader.on_unusable_bars(reason)
         return not reason
 
+    def ready_until_ns(self, now_ns: int) -> int:
+        """Before which close `are_ready` has nothing to wait for or to tell. 0 if it has now."""
+        others = self._needs[1:]
+        if self._state.awaited_ns or any(map(self._feed.why_unusable, others)):
+            return 0
+        return min(bar_close_ns(bar_open_ns(now_ns - 1, need.interval), need.interval) for need in others)
+
     def _on_other_close(self) -> None:
         first, awaited_ns = self._needs[0], self._state.awaited_ns
         if awaited_ns and awaited_ns == self._feed.last_close_ns(first):

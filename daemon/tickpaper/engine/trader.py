@@ -293,8 +293,9 @@ class Trader:
         return self.account.clock.now_ns
 
     def closed_bars(self, interval: str | None) -> Array:
-        bars = self.timeframes.closed_bars(interval)
-        return bars if self.bars_in_hand is None else self.bars_in_hand.view()
+        if self.bars_in_hand is not None and interval in (None, self.guard.bar_needs[0].interval):
+            return self.bars_in_hand.view()
+        return self.timeframes.closed_bars(interval)
 
     def last_close_ns(self) -> int:
         return self._bars.last_close_ns(self.guard.bar_needs[0])

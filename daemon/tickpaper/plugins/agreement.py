@@ -22,6 +22,7 @@ from tickpaper.units import iso_time
 
 CHECKED_ROWS = 3000  # over all symbols; a shorter input is checked whole
 LEAST_ROWS_EACH = 12
+LEAST_GROUPS = 30  # of windows, over all symbols
 USUAL_WARM_UP = 200  # with a shorter one, the same work screens more rows
 SHARE_STRETCHED = 0.02
 SHARE_DOUBTED = 0.02
@@ -103,10 +104,10 @@ class _Pass:
         rows = np.unique(np.r_[sample, briefest, drawn])
         return np.asarray(rows[self.usable[rows]])
 
-    def _remade(self, sample: Array) -> Iterator[tuple[Array, Array]]:
+    def _remade(self, sample: Array, least_groups: int) -> Iterator[tuple[Array, Array]]:
         """Rows, and their values from other bars around the same windows."""
         maker, count = self._create(), self.maker.bars.warm_up
-        for group in spaced_groups(self._widened(sample), count):
+        for group in spaced_groups(self._widened(sample), count, least_groups):
             bars, ends = windows_apart(self.bars, group, count)
             yield group, maker.tabulate(bars).values[ends]
         ends = sample[: max(round(SHARE_STRETCHED * len(sample)), 2)]
@@ -114,13 +115,13 @@ class _Pass:
             values = maker.tabulate(self.bars[first + 1 - count : end]).values
             yield np.arange(first, end), values[count - 1 :]
 
-    def doubts(self, sample: Array) -> tuple[list[int], bool]:
+    def doubts(self, sample: Array, least_groups: int) -> tuple[list[int], bool]:
         """Some rows that change when the table is remade, and whether all of those are ties."""
         changed = dict[int, Array]()
         most, random = max(round(SHARE_DOUBTED * len(sample)), 4), np.random.default_rng(0)
         try:
             with warnings.catch_warnings(action="ignore"):
-                for rows, values in self._remade(sample):
+                for rows, values in self._remade(sample, least_groups):
                     differs = self._differ(self.table.values[rows], values).any(axis=1) & self.usable[rows]
                     places = random.permutation(np.flatnonzero(differs))[:most]
                     changed.update(zip(rows[places].tolist(), values[places], strict=True))
@@ -211,7 +212,8 @@ def _refuse_look_ahead(cases: Iterable[Case], warm_up: int) -> list[Case]:
 
 def _is_cleared(samples: Mapping[_Pass, Array], cases: Sequence[Case], warm_up: int) -> bool:
     """Whether the quick ways leave no doubt. Raises InputError if they lead to a fault."""
-    doubts = {whole: whole.doubts(sample) for whole, sample in samples.items() if len(sample)}
+    groups = max(LEAST_GROUPS // len(samples), 1)
+    doubts = {whole: whole.doubts(sample, groups) for whole, sample in samples.items() if len(sample)}
     doubted = [(whole, row) for whole, (rows, _) in doubts.items() for row in rows]
     # A few are asked for alone in any case, for a rule that goes by the length of what it is given.
     few = [(whole, row) for whole, rows in samples.items() for row in rows[-1 - len(rows) // 200 :].tolist()]

@@ -52,6 +52,7 @@ from tickpaper.storage.schema.tape import StoredRestatedAccount, StoredRestateme
 from tickpaper.storage.snapshot import save_engine
 from tickpaper.units import DAY, SECOND
 
+OBJECTS_BETWEEN_COLLECTIONS = 700  # few, so that each collection is a short wait for a frame
 SWITCH_INTERVAL_S = 0.0002  # how long a scrape or the writer may keep a frame waiting for the interpreter
 TICK_S = 0.1
 FOLLOW_EVERY_TICKS = 20  # drops a removed symbol once its positions are closed
@@ -175,6 +176,7 @@ class Daemon:
             log.info("started", state_dir=str(self._folder.path), status_page=address)
             notify_systemd("READY=1")
             gc.freeze()  # what exists now lives as long as we do, so collections need not walk it
+            gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
             sys.setswitchinterval(SWITCH_INTERVAL_S)
             ask_for_short_slices()
             async with asyncio.TaskGroup() as tasks:

@@ -16,18 +16,20 @@ _REPEATED = ((11, range(1, 8), (1,)), (10, range(25, 32), (1, 2, 3)), (4, range(
 
 def refuse_local_time(table: Table, bars: Array, rows: pd.Index) -> None:
     """`bars` are one symbol's, from these `rows` of the table."""
-    if len(bars) < 3 or names_zone(table):
+    if len(bars) < 3:
         return
     order = np.argsort(times_ns := bars["open_ns"].copy(), kind="stable")
     steps = np.diff(times_ns := times_ns[order])
     usual_ns = int(np.median(steps[:1000]))
+    if not 0 < usual_ns <= HOUR or names_zone(table):
+        return
     if (twice := steps == 0).any():
         twice &= np.diff(bars["close"][order]) != 0
     for found, shift_ns, changes, what in (
         (twice, 0, _REPEATED, "comes twice"),
         (steps == usual_ns + HOUR, usual_ns, _SKIPPED, "is missing"),
     ):
-        for at in np.flatnonzero(found) if 0 < usual_ns <= HOUR else ():
+        for at in np.flatnonzero(found):
             clock = pd.Timestamp(times_ns[at] + shift_ns)
             on_the_hour = (clock.weekday(), clock.minute) == (SUNDAY, 0)
             if on_the_hour and any(

@@ -10,7 +10,6 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.dataset as ds
-from bs4.dammit import UnicodeDammit
 
 from tickpaper.data.content import FEATHER, PARQUET, ZIP, read_content
 from tickpaper.data.tables.delimited import read_delimited
@@ -44,6 +43,8 @@ def read_table(path: Path, layout: Layout) -> Table:
 def _as_utf8(content: bytes) -> bytes:
     if content.isascii():  # saves two copies
         return content
+    from bs4.dammit import UnicodeDammit  # slow to import
+
     return str(UnicodeDammit(content, user_encodings=ENCODINGS).unicode_markup).encode()
 
 
