@@ -22,7 +22,12 @@ async def idle():
     task = asyncio.create_task(intake.run())
     await asyncio.sleep(0)
 
-    yield intake, lambda count: bus.take_frames([FRAME] * count), task
+    def read(count):
+        for _ in range(count):
+            bus.frame(FRAME)
+        bus.end_of_frames()
+
+    yield intake, read, task
     task.cancel()
 
 

@@ -3,7 +3,7 @@
 import asyncio
 import time
 import urllib.request
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from http import HTTPStatus
 from itertools import count
@@ -14,9 +14,10 @@ import structlog
 from python_socks import ProxyError
 from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
+from websockets.frames import DATA_OPCODES, TEXT, Frame
+from websockets.protocol import Event
 
 from tickpaper.bybit import backoff, frames
-from tickpaper.bybit.direct_socket import DirectSocket
 from tickpaper.bybit.frames import MAX_FRAME_BYTES, Reply
 
 PING_EVERY_S = 20.0
@@ -30,8 +31,11 @@ log = structlog.get_logger()
 class Sink(Protocol):
     """Where a connection delivers its frames, and word of its coming and going."""
 
-    def take_frames(self, frames: list[bytes]) -> bool:
-        """False if there was not room for them all."""
+    def frame(self, frame: bytes) -> bool:
+        """False if there is no room for it."""
+
+    def end_of_frames(self) -> None:
+        """All that came together have been delivered."""
 
     def connected(self, symbols: tuple[str, ...]) -> None: ...
 
@@ -49,6 +53,28 @@ class _Unconfirmed:
     waits: Iterator[float] = field(default_factory=backoff.waits)
 
 
+class _Socket(ClientConnection):
+    """Hands whole messages straight on, which saves websockets' queue and a task switch for each."""
+
+    deliver: Callable[[bytes], None] | None = None
+    after_read: Callable[[], None] | None = None
+    queued = False
+
+    def data_received(self, data: bytes) -> None:
+        super().data_received(data)
+        if self.after_read:
+            self.after_read()
+
+    def process_event(self, event: Event) -> None:
+        if self.deliver and type(event) is Frame and event.opcode is TEXT and event.fin:
+            self.deliver(bytes(event.data))
+        else:
+            if isinstance(event, Frame) and event.opcode in DATA_OPCODES:
+                # A message in parts, say. From here on all go by the queue, to keep their order.
+                self.deliver, self.queued = None, True
+            super().process_event(event)
+
+
 def _proxy(url: str) -> str | Literal[True]:
     """True lets websockets read the proxy variables. ALL_PROXY is the one that it overlooks."""
     proxies = urllib.request.getproxies()
@@ -61,7 +87,7 @@ async def open_socket(url: str, timeout_s: float) -> ClientConnection:
     return await connect(
         url,
         proxy=_proxy(url),
-        create_connection=DirectSocket,
+        create_connection=_Socket,
         compression=None,
         max_size=MAX_FRAME_BYTES,
         max_queue=1024,
@@ -166,20 +192,22 @@ class Connection:
             socket.transport.abort()  # a closing handshake would hang on a dead link
 
     async def _read(self, socket: ClientConnection) -> None:
-        overflowed, put = False, self._sink.take_frames
+        overflowed, put = False, self._sink.frame
 
-        def deliver(received: list[bytes]) -> None:
+        def deliver(frame: bytes) -> None:
             nonlocal overflowed
-            self._frames += len(received)
-            if not overflowed and not put(received):
+            self._frames += 1
+            if not overflowed and not put(frame):
                 overflowed = True
                 socket.transport.abort()
 
-        assert isinstance(socket, DirectSocket)
-        socket.deliver = deliver
+        assert isinstance(socket, _Socket)
+        socket.deliver = None if socket.queued else deliver
+        socket.after_read = self._sink.end_of_frames
         try:
             while True:
-                deliver([await socket.recv(False)])
+                deliver(await socket.recv(False))
+                self._sink.end_of_frames()
         except ConnectionClosed:
             if overflowed:
                 raise _DropError("the event bus is full") from None

@@ -45,17 +45,17 @@ class Bus:
         self.arrival = asyncio.Event()
         self.on_frames: Callable[[], None] = self.arrival.set
 
-    def take_frames(self, frames: list[bytes]) -> bool:
+    def frame(self, frame: bytes) -> bool:
         """False when full. The feed then disconnects, which puts the loss on the tape as a gap."""
-        queue, now_ns = self.queue, self.now_ns
-        for frame in frames:
-            if len(queue) >= MAX_FRAMES or self.queued_bytes >= MAX_BYTES:
-                self.arrival.set()
-                return False
-            queue.append((now_ns(), frame))
-            self.queued_bytes += len(frame)
-        self.on_frames()
+        queue = self.queue
+        if len(queue) >= MAX_FRAMES or self.queued_bytes >= MAX_BYTES:
+            return False
+        queue.append((self.now_ns(), frame))
+        self.queued_bytes += len(frame)
         return True
+
+    def end_of_frames(self) -> None:
+        self.on_frames()
 
     def publish(self, make: Callable[..., Event], *fields: object) -> None:
         """Our own events are few, and always find room."""
