@@ -116,7 +116,7 @@ def candles_beside_peers(options, scratch):
     theirs = peer(options.candle_peers_python, "candle_peers", path)
     bars = read_candles([path], print)[0].bars
 
-    def seconds(rule):
+    def seconds(rule, path=path):
         config = build_config(own(rule), scratch / "config.toml")
 
         def run():
@@ -141,6 +141,10 @@ def candles_beside_peers(options, scratch):
     others_s = cpu_seconds(hook_alone, [bars[end - 201 : end] for end in range(201, len(bars))])
     others_s += cpu_seconds(read_candles, [path], print)
     goals.note("The engine's part of that, journal included", (hook_s - others_s) * micro, "µs a bar", goal=2)
+    hourly = path.with_name("BTCUSDT-1h.parquet")
+    event_s, _ = peer(options.candle_peers_python, "candle_peers", hourly)["backtesting.py"]
+    table_s = seconds("HourlyCrossTable", hourly)
+    goals.note("The `TableStrategy` on five years of hourly candles", table_s, "s", "backtesting.py", event_s)
 
 
 @numba.njit

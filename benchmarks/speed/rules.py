@@ -14,6 +14,10 @@ class CrossTable(tickpaper.TableStrategy):
         return np.sign(frame.close.rolling(50).mean() - frame.close.rolling(200).mean())
 
 
+class HourlyCrossTable(CrossTable):
+    bars = tickpaper.BarNeed("1h", 200)
+
+
 class CrossHook(tickpaper.Strategy):
     """With running sums, since the peer's hook too only looks its averages up."""
 
