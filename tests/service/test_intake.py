@@ -1,16 +1,10 @@
 import asyncio
-import os
-import platform
-import re
-from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
 
 from tickpaper.engine.engine import Engine
 from tickpaper.service.bus import Bus, ReceiveClock
 from tickpaper.service.intake import INPUTS_PER_TURN, Intake
-from tickpaper.service.scheduling import ask_for_short_slices
 
 FRAME = b'{"topic":"tickers.X","ts":1,"data":{}}'
 
@@ -53,19 +47,3 @@ async def test_a_fault_of_the_engine_ends_the_daemon_and_nothing_more_is_handled
     with pytest.RaisesGroup(ZeroDivisionError):
         await task
     assert intake.frames == 1
-
-
-def test_only_the_thread_that_asks_gets_short_slices_and_its_priority_stays():
-    def slice_ns():
-        return int(re.search(r"se\.slice\s*:\s*(\d+)", Path("/proc/thread-self/sched").read_text())[1])
-
-    def ask():
-        niceness = os.nice(1)
-        ask_for_short_slices()
-        with ThreadPoolExecutor() as started_later:
-            return slice_ns(), started_later.submit(slice_ns).result(), os.nice(0) - niceness
-
-    if tuple(map(int, re.findall(r"\d+", platform.release())[:2])) < (6, 12):
-        pytest.skip("this kernel has no slices to ask for")
-    with ThreadPoolExecutor() as own_thread:
-        assert own_thread.submit(ask).result() == (100_000, slice_ns(), 0)

@@ -35,7 +35,6 @@ from tickpaper.service.operator import Operator
 from tickpaper.service.plugin_watch import PluginWatch
 from tickpaper.service.rest_sync import RestSync
 from tickpaper.service.retrainer import Retrainer
-from tickpaper.service.scheduling import ask_for_short_slices
 from tickpaper.service.status import Status
 from tickpaper.service.status_reader import StatusReader
 from tickpaper.service.systemd import notify_systemd
@@ -178,7 +177,6 @@ class Daemon:
             gc.freeze()  # what exists now lives as long as we do, so collections need not walk it
             gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
             sys.setswitchinterval(SWITCH_INTERVAL_S)
-            ask_for_short_slices()
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(self._commit_until_stopped())
                 jobs = [
