@@ -174,6 +174,11 @@ class CandleBreak(Event, frozen=True, tag="candle_break"):
     most: float
     detail: str
     unseen: bool  # whether time passed without prices
+    # What fell due in that time, as a `Candle` has it.
+    funding_rate: float = 0.0
+    unknown_settlements: int = 0
+    last_funding_rate: float = 0.0
+    funding_mark: float = 0.0
 
 
 class Carryover(Event, frozen=True):

@@ -173,3 +173,14 @@ def test_a_signal_that_expires_in_a_hole_is_closed_at_the_next_open(hourly, last
     rows = [FLAT, FLAT, (110, 120, 110, 120), (120,) * 4]
     fills = hourly.run(rows, [LONG | {"expires_after_s": lasts_h * 3600}], hours=[0, 1, 5, 6])
     assert fills == [("signal", 100), ("expiry", closed_at)]
+
+
+@pytest.mark.parametrize(("script", "paid"), [([1, 0], 1000 * (0.002 + 0.003)), ([0, 1], 0)])
+def test_funding_in_a_hole_is_paid_by_the_position_held_through_it(tmp_path, script, paid):
+    hourly = candles([FLAT] * 20, "h")
+    files, instruments = write_inputs(tmp_path, hourly.drop(hourly.index[2:16]))
+    times = pd.date_range("2025-01-01", periods=3, freq="8h")
+    rates = pd.DataFrame({"funding_time": times, "funding_rate": [1e-4, 0.002, 0.003]})
+    rates.to_csv(rate_file := tmp_path / "SOLUSDT-rates.csv", index=False)
+    [account] = replay([*files, rate_file], FREE + scripted(script), tmp_path / "state", instruments).accounts
+    assert (account.fills, float(account.funding)) == (1 + script[0], approx(-paid))

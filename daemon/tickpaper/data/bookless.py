@@ -15,8 +15,8 @@ from tickpaper.data.candle_merge import Steps, merged
 from tickpaper.data.candles import Candles
 from tickpaper.data.candles.bounce import bounce_spreads
 from tickpaper.data.candles.breaks import breaks, is_dead, last_traded
-from tickpaper.data.candles.funding import unknown_settlements
-from tickpaper.data.candles.marks import funding_marks, mark_ranges
+from tickpaper.data.candles.charges import Columns, funding_columns
+from tickpaper.data.candles.marks import mark_ranges
 from tickpaper.data.candles.overshoot import overshoot_shares
 from tickpaper.data.candles.ticks import tick_changes
 from tickpaper.errors import InputError
@@ -35,7 +35,7 @@ from tickpaper.instruments import Instrument
 from tickpaper.market.candles import CANDLE
 from tickpaper.plugins.api import BarNeed
 from tickpaper.runs.candles import CandleBlock
-from tickpaper.units import DAY, MILLISECOND, MINUTE
+from tickpaper.units import DAY, MILLISECOND
 
 CANDLES_AT_ONCE = 4096
 
@@ -95,7 +95,9 @@ def _steps(
     for table in tables:
         if len(earlier := table.bars[: table.close_ns.searchsorted(start_ns, "right")]):
             yield BarHistory(start_ns, symbol, table.interval, start_ns, earlier.tobytes())
-    columns, rare = _columns(candles, contract), _rare_events(candles, contract, range(first, end), span[1])
+    at_closes, in_holes = funding_columns(candles, contract)
+    columns = _columns(candles) | at_closes
+    rare = _rare_events(candles, contract, range(first, end), span[1], in_holes)
 
     for start in range(first, end, CANDLES_AT_ONCE):
         stop, step = min(start + CANDLES_AT_ONCE, end), 0
@@ -114,12 +116,11 @@ def _steps(
             on_candles(len(rows))
 
 
-def _columns(candles: Candles, contract: Instrument | None) -> dict[str, Array]:
-    """Those of `CANDLE`. Any that is left out is zero."""
+def _columns(candles: Candles) -> dict[str, Array]:
+    """Those of `CANDLE`, apart from funding. Any that is left out is zero."""
     bars, close_ns = candles.bars, candles.close_ns
     columns = {name: bars[name] for name in ("open_ns", "open", "high", "low", "close")}
     columns |= {"close_ns": close_ns, "bounce": bounce_spreads(bars), "traded": ~is_dead(bars)}
-    columns |= _funding(candles, contract)
     columns["stop_overshoot"], columns["target_overshoot"] = overshoot_shares(
         bars, INTERVALS_NS[candles.interval]
     )
@@ -128,33 +129,17 @@ def _columns(candles: Candles, contract: Instrument | None) -> dict[str, Array]:
     return columns
 
 
-def _funding(candles: Candles, contract: Instrument | None) -> dict[str, Array]:
-    """A settlement is charged at the first close at or after it, before that close's orders can fill."""
-    close_ns = candles.close_ns
-    known = candles.settlements(contract.funding_interval_min * MINUTE) if contract else candles.funding
-    unknown_ns = unknown_settlements(known, int(candles.bars["open_ns"][0]), int(close_ns[-1]))
-    times_ns, rates = known["time_ns"], known["rate"]
-    rows = np.searchsorted(close_ns, times_ns)
-    is_inner = (np.searchsorted(candles.bars["open_ns"], times_ns) > rows) & (
-        close_ns.take(rows, mode="clip") > times_ns
-    )
-    return {
-        "funding_rate": np.bincount(rows, rates, len(close_ns)),
-        "inner_funding_rate": np.bincount(rows, rates * is_inner, len(close_ns)),
-        "unknown_settlements": np.bincount(np.searchsorted(close_ns, unknown_ns), minlength=len(close_ns)),
-        "last_funding_rate": np.r_[0.0, rates][np.searchsorted(times_ns, close_ns, "right")],
-        "funding_mark": funding_marks(candles.marks, known, close_ns),
-    }
-
-
 def _rare_events(
-    candles: Candles, contract: Instrument | None, rows: range, input_ends_ns: int
+    candles: Candles, contract: Instrument | None, rows: range, input_ends_ns: int, in_holes: Columns
 ) -> deque[tuple[int, Event]]:
     """In order, each with its place: 2n is before the open of row n, and 2n + 1 before its close."""
     bars, close_ns = candles.bars[: rows.stop], candles.close_ns[: rows.stop]
-    rare: list[tuple[int, Event]] = [
-        found for found in breaks(candles.symbol, bars, close_ns, input_ends_ns) if found[0] > 2 * rows.start
-    ]
+    rare: list[tuple[int, Event]] = []
+    for place, found in breaks(candles.symbol, bars, close_ns, input_ends_ns):
+        if found.unseen and found.kind != "ended_early":
+            found = structs.replace(found, **{name: each.item(place // 2) for name, each in in_holes.items()})
+        if place > 2 * rows.start:
+            rare.append((place, found))
     if contract:
         # Of the changes before the first row, the last one stands.
         ticks = {max(row, rows.start): tick for row, tick in tick_changes(bars, contract.tick_size).items()}

@@ -215,8 +215,10 @@ class SymbolFeed:
             self._mids += pack_mid(found.time_ns, self.market.mid)  # for an open that is no change
         for trader in self.traders:
             doubt_break(trader.account, found, trader.equity())
-            if found.unseen:
-                trader.on_hole()
+        if found.funding_rate or found.unknown_settlements:
+            self.settle_funding(found)
+        for trader in self.traders if found.unseen else ():
+            trader.on_hole()
 
     def doubt_funding(self, settlements: int, last_rate: float = 0.0) -> None:
         for trader in self.traders:
@@ -227,8 +229,8 @@ class SymbolFeed:
         """Whether it is a recording that has said nothing of funding."""
         return self.market.is_streamed and self.market.ticker.funding_rate is None
 
-    def settle_funding(self, candle: Candle) -> None:
-        """At its close. A quiet stretch may have done so ahead of the event."""
+    def settle_funding(self, candle: Candle | CandleBreak) -> None:
+        """At a close, or at the end of a hole. A quiet stretch may have done so ahead of the event."""
         if candle.time_ns == self._settled_ns:
             return
         self._settled_ns = candle.time_ns

@@ -210,6 +210,8 @@ class Trader:
 
     def on_hole(self) -> None:
         """The candles go on after a hole. A signal that expired in it is closed at this open."""
+        if self.monitor.has_outgrown_bands:
+            self.monitor.review()
         if self.account.clock.now_ns >= self._wish.expires_ns:
             self.executor.work()
 

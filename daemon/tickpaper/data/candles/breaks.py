@@ -24,6 +24,11 @@ def last_traded(bars: Array) -> int:
     return int(np.flatnonzero(~is_dead(bars)).max(initial=0))
 
 
+def follows_a_hole(open_ns: Array, close_ns: Array) -> Array:
+    follows: Array = np.r_[False, open_ns[1:] - close_ns[:-1] > (close_ns - open_ns)[:-1] // 2]
+    return follows
+
+
 def jumps(bars: Array) -> tuple[Array, Array]:
     """For each candle, whether the price leapt to its open, and whether it leapt from there to its close."""
     opens, closes = bars["open"].copy(), bars["close"].copy()  # several times as quick to scan
@@ -41,8 +46,7 @@ def breaks(
 ) -> Iterator[tuple[int, CandleBreak]]:
     """Each with its place: 2n is before the open of row n, and 2n + 1 before its close."""
     opens, closes, open_ns = bars["open"], bars["close"], bars["open_ns"]
-    length_ns = close_ns - open_ns
-    after_hole = np.r_[False, open_ns[1:] - close_ns[:-1] > length_ns[:-1] // 2]
+    after_hole = follows_a_hole(open_ns, close_ns)
     to_open, to_close = jumps(bars)
     for row in np.flatnonzero(after_hole | to_open).tolist():
         before, after, time_ns = float(closes[row - 1]), float(opens[row]), int(open_ns[row])
@@ -56,7 +60,7 @@ def breaks(
         yield 2 * row + 1, _jump(just_before_ns, symbol, float(opens[row]), float(closes[row]), False)
     last = last_traded(bars)
     end_ns, price = int(close_ns[last]), float(closes[last])
-    if (candles_missed := (input_ends_ns - end_ns) / length_ns[last]) > 1:
+    if (candles_missed := (input_ends_ns - end_ns) / (end_ns - open_ns[last])) > 1:
         recent = bars[: last + 1][-CANDLES_FOR_VOLATILITY:]
         variance = np.mean(np.log(recent["high"] / recent["low"]) ** 2) / np.log(16)  # Parkinson's
         move = price * min(1.0, UNSEEN_DEVIATIONS * float(np.sqrt(variance * candles_missed)))
