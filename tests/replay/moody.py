@@ -188,3 +188,13 @@ class Fickle(tickpaper.Gate):
 
     def verdict(self):
         return self.state.scale, "fickle"
+
+
+class Watchful(tickpaper.Strategy):
+    """Its symbols have different intervals, and each signal says what the whole account is worth."""
+
+    def setup(self):
+        self.bars = tickpaper.BarNeed("1m" if self.instrument.symbol == "SOLUSDT" else "1h", 1)
+
+    def on_bar(self, market, bars):
+        return Signal(1, reason=str(self.equity))

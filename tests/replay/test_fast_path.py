@@ -133,6 +133,16 @@ def test_most_candles_are_passed_over(kind, tmp_path, monkeypatch):
     assert assert_the_same_both_ways(files, config, instruments, tmp_path, monkeypatch, "on_candle") > 0.5
 
 
+def test_a_hook_sees_the_marks_of_symbols_that_have_no_hook_to_call(tmp_path, monkeypatch):
+    frames = {
+        name: random_candles(random.Random(0), n, False)[:300]
+        for n, name in enumerate(["SOLUSDT", "ADAUSDT"])
+    }
+    files, instruments = write_inputs(tmp_path, frames)
+    config = f"[strategies.s]\nkind = '{MOODY}:Watchful'\n"
+    assert assert_the_same_both_ways(files, config, instruments, tmp_path, monkeypatch, "on_candle") > 0.5
+
+
 def rough_tape(draw, market, seconds):
     """A generated market, with the faults of a real recording, and a minute of klines and funding."""
     lines, snapshots, skipping_until_ns, late = [], {}, 0, []

@@ -97,15 +97,15 @@ class _Member:
     def add_hooks(self, hooks: QuietHooks, clock: Clock, count: int) -> None:
         """For the next so many closes."""
         block = self.block
-        closes = block.closes[self._row : self._row + count]
+        hooks.follow(self.market, block.closes[self._row : self._row + count])
         for trader, need in self.on_bars:
             known = block.counts[need.interval].item(self._row)
             bars = block.tables[need.interval].shown(
                 known + 1 - need.warm_up, known + count, tuple(need.columns)
             )
-            hooks.add(trader, closes, bars, need.warm_up)
+            hooks.add(trader, bars, need.warm_up)
         for trader in self.on_books:
-            hooks.add(trader, closes)
+            hooks.add(trader)
         self.market.before_volatility = partial(self._track_closes, clock)
 
     def _track_closes(self, clock: Clock) -> None:

@@ -28,9 +28,12 @@ class QuietHooks:
         self._numbers: list[int] = []  # for each row to come, which of those it repeats
         self._turn = self._journalled = 0
 
-    def add(self, trader: Trader, closes: list[float], bars: Array | None = None, warm_up: int = 0) -> None:
+    def follow(self, market: Market, closes: list[float]) -> None:
+        """Even one without hooks, since a hook may ask what its whole account is worth."""
+        self._prices[market] = closes
+
+    def add(self, trader: Trader, bars: Array | None = None, warm_up: int = 0) -> None:
         """With `bars`, from which a window is cut at each turn, it is `on_bar`. Otherwise it is `on_book`."""
-        self._prices[trader.market] = closes
         self._hooks.append(_Hook(trader, bars, warm_up, self._signals, self._numbers))
 
     def ask_until(self, stop: int) -> int:
