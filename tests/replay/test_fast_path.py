@@ -139,7 +139,7 @@ def test_a_hook_sees_the_marks_of_symbols_that_have_no_hook_to_call(tmp_path, mo
         for n, name in enumerate(["SOLUSDT", "ADAUSDT"])
     }
     files, instruments = write_inputs(tmp_path, frames)
-    config = f"[strategies.s]\nkind = '{MOODY}:Watchful'\n"
+    config = f"[strategies.s]\nkind = '{MOODY}:Watchful'\n[strategies.t]\nkind = '{MOODY}:Table'\nseed = 1\n"
     assert assert_the_same_both_ways(files, config, instruments, tmp_path, monkeypatch, "on_candle") > 0.5
 
 
