@@ -154,6 +154,7 @@ def test_a_file_that_changes_while_it_is_read_or_is_left_half_read_is_not_kept(t
         lambda kept: kept[: len(kept) // 2],
         lambda kept: kept[:-3000] + b"x" + kept[-2999:],
         lambda kept: b"\xff" * 99,
+        lambda kept: kept[16 + int.from_bytes(kept[:8], "little") :],  # without its first part
     ],
 )
 def test_a_damaged_entry_costs_only_time(tape, damage):

@@ -206,3 +206,19 @@ def test_funding_alone_halts_at_the_settlement_that_reaches_the_limit(tmp_path):
     frame = along([100] * 200, interval="h", funding_rate=0.0009)
     (halt,) = halts_of(tmp_path, frame, LEVERAGED + "limits.max_drawdown_pct = 10")
     assert (int(halt["time_ns"]) - frame.index[0].value) // HOUR == 8 * 14  # 72 USDT each, of 1,000
+
+
+@pytest.mark.parametrize("hours", [24, 1])
+def test_a_daily_halt_does_not_hold_back_what_is_decided_at_midnight(tmp_path, hours):
+    each_day = 24 // hours
+    prices = [100] * (1 + each_day) + [80] * each_day + [90] * each_day
+    config = FREE + scripted([1] * len(prices), more="notional = 10000")
+    replayed(tmp_path, along(prices, interval=f"{hours}h"), config)
+    *_, halt, entry = export(tmp_path / "state", "fills")
+    assert (halt["purpose"], entry["purpose"], float(entry["price"])) == ("daily_loss", "signal", 80)
+
+
+def test_a_day_begins_at_midnight_however_often_equity_is_sampled(tmp_path):
+    frame = along(100 * 0.9992 ** np.arange(24 * 8), interval="h")  # 1.9% a day, and 2.1% in 28 hours
+    terms = "notional = 10000\nlimits.max_daily_loss_pct = 2\n[storage]\nequity_every_s = 25200"
+    assert not halts_of(tmp_path, frame, terms)

@@ -1,9 +1,13 @@
 """A replay names a mistake that would otherwise pass for a strategy that chose to stay out."""
 
+import subprocess
+import sys
+
 import pytest
 
-from scripted import candles, write_inputs
+from scripted import candles, report_of, write_inputs
 from support import replay
+from tickpaper.errors import InputError
 
 STRATEGY = "class Mine(tickpaper.Strategy):\n    bars = tickpaper.BarNeed('1d', 1)\n"
 PORTFOLIO = STRATEGY.replace("Strategy", "Portfolio")
@@ -38,3 +42,23 @@ def test_in_the_times_of_a_signals_file(tmp_path):
     (tmp_path / "later.csv").write_text("time,symbol,exposure\n2026-01-01,SOLUSDT,1\n")
     found = warnings_of(tmp_path, "kind = 'outside'\nfile = 'later.csv'")
     assert any("times fall inside the input" in warning for warning in found)
+
+
+@pytest.mark.parametrize("name", ["SIGKILL", "SIGTERM"])
+def test_a_replay_that_is_killed_is_not_taken_for_a_run_without_trades(tmp_path, name):
+    [file], instruments = write_inputs(tmp_path, candles([(100,) * 4] * 3))
+    (tmp_path / "fatal.py").write_text(
+        "import os, signal, tickpaper\nclass Fatal(tickpaper.Strategy):\n    price_only = True\n"
+        f"    def on_book(self, market):\n        os.kill(os.getpid(), signal.{name})\n"
+    )
+    (config := tmp_path / "config.toml").write_text(
+        "[feed]\nrest_url = 'http://127.0.0.1:9'\n[strategies.s]\nkind = 'fatal.py:Fatal'\n"
+    )
+    state = tmp_path / "state"
+    command = ["replay", file, "-c", config, "--instruments", instruments, "--state-dir", state]
+    assert subprocess.run([sys.executable, "-m", "tickpaper", *command], capture_output=True).returncode
+    if name == "SIGTERM":
+        assert not state.exists()
+    else:
+        with pytest.raises(InputError, match="has not finished"):
+            report_of(state)

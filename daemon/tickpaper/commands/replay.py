@@ -1,5 +1,6 @@
 """`replay`."""
 
+import signal
 from pathlib import Path
 from typing import Annotated
 
@@ -31,6 +32,7 @@ def replay(
     from tickpaper.storage.folder import StateFolder
     from tickpaper.storage.journal import Journal
 
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that it clears its folder, as at Ctrl-C
     loaded = load_config(config, only=strategy or ())
     inputs = Inputs(recordings, warn, symbol[0] if symbol and len(symbol) == 1 else None)
     with progress_bar("Replaying", inputs.total_bytes) as advance:

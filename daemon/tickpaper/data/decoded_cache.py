@@ -37,7 +37,7 @@ LEAST_FREE_BYTES = 5_000_000_000  # a daemon on the same disk must not be braked
 # Compressing triples what fits, but adds a tenth to a first replay. So it waits until room may be needed.
 UNCOMPRESSED_SHARE = 0.25  # of the limit, for each process
 _STARTED_S = time.time()
-_HEAD = struct.Struct("<QII")  # of a part: its length, its checksum, and whether it is compressed
+_HEAD = struct.Struct("<QII")  # of a part: its length, the checksum so far, and whether it is compressed
 _OTHER_EVENTS = {Kline, Liquidations, BarHistory, Carryover, Restate, *get_args(OwnRecord)} - {
     *get_args(Translated)
 }
@@ -126,9 +126,10 @@ def _kept(entry: Path) -> Iterator[tuple[_Part, FrameBlock | None]]:
     with entry.open("rb") as file:
         with suppress(OSError):
             entry.touch()
+        so_far = 0
         while True:
             size, checksum, is_compressed = _HEAD.unpack(file.read(_HEAD.size))
-            if crc32(content := file.read(size)) != checksum:
+            if (so_far := crc32(content := file.read(size), so_far)) != checksum:
                 raise OSError("it is damaged")
             part = msgspec.msgpack.decode(
                 zstandard.decompress(content) if is_compressed else content, type=_Part
@@ -159,7 +160,7 @@ class _Writer:
     written_bytes = 0  # by all of this process's writers
 
     def __init__(self, entry: Path, limit: int) -> None:
-        self._entry, self._limit, self._room = entry, limit, 0
+        self._entry, self._limit, self._room, self._checksum = entry, limit, 0, 0
         self._file: IO[bytes] | None = None
         with suppress(OSError):
             entry.parent.mkdir(0o700, parents=True, exist_ok=True)
@@ -172,11 +173,12 @@ class _Writer:
         if is_compressed := _Writer.written_bytes >= UNCOMPRESSED_SHARE * self._limit:
             content = zstandard.compress(content, -1)
         _Writer.written_bytes += len(content)
+        self._checksum = crc32(content, self._checksum)
         try:
             self._room -= len(content) + _HEAD.size
             if self._room < 0:
                 self._room = _make_room(self._entry.parent, self._limit, len(content) + _HEAD.size)
-            self._file.writelines([_HEAD.pack(len(content), crc32(content), is_compressed), content])
+            self._file.writelines([_HEAD.pack(len(content), self._checksum, is_compressed), content])
             self._file.flush()
         except OSError:
             self.discard()

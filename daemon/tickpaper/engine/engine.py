@@ -173,7 +173,8 @@ class Engine:
 
     def _plan_sample(self, passed_ns: int) -> None:
         every_ns = nanoseconds(self.roster.settings.equity_every_s)
-        self.sample_ns = (passed_ns // every_ns + 1) * every_ns
+        # A day must begin at midnight, whether or not the period divides it.
+        self.sample_ns = min((passed_ns // every_ns + 1) * every_ns, (passed_ns // DAY + 1) * DAY)
 
     def _sample(self, passed_ns: int) -> bool:
         clock, time_ns, today = self.clock, self.sample_ns, passed_ns // DAY
@@ -187,7 +188,7 @@ class Engine:
             if feed.market.is_streamed or today != (time_ns - 1) // DAY:  # candles' mids go in by the day
                 feed.journal_mids()
         every_ns = nanoseconds(self.settings.equity_every_s)
-        self._doubt_funding(time_ns - every_ns, passed_ns // every_ns * every_ns)
+        self._doubt_funding((time_ns - 1) // every_ns * every_ns, passed_ns // every_ns * every_ns)
         return matters
 
     def _doubt_funding(self, after_ns: int, until_ns: int) -> None:

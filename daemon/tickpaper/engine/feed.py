@@ -40,7 +40,7 @@ from tickpaper.plugins.gates import GateHost
 from tickpaper.plugins.warden import Warden
 from tickpaper.rows import Level, MidsRow, Notice, Row, SettlementRow
 from tickpaper.settings import PluginSettings
-from tickpaper.units import HOUR, MILLISECOND, MINUTE, SECOND, exact, iso_time
+from tickpaper.units import DAY, HOUR, MILLISECOND, MINUTE, SECOND, exact, iso_time
 
 RESYNC_CAUSES = {GAP: "an update id was skipped", CROSSED: "the book crossed"}
 BOOK_HOLE_NS = MINUTE
@@ -250,6 +250,10 @@ class SymbolFeed:
             if not band.low < candle.close < band.high or (
                 candle.funding_rate and monitor.has_outgrown_bands
             ):
+                monitor.review()
+            # What is decided at midnight fills in the new day, so the old day's halt must not hold it back.
+            if candle.time_ns % DAY == 0 and trader.account.state.halt == "daily_loss":
+                monitor.begin_day(candle.time_ns // DAY, monitor.margin.equity())
                 monitor.review()
 
     def on_candle(self, candle: Candle) -> None:

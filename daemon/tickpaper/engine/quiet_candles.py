@@ -15,7 +15,7 @@ from tickpaper.events import Candle
 from tickpaper.market.market import MOST_STEPS_AT_ONCE
 from tickpaper.plugins.api import BarNeed
 from tickpaper.runs.candles import CandleBlock, CandleRun
-from tickpaper.units import NEVER
+from tickpaper.units import DAY, NEVER
 
 LONGEST_REST = 16  # closes that go by before quiet is looked for again, where there has been none
 
@@ -64,6 +64,8 @@ class _Member:
         for trader, hook in hooks.items():
             if trader.exchange.state.in_flight or trader.owes_an_exit():
                 calm.end_at(LOUD)
+            if trader.account.state.halt == "daily_loss":
+                calm.end_at((now_ns + DAY - 1) // DAY * DAY)
             is_renewed = bool(hook) and trader.executor.state.given_by == hook
             calm.heed_account(trader)
             calm.end_at(trader.executor.idle_until_ns(is_renewed))

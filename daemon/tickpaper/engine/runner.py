@@ -230,13 +230,9 @@ class StrategyRunner:
         if time_ns // MINUTE != state.health_minute:
             state.health_minute = time_ns // MINUTE
             self._journal_health(time_ns)
-        is_lifted = is_new_day and account.state.halt == "daily_loss"
         if is_new_day and state.sampled:
-            account.begin_day(today, state.sampled[0])
-            if is_lifted:
-                account.lift_halt(state.sampled[0])
-                account.notify("info", "halt_lifted", "a new UTC day began")
-        if needs_review := is_lifted or ((moved or is_new_day) and not self.monitor.is_within_bands()):
+            self.monitor.begin_day(today, state.sampled[0])
+        if needs_review := (moved or is_new_day) and not self.monitor.is_within_bands():
             self.monitor.review()
         return needs_review
 

@@ -235,6 +235,7 @@ class Trader:
         self.exchange.take_requests(at_once=True)
         self.executor.work()
         self.exchange.take_requests(at_once=True)
+        self.executor.skip_min_interval()  # that order bears the time of the close, but came before it
 
     def tell_of_fills(self) -> None:
         self._fill_queue.deliver()

@@ -203,6 +203,9 @@ class Executor:
             scaled_by = limit if signal.exposure else ""
             self._journal(signal, place_in_journal, objection or self._check.state.last_refusal or scaled_by)
 
+    def skip_min_interval(self) -> None:
+        self._target.skip_min_interval()
+
     def release_growth(self) -> None:
         self._target.hold_growth(False)
         if self.state.target.qty != self._holding.position:

@@ -65,8 +65,11 @@ class TargetManager:
 
     def hold_growth(self, held: bool) -> None:
         if self.state.growth_held and not held:
-            self.state.sent_ns = None  # it has waited already
+            self.skip_min_interval()  # it has waited already
         self.state.growth_held = held
+
+    def skip_min_interval(self) -> None:
+        self.state.sent_ns = None
 
     def on_order_ended(self, order: Order) -> None:
         rejected = order.status == "rejected"

@@ -77,11 +77,11 @@ def _reasons_for_idling(runner: StrategyRunner, run: Run) -> Iterator[str]:
     if count := runner.account.state.refusals.get("invalid_signal"):
         yield f"{runner.name} gave {count:,} invalid answer(s), all ignored; see `export STATE refusals`"
     needs, has_book = run.plugins[f"strategies.{runner.name}"].bar_needs, not run.engine.settings.bookless
-    for symbol in runner.traders:
+    for symbol, trader in runner.traders.items():
         feed = run.engine.feeds[symbol]
         if has_book and runner.settings.execution.style == "post_only" and not feed.market.recent_trades:
             yield f"the input has no trades for {symbol}, so no resting order of {runner.name} could fill"
-        for need in needs:
+        for need in trader.guard.bar_needs or needs:
             series = feed.bars.series.get(series_name(need.interval, need.columns))
             if series and len(series.bars) < need.warm_up:
                 found = f"{len(series.bars)} of the {need.warm_up} {need.interval} bars that it needs"

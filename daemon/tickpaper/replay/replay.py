@@ -59,6 +59,7 @@ def replay(
         _new_folder(state_dir) as folder,
         Journal(folder.journal, writable=True, all_at_once=True) as journal,
     ):
+        journal.set_facts(source="replay")  # without a recipe, this marks one that was killed
         catalogue, instruments = find_contracts(
             inputs, settings, config.feed.rest_url, instruments_file, warn
         )
@@ -79,7 +80,6 @@ def replay(
             accounts = summarise_accounts(engine)
             journal.set_accounts(accounts)
             journal.set_facts(
-                source="replay",
                 recipe=msgspec.json.encode(recipe),
                 time_ns=engine.clock.now_ns,
                 candle_interval=max(

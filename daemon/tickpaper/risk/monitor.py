@@ -87,6 +87,13 @@ class RiskMonitor:
         self._runner.flatten("reset")
         self.review()
 
+    def begin_day(self, day: int, equity: Decimal) -> None:
+        self.account.begin_day(day, equity)
+        if self.account.state.halt == "daily_loss":
+            self.account.lift_halt(equity)
+            self.account.notify("info", "halt_lifted", "a new UTC day began")
+            self._banded_at = -1  # they were set without the daily limit
+
     def on_fill(self, fill: Fill) -> None:
         self.review_soon()
 

@@ -96,6 +96,8 @@ class Journal:
             _check_presence(path, reached)
         try:
             self._open(writable)
+            if not writable and not as_it_is:
+                self._check_finished()
             if reached is not None and not as_it_is:
                 self._check_reach(reached)
         except (sqlite3.DatabaseError, InputError) as error:
@@ -126,6 +128,12 @@ class Journal:
     def _connect(self, mode: str) -> sqlite3.Connection:
         address = f"{self.path.absolute().as_uri()}?{mode}"
         return sqlite3.connect(address, uri=True, isolation_level=None, check_same_thread=False)
+
+    def _check_finished(self) -> None:
+        facts = self.facts()
+        if facts.get("source") == "replay" and "recipe" not in facts:
+            mend = "wait for it, or if it was killed, delete the folder and replay again"
+            raise InputError(f"the replay in {self.path.parent} has not finished; {mend}")
 
     def _check_reach(self, reached: int) -> None:
         source = self.facts().get("source")
