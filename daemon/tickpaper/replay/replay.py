@@ -59,7 +59,7 @@ def replay(
         _new_folder(state_dir) as folder,
         Journal(folder.journal, writable=True, all_at_once=True) as journal,
     ):
-        journal.set_facts(source="replay")  # without a recipe, this marks one that was killed
+        journal.set_facts(source="replay")  # alone, this marks one that was killed
         catalogue, instruments = find_contracts(
             inputs, settings, config.feed.rest_url, instruments_file, warn
         )

@@ -131,7 +131,7 @@ class Journal:
 
     def _check_finished(self) -> None:
         facts = self.facts()
-        if facts.get("source") == "replay" and "recipe" not in facts:
+        if facts.get("source") == "replay" and "time_ns" not in facts:
             mend = "wait for it, or if it was killed, delete the folder and replay again"
             raise InputError(f"the replay in {self.path.parent} has not finished; {mend}")
 
