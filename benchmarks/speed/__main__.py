@@ -1,6 +1,7 @@
 """tickpaper beside its peers, in one run. `make benchmarks` starts it; docs/benchmarks.md has the method."""
 
 import argparse
+import atexit
 import os
 import tempfile
 from pathlib import Path
@@ -36,9 +37,9 @@ parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)}; all by
 parser.add_argument("--seed", type=int, default=20_270_102)
 parser.add_argument("--frames", type=int, default=1_000_000, help="for the replay and memory parts")
 options = parser.parse_args()
+atexit.register(goals.print_table)  # even if a late part fails
 for part in options.parts or PARTS:
     with tempfile.TemporaryDirectory(prefix="tickpaper-speed-") as scratch:
         print(f"\n## {part}", flush=True)
         os.environ["TICKPAPER_CACHE_DIR"] = f"{scratch}/cache"
         PARTS[part](options, Path(scratch))
-goals.print_table()

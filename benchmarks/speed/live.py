@@ -92,6 +92,13 @@ class Receiver:
         fields = Path(f"/proc/{self.process.pid}/stat").read_text().split()
         return (int(fields[13]) + int(fields[14])) / os.sysconf("SC_CLK_TCK")
 
+    def wait_until_idle(self):
+        before = -1.0
+        while (now := self.cpu_seconds()) > before + 0.2:
+            before = now
+            self.sender.answer()
+            time.sleep(0.5)
+
     def memory_mb(self):
         return (
             int(re.search(r"VmRSS:\s+(\d+)", Path(f"/proc/{self.process.pid}/status").read_text())[1]) / 1000
@@ -225,13 +232,14 @@ def during_a_fit(options, scratch, rate=2000, seconds=15, longest_warm_up_s=40):
 
 
 def memory(options, scratch, rate=40_000):
+    """Every kind together cannot hold this rate, so a round is less than the daemon's queue takes."""
     symbols = symbol_names(10)
-    frames = generate(symbols, options.frames, options.seed)
+    frames = generate(symbols, min(options.frames // 10, 100_000), options.seed)
     with Receiver(options, scratch, symbols, EVERY_KIND) as receiver, receiver.scraped(15):
         sizes = []
         for _ in range(10):  # each round starts with snapshots
             receiver.sender.flood(frames, rate)
-            time.sleep(1)
+            receiver.wait_until_idle()
             sizes.append(receiver.memory_mb())
     print(f"10 symbols, every kind: {sizes[0]:.0f} MB after {len(frames):,} frames")
     print(f"after ten times as many: {sizes[-1]:.0f} MB, {sizes[-1] / sizes[0] - 1:+.1%}")
