@@ -38,6 +38,13 @@ def test_in_a_plug_in(tmp_path, source, named):
     assert [named in warning for warning in found] == [True] * bool(named)
 
 
+def test_in_an_interval_that_depends_on_the_symbol(tmp_path):
+    choice = "self.bars = tickpaper.BarNeed('1w' if self.instrument.symbol == 'SOLUSDT' else '1d', 1)"
+    (tmp_path / "mine.py").write_text(f"import tickpaper\n{STRATEGY}{BUYS}    def setup(self): {choice}\n")
+    [warning] = warnings_of(tmp_path, "kind = 'mine.py:Mine'")
+    assert "never finished warming up on SOLUSDT" in warning
+
+
 def test_in_the_times_of_a_signals_file(tmp_path):
     (tmp_path / "later.csv").write_text("time,symbol,exposure\n2026-01-01,SOLUSDT,1\n")
     found = warnings_of(tmp_path, "kind = 'outside'\nfile = 'later.csv'")
