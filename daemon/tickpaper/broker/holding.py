@@ -72,8 +72,7 @@ class Holding:
 
     @property
     def position(self) -> Decimal:
-        held = self.account.state.positions.get(self.market.symbol)
-        return held.qty if held else ZERO
+        return self.account.position(self.market.symbol)
 
     @property
     def mark(self) -> float:

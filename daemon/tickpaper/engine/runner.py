@@ -247,8 +247,7 @@ class StrategyRunner:
         self.account.rows.append(
             EquityRow(time_ns, self.name, account.balance, pnl, equity, gross, net, account.epoch)
         )
-        if equity > account.peak_equity:
-            self.account.note_equity(equity)
+        self.account.note_equity(equity)
         return True
 
     def _guard_for(self, symbol: str) -> Guard[Any]:
